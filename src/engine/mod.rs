@@ -1,0 +1,83 @@
+//! The seam between the model's arithmetic and everything above it.
+
+#[cfg(test)]
+mod conformance;
+mod reference;
+mod simd;
+mod synthetic;
+
+pub use reference::ReferenceEngine;
+pub use simd::{InstructionSet, SimdEngine};
+pub use synthetic::Problem;
+
+use crate::batch::Batch;
+use crate::error::Result;
+
+const BETA_1: f64 = 0.9;
+const BETA_2: f64 = 0.999;
+const EPSILON: f64 = 1e-8;
+/// Added to the gradient's norm before dividing by it.
+const NORM_EPSILON: f64 = 1e-6;
+
+/// The settings of one update.
+#[derive(Clone, Copy, Debug)]
+pub struct AdamStep {
+    pub learning_rate: f64,
+    /// The largest norm that the mean gradient may have.
+    pub clip: f64,
+    /// Decoupled from the gradient, as in AdamW.
+    pub weight_decay: f64,
+}
+
+/// A loss summed over observed points.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LossSum {
+    pub(crate) total: f64,
+    pub(crate) count: u64,
+}
+
+impl LossSum {
+    pub(crate) fn mean(self) -> Option<f64> {
+        (self.count > 0).then(|| self.total / self.count as f64)
+    }
+}
+
+impl std::ops::AddAssign for LossSum {
+    fn add_assign(&mut self, other: Self) {
+        self.total += other.total;
+        self.count += other.count;
+    }
+}
+
+/// What the updates since the last reading came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Over the updates that were applied.
+    pub(crate) loss: LossSum,
+    /// Updates whose loss or gradient wasn't finite.
+    pub(crate) skipped: u64,
+}
+
+/// Computes the network. Parallel work runs on the current rayon pool.
+pub trait Engine: Send + Sync {
+    /// Adds a batch's summed gradient and loss, with dropout, to those that are pending.
+    fn gradient(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Averages and clips the pending gradient, takes an Adam step unless it isn't finite, and clears it.
+    fn apply(&mut self, step: AdamStep) -> Result<()>;
+
+    /// A batch's loss without dropout.
+    fn loss(&mut self, batch: &Batch) -> Result<LossSum>;
+
+    /// Draws scaled paths into `out`, which is `[rows, paths, horizon]`.
+    fn sample(&self, batch: &Batch, paths: usize, out: &mut [f32]) -> Result<()>;
+
+    fn weights(&self) -> Result<Vec<f32>>;
+
+    fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
+
+    /// The summed gradient and loss that `apply` would use.
+    fn pending(&self) -> Result<(Vec<f32>, LossSum)>;
+
+    fn take_tally(&mut self) -> Result<Tally>;
+}

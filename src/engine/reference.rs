@@ -1,0 +1,256 @@
+//! The network in plain candle-nn with autograd: the definition that other engines are held to.
+
+use std::collections::HashMap;
+
+use candle_core::{D, DType, Device, Tensor, Var};
+use candle_nn::rnn::LSTMState;
+use candle_nn::{LSTM, LSTMConfig, Linear, Module, RNN, VarBuilder};
+
+use super::{AdamStep, BETA_1, BETA_2, EPSILON, Engine, LossSum, NORM_EPSILON, Tally};
+use crate::batch::{Batch, INPUT_LIMIT, Window};
+use crate::error::{Error, Result, error};
+use crate::likelihood::{LN_SQRT_2PI, MIN_SIGMA};
+use crate::spec::Spec;
+
+type CandleResult<T> = candle_core::Result<T>;
+
+/// Slow and obvious.
+pub struct ReferenceEngine {
+    spec: Spec,
+    weights: Var,
+    gradient: Tensor,
+    first_moment: Tensor,
+    second_moment: Tensor,
+    steps_taken: i32,
+    pending_loss: LossSum,
+    tally: Tally,
+}
+
+struct Network<'a> {
+    spec: &'a Spec,
+    layers: Vec<LSTM>,
+    head: Linear,
+    /// `[lags, 1]`.
+    linear: Tensor,
+}
+
+impl<'a> Network<'a> {
+    fn new(spec: &'a Spec, weights: &Tensor) -> CandleResult<Self> {
+        let mut named = HashMap::new();
+        for parameter in spec.parameters() {
+            let flat = weights.narrow(0, parameter.range.start, parameter.range.len())?;
+            named.insert(parameter.name, flat.reshape(parameter.shape)?);
+        }
+        let layer = |layer: usize| {
+            let part = |name: &str| &named[&format!("lstm.{layer}.{name}")];
+            let tensors = HashMap::from([
+                ("weight_ih_l0".to_owned(), part("input").t()?),
+                ("weight_hh_l0".to_owned(), part("recurrent").t()?),
+                ("bias_ih_l0".to_owned(), part("bias").clone()),
+            ]);
+            let config = LSTMConfig { b_hh_init: None, ..LSTMConfig::default() };
+            let builder = VarBuilder::from_tensors(tensors, DType::F32, weights.device());
+            LSTM::new(spec.layer_inputs(layer), spec.hidden, config, builder)
+        };
+        Ok(Self {
+            spec,
+            layers: (0..spec.layers).map(layer).collect::<CandleResult<_>>()?,
+            head: Linear::new(named["head.weight"].t()?, Some(named["head.bias"].clone())),
+            linear: named["head.lags"].unsqueeze(1)?,
+        })
+    }
+
+    fn zero_states(&self, rows: usize) -> CandleResult<Vec<LSTMState>> {
+        self.layers.iter().map(|layer| layer.zero_state(rows)).collect()
+    }
+
+    /// Advances `states` by step `t`, and gives the mean and sigma, each `[rows]`.
+    fn step(
+        &self,
+        batch: &Batch,
+        t: usize,
+        states: &mut [LSTMState],
+        dropout: bool,
+    ) -> CandleResult<(Tensor, Tensor)> {
+        let (shape, device) = (batch.shape, self.linear.device());
+        let lagged = table(batch, device, |window| {
+            self.spec.lags.iter().map(|lag| window.values[shape.reach + t - lag]).collect()
+        })?;
+        let reals =
+            table(batch, device, |window| window.reals[t * shape.reals..][..shape.reals].to_vec())?;
+
+        let mut signal = Tensor::cat(&[&lagged, &reals], 1)?;
+        for (index, (layer, state)) in self.layers.iter().zip(states).enumerate() {
+            if dropout && index > 0 {
+                signal =
+                    (signal * table(batch, device, |window| self.dropout_mask(window, index, t))?)?;
+            }
+            *state = layer.step(&signal, state)?;
+            signal = state.h().clone();
+        }
+
+        let outputs = self.head.forward(&signal)?;
+        let mean = (outputs.narrow(1, 0, 1)? + lagged.matmul(&self.linear)?)?.squeeze(1)?;
+        let spread = outputs.narrow(1, 1, 1)?;
+        let softplus = Tensor::cat(&[&spread, &spread.zeros_like()?], 1)?.log_sum_exp(D::Minus1)?;
+        Ok((mean, (softplus + f64::from(MIN_SIGMA))?))
+    }
+
+    fn dropout_mask(&self, window: &Window, layer: usize, t: usize) -> Vec<f32> {
+        let (threshold, gain) = self.spec.dropout_rule();
+        let draws = (0..).flat_map(|group| window.key.dropout_draws(layer, t, group));
+        draws.take(self.spec.hidden).map(|draw| if draw < threshold { 0.0 } else { gain }).collect()
+    }
+
+    /// The negative log likelihood, summed over the horizon's observed points.
+    fn loss(&self, batch: &Batch, dropout: bool) -> CandleResult<(Tensor, LossSum)> {
+        let (shape, device) = (batch.shape, self.linear.device());
+        let mut states = self.zero_states(batch.windows.len())?;
+        let mut total = Tensor::zeros((), DType::F32, device)?;
+        for t in 0..shape.steps() {
+            let (mean, sigma) = self.step(batch, t, &mut states, dropout)?;
+            let Some(ahead) = t.checked_sub(shape.warmup) else { continue };
+            let windows = || batch.windows.iter();
+            let target =
+                Tensor::from_iter(windows().map(|window| window.values[shape.reach + t]), device)?;
+            let observed = Tensor::from_iter(
+                windows().map(|window| u8::from(window.observed[ahead])),
+                device,
+            )?;
+            let z = ((target - mean)? / &sigma)?;
+            let loss = (((z.sqr()? * 0.5)? + sigma.log()?)? + f64::from(LN_SQRT_2PI))?;
+            total = (total + observed.where_cond(&loss, &loss.zeros_like()?)?.sum_all()?)?;
+        }
+        let count =
+            batch.windows.iter().flat_map(|window| &window.observed).filter(|&&seen| seen).count();
+        let sum = LossSum { total: total.to_scalar::<f32>()?.into(), count: count as u64 };
+        Ok((total, sum))
+    }
+
+    /// Gives every path a row of its own, and writes each draw back for later lags to read.
+    fn sample(&self, batch: &Batch, paths: usize, out: &mut [f32]) -> CandleResult<()> {
+        let shape = batch.shape;
+        let windows = batch.windows.iter().flat_map(|window| vec![window.clone(); paths]).collect();
+        let mut batch = Batch { shape, windows };
+        let rows = batch.windows.iter().enumerate();
+        let mut noises: Vec<_> =
+            rows.map(|(row, window)| window.key.normals(row % paths)).collect();
+        let mut states = self.zero_states(batch.windows.len())?;
+        for t in 0..shape.steps() {
+            let (mean, sigma) = self.step(&batch, t, &mut states, false)?;
+            let Some(ahead) = t.checked_sub(shape.warmup) else { continue };
+            let noise =
+                Tensor::from_iter(noises.iter_mut().filter_map(Iterator::next), mean.device())?;
+            let draws = (mean + (sigma * noise)?)?.to_vec1::<f32>()?;
+            for (row, (window, draw)) in batch.windows.iter_mut().zip(draws).enumerate() {
+                out[row * shape.horizon + ahead] = draw;
+                window.values[shape.reach + t] =
+                    draw.max(window.floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `[rows, n]` from the `n` values that `row` gives for each window.
+fn table(
+    batch: &Batch,
+    device: &Device,
+    row: impl Fn(&Window) -> Vec<f32>,
+) -> CandleResult<Tensor> {
+    Tensor::new(batch.windows.iter().map(row).collect::<Vec<_>>(), device)
+}
+
+fn failed(cause: candle_core::Error) -> Error {
+    error!(Compute, "the reference engine failed: {cause}")
+}
+
+impl ReferenceEngine {
+    pub fn new(spec: Spec, weights: &[f32]) -> Result<Self> {
+        let weights = Var::new(weights, &Device::Cpu).map_err(failed)?;
+        let zeros = weights.zeros_like().map_err(failed)?;
+        Ok(Self {
+            spec,
+            weights,
+            gradient: zeros.clone(),
+            first_moment: zeros.clone(),
+            second_moment: zeros,
+            steps_taken: 0,
+            pending_loss: LossSum::default(),
+            tally: Tally::default(),
+        })
+    }
+
+    /// The network with no graph behind it.
+    fn frozen(&self) -> Result<Network<'_>> {
+        Network::new(&self.spec, &self.weights.as_detached_tensor()).map_err(failed)
+    }
+
+    fn backpropagate(&mut self, batch: &Batch) -> CandleResult<()> {
+        let (loss, sum) = Network::new(&self.spec, &self.weights)?.loss(batch, true)?;
+        if let Some(gradient) = loss.backward()?.get(&self.weights) {
+            self.gradient = (&self.gradient + gradient.detach())?;
+        }
+        self.pending_loss += sum;
+        Ok(())
+    }
+
+    fn adam(&mut self, step: AdamStep) -> CandleResult<()> {
+        let loss = std::mem::take(&mut self.pending_loss);
+        let gradient = (&self.gradient / loss.count.max(1) as f64)?;
+        self.gradient = gradient.zeros_like()?;
+        let norm = gradient.to_dtype(DType::F64)?.sqr()?.sum_all()?.to_scalar::<f64>()?.sqrt();
+        if !(norm.is_finite() && loss.total.is_finite()) {
+            self.tally.skipped += 1;
+        } else if loss.count > 0 {
+            self.tally.loss += loss;
+            self.steps_taken += 1;
+            let gradient = (gradient * (step.clip / (norm + NORM_EPSILON)).min(1.0))?;
+            self.first_moment = ((&self.first_moment * BETA_1)? + (&gradient * (1.0 - BETA_1))?)?;
+            self.second_moment =
+                ((&self.second_moment * BETA_2)? + (gradient.sqr()? * (1.0 - BETA_2))?)?;
+            let first = (&self.first_moment / (1.0 - BETA_1.powi(self.steps_taken)))?;
+            let second = (&self.second_moment / (1.0 - BETA_2.powi(self.steps_taken)))?;
+            let change = ((first / (second.sqrt()? + EPSILON)?)? * step.learning_rate)?;
+            let decayed = (self.weights.as_detached_tensor()
+                * (1.0 - step.learning_rate * step.weight_decay))?;
+            self.weights.set(&(decayed - change)?)?;
+        }
+        Ok(())
+    }
+}
+
+impl Engine for ReferenceEngine {
+    fn gradient(&mut self, batch: &Batch) -> Result<()> {
+        self.backpropagate(batch).map_err(failed)
+    }
+
+    fn apply(&mut self, step: AdamStep) -> Result<()> {
+        self.adam(step).map_err(failed)
+    }
+
+    fn loss(&mut self, batch: &Batch) -> Result<LossSum> {
+        Ok(self.frozen()?.loss(batch, false).map_err(failed)?.1)
+    }
+
+    fn sample(&self, batch: &Batch, paths: usize, out: &mut [f32]) -> Result<()> {
+        self.frozen()?.sample(batch, paths, out).map_err(failed)
+    }
+
+    fn weights(&self) -> Result<Vec<f32>> {
+        self.weights.to_vec1().map_err(failed)
+    }
+
+    fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
+        self.weights = Var::new(weights, self.weights.device()).map_err(failed)?;
+        Ok(())
+    }
+
+    fn pending(&self) -> Result<(Vec<f32>, LossSum)> {
+        Ok((self.gradient.to_vec1().map_err(failed)?, self.pending_loss))
+    }
+
+    fn take_tally(&mut self) -> Result<Tally> {
+        Ok(std::mem::take(&mut self.tally))
+    }
+}

@@ -1,0 +1,79 @@
+//! From the top layer's state and the lags to the likelihood's parameters, and back.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x16};
+
+use super::lanes::{InstructionSet, Lanes};
+use crate::likelihood::OUTPUTS;
+
+pub(super) struct Head<'a> {
+    pub(super) set: InstructionSet,
+    /// `[hidden + 1]`; the last is the bias.
+    pub(super) weights: &'a [[f32; OUTPUTS]],
+    /// `[lags]`.
+    pub(super) linear: &'a [f32],
+}
+
+impl Head<'_> {
+    /// `state` ends with a one. A short `lagged` counts as ending in zeros.
+    pub(super) fn forward(&self, state: &[Lanes], lagged: &[Lanes]) -> [Lanes; OUTPUTS] {
+        let mut outputs = [Lanes::ZERO; OUTPUTS];
+        dispatch!(self.set.level, simd => {
+            let mut sums = [f32x16::splat(simd, 0.0); OUTPUTS];
+            for (weights, unit) in self.weights.iter().zip(state) {
+                for output in 0..OUTPUTS {
+                    sums[output] = unit.load(simd).mul_add(weights[output], sums[output]);
+                }
+            }
+            sums[0] += self.linear_sum(simd, lagged);
+            for output in 0..OUTPUTS {
+                outputs[output].store(sums[output]);
+            }
+        });
+        outputs
+    }
+
+    /// What the lags add to the mean.
+    pub(super) fn linear_term(&self, lagged: &[Lanes]) -> Lanes {
+        let mut term = Lanes::ZERO;
+        dispatch!(self.set.level, simd => term.store(self.linear_sum(simd, lagged)));
+        term
+    }
+
+    #[inline(always)]
+    fn linear_sum<S: Simd>(&self, simd: S, lagged: &[Lanes]) -> f32x16<S> {
+        let mut sum = f32x16::splat(simd, 0.0);
+        for (&weight, value) in self.linear.iter().zip(lagged) {
+            sum = value.load(simd).mul_add(weight, sum);
+        }
+        sum
+    }
+
+    /// Writes `d_state`, and adds each row's gradient of `weights` and then `linear` to `d_weights`.
+    pub(super) fn backward(
+        &self,
+        (state, lagged): (&[Lanes], &[Lanes]),
+        d_outputs: &[Lanes; OUTPUTS],
+        d_state: &mut [Lanes],
+        d_weights: &mut [Lanes],
+    ) {
+        let (d_weights, d_linear) = d_weights.split_at_mut(self.weights.len() * OUTPUTS);
+        dispatch!(self.set.level, simd => {
+            for (sums, unit) in d_weights.as_chunks_mut::<OUTPUTS>().0.iter_mut().zip(state) {
+                for (sum, d_output) in sums.iter_mut().zip(d_outputs) {
+                    sum.store(unit.load(simd).mul_add(d_output.load(simd), sum.load(simd)));
+                }
+            }
+            for (sum, value) in d_linear.iter_mut().zip(lagged) {
+                sum.store(value.load(simd).mul_add(d_outputs[0].load(simd), sum.load(simd)));
+            }
+            for (d_unit, weights) in d_state.iter_mut().zip(self.weights) {
+                let mut sum = f32x16::splat(simd, 0.0);
+                for (d_output, &weight) in d_outputs.iter().zip(weights) {
+                    sum = d_output.load(simd).mul_add(weight, sum);
+                }
+                d_unit.store(sum);
+            }
+        });
+    }
+}

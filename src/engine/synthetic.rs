@@ -1,0 +1,72 @@
+//! Random networks and batches of any size, for the engines' tests and benchmarks.
+
+use crate::batch::{Batch, Shape};
+use crate::likelihood::Likelihood;
+use crate::random::{Key, Purpose};
+use crate::spec::Spec;
+
+/// The sizes of a made-up problem.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub lags: Vec<usize>,
+    pub reals: usize,
+    pub layers: usize,
+    pub hidden: usize,
+    pub dropout: f32,
+    pub context: usize,
+    pub horizon: usize,
+    pub rows: usize,
+}
+
+impl Problem {
+    pub fn spec(&self) -> Spec {
+        let Self { reals, layers, hidden, dropout, .. } = *self;
+        Spec {
+            lags: self.lags.clone(),
+            reals,
+            layers,
+            hidden,
+            dropout,
+            likelihood: Likelihood::Gaussian,
+        }
+    }
+
+    /// Initial weights, with a linear term that isn't zero.
+    pub fn weights(&self) -> Vec<f32> {
+        let spec = self.spec();
+        let mut weights = spec.initial_weights(1);
+        let noise = Key::new(1, Purpose::Weights).normals(0);
+        weights[spec.linear_range()]
+            .iter_mut()
+            .zip(noise)
+            .for_each(|(weight, noise)| *weight = 0.1 * noise);
+        weights
+    }
+
+    /// Windows with a fifth of their targets missing.
+    pub fn training_batch(&self, seed: u64) -> Batch {
+        let reach = self.lags.last().copied().unwrap_or(1);
+        let shape =
+            Shape { reach, warmup: self.context - 1, horizon: self.horizon, reals: self.reals };
+        let mut batch = Batch::new(shape, self.rows);
+        for (row, window) in batch.windows.iter_mut().enumerate() {
+            let key = Key::new(seed, Purpose::Windows).child(row as u64);
+            window.key = key;
+            window.values = key.normals(1 << 20).take(shape.values()).collect();
+            window.reals = key.normals(1 << 21).take(window.reals.len()).collect();
+            window.observed =
+                (0..shape.horizon).map(|ahead| key.uniform(ahead as u64) > 0.2).collect();
+        }
+        batch
+    }
+
+    /// Windows with an empty horizon, every other one with a floor.
+    pub fn sampling_batch(&self) -> Batch {
+        let mut batch = self.training_batch(0);
+        for (row, window) in batch.windows.iter_mut().enumerate() {
+            window.values[batch.shape.past()..].fill(0.0);
+            window.floor = if row % 2 == 0 { -0.3 } else { f32::NEG_INFINITY };
+        }
+        batch
+    }
+}

@@ -1,0 +1,116 @@
+//! One series' sample paths, and their summaries.
+
+use crate::error::{Result, ensure};
+use crate::panel::ItemId;
+use crate::time::{Time, Timeline};
+
+/// Which series a forecast is for, and from when.
+#[derive(Clone, Debug)]
+pub(crate) struct Subject {
+    pub(crate) id: Option<ItemId>,
+    /// The series' place in its panel.
+    pub(crate) index: usize,
+    pub(crate) timeline: Timeline,
+    /// The position of the first forecast step.
+    pub(crate) origin: usize,
+}
+
+/// Joint sample paths over the horizon, for one series.
+#[derive(Clone, Debug)]
+pub struct Forecast {
+    pub(crate) subject: Subject,
+    horizon: usize,
+    /// `[paths, horizon]`.
+    samples: Vec<f64>,
+    /// `[horizon, paths]`, ascending within a step.
+    sorted: Vec<f64>,
+}
+
+impl Forecast {
+    pub(crate) fn new(subject: Subject, horizon: usize, samples: Vec<f64>) -> Self {
+        let mut sorted = Vec::with_capacity(samples.len());
+        for step in 0..horizon {
+            let start = sorted.len();
+            sorted.extend(samples[step..].iter().step_by(horizon));
+            sorted[start..].sort_unstable_by(f64::total_cmp);
+        }
+        Self { subject, horizon, samples, sorted }
+    }
+
+    /// The series' name, as [`Series::item_id`](crate::Series::item_id) gives it.
+    pub fn item_id(&self) -> Option<String> {
+        self.subject.id.as_ref().map(ItemId::text)
+    }
+
+    /// The time of each step.
+    pub fn times(&self) -> Vec<Time> {
+        (0..self.horizon)
+            .map(|ahead| self.subject.timeline.at((self.subject.origin + ahead) as i64))
+            .collect()
+    }
+
+    /// The paths, each with a value for every step.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = &[f64]> {
+        self.samples.chunks_exact(self.horizon)
+    }
+
+    /// The paths' mean at each step.
+    pub fn mean(&self) -> Vec<f64> {
+        self.steps().map(|draws| draws.iter().sum::<f64>() / draws.len() as f64).collect()
+    }
+
+    /// The paths' quantile at each step, interpolated linearly between the nearest two.
+    /// `level` is from 0 to 1.
+    pub fn quantile(&self, level: f64) -> Result<Vec<f64>> {
+        check_level(level)?;
+        let quantile = |draws: &[f64]| {
+            let rank = level * (draws.len() - 1) as f64;
+            let (below, above) = (draws[rank.floor() as usize], draws[rank.ceil() as usize]);
+            // Rounding must not carry it past `above`, or quantiles could cross.
+            (below + rank.fract() * (above - below)).min(above)
+        };
+        Ok(self.steps().map(quantile).collect())
+    }
+
+    /// The forecast of the running total, summed along each path.
+    #[must_use]
+    pub fn cumulative(&self) -> Self {
+        let mut totals = self.samples.clone();
+        for path in totals.chunks_exact_mut(self.horizon) {
+            for step in 1..path.len() {
+                path[step] += path[step - 1];
+            }
+        }
+        Self::new(self.subject.clone(), self.horizon, totals)
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &[f64]> {
+        self.sorted.chunks_exact(self.samples.len() / self.horizon)
+    }
+}
+
+pub(crate) fn check_level(level: f64) -> Result<()> {
+    ensure!(
+        (0.0..=1.0).contains(&level),
+        Config,
+        "the quantile {level} is not from 0 to 1; write 90% as 0.9"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn summaries_come_from_the_paths() {
+        let timeline = Timeline::new("step".parse().unwrap(), Time::step(1)).unwrap();
+        let subject = Subject { id: None, index: 0, timeline, origin: 4 };
+        let forecast = Forecast::new(subject, 2, vec![1.0, 30.0, 6.0, 10.0, 2.0, 20.0]);
+        assert_eq!(forecast.times(), [Time::step(5), Time::step(6)]);
+        assert_eq!(forecast.mean(), [3.0, 20.0]);
+        assert_eq!(forecast.quantile(0.75).unwrap(), [4.0, 25.0]);
+        assert_eq!(forecast.cumulative().quantile(1.0).unwrap(), [6.0, 31.0]);
+        assert!(forecast.quantile(1.5).is_err() && forecast.quantile(f64::NAN).is_err());
+    }
+}

@@ -1,0 +1,131 @@
+//! The model's settings, and the defaults that follow the data.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, ensure};
+use crate::features::{Scaling, default_lags};
+use crate::likelihood::Likelihood;
+use crate::panel::Panel;
+
+const MAX_STEPS: usize = 20_000;
+const MAX_LAG: usize = 1_000_000;
+const MAX_LAGS: usize = 4096;
+const MAX_LAYERS: usize = 16;
+const MAX_HIDDEN: usize = 2048;
+/// Two seasons of finely sampled data would make every update slow; the lags carry the season.
+const LONGEST_SEASONAL_CONTEXT: usize = 200;
+
+/// The `[model]` table. Whatever is `None` is chosen from the data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelConfig {
+    /// The steps to forecast.
+    pub prediction_length: usize,
+    /// The steps before a forecast that set its scale and the network's state.
+    pub context_length: Option<usize>,
+    /// Stacked LSTM layers.
+    pub num_layers: usize,
+    /// The units in each layer.
+    pub hidden_size: usize,
+    /// The share of units dropped between layers in training.
+    pub dropout_rate: f64,
+    /// The distribution of the next value.
+    pub likelihood: Likelihood,
+    /// How many steps back each of the network's inputs looks.
+    pub lags: Option<Vec<usize>>,
+    /// The steps in a season.
+    pub seasonality: Option<usize>,
+    /// How windows are brought to a common size.
+    pub scaling: Scaling,
+    /// Whether draws below zero become zero.
+    pub non_negative: Option<bool>,
+}
+
+impl Default for ModelConfig {
+    /// The defaults, with a `prediction_length` of 0 that must be replaced.
+    fn default() -> Self {
+        Self {
+            prediction_length: 0,
+            context_length: None,
+            num_layers: 2,
+            hidden_size: 40,
+            dropout_rate: 0.1,
+            likelihood: Likelihood::default(),
+            lags: None,
+            seasonality: None,
+            scaling: Scaling::default(),
+            non_negative: None,
+        }
+    }
+}
+
+impl ModelConfig {
+    pub(crate) fn check(&self) -> Result<()> {
+        let sizes = [
+            ("prediction_length", Some(self.prediction_length), MAX_STEPS),
+            ("context_length", self.context_length, MAX_STEPS),
+            ("num_layers", Some(self.num_layers), MAX_LAYERS),
+            ("hidden_size", Some(self.hidden_size), MAX_HIDDEN),
+            ("seasonality", self.seasonality, MAX_LAG / 4),
+        ];
+        for (key, size, limit) in sizes {
+            let size = size.unwrap_or(1);
+            ensure!(
+                (1..=limit).contains(&size),
+                Config,
+                "model.{key} is {size}; set it from 1 to {limit}"
+            );
+        }
+        let rate = self.dropout_rate;
+        ensure!(
+            (0.0..=0.99).contains(&rate),
+            Config,
+            "model.dropout_rate is {rate}; set it from 0 to 0.99"
+        );
+        if let Some(lags) = &self.lags {
+            let count = lags.len();
+            ensure!(
+                (1..=MAX_LAGS).contains(&count),
+                Config,
+                "model.lags has {count} lags; give from 1 to {MAX_LAGS}"
+            );
+            for lag in lags {
+                ensure!(
+                    (1..=MAX_LAG).contains(lag),
+                    Config,
+                    "model.lags holds {lag}; a lag is from 1 to {MAX_LAG}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills in every `None`, and sorts the lags.
+    pub(super) fn resolve(&self, panel: &Panel, typical_length: usize) -> Self {
+        let seasonality = self.seasonality.unwrap_or(panel.freq().seasonality());
+        // Beyond this, most training windows would see only padding.
+        let supported = (typical_length.saturating_sub(self.prediction_length) / 2)
+            .max(typical_length / 3)
+            .max(1);
+        let context =
+            self.prediction_length.max((2 * seasonality).clamp(12, LONGEST_SEASONAL_CONTEXT));
+        // One season back is worth having even if only the last windows can see it.
+        let one_season = if typical_length >= seasonality * 3 / 2 { seasonality + 1 } else { 0 };
+        let mut lags = self
+            .lags
+            .clone()
+            .unwrap_or_else(|| default_lags(panel.freq(), seasonality, supported.max(one_season)));
+        lags.sort_unstable();
+        lags.dedup();
+        let any_negative =
+            || panel.series().iter().any(|series| series.values.iter().any(|&value| value < 0.0));
+        Self {
+            context_length: Some(self.context_length.unwrap_or(context.min(supported))),
+            lags: Some(lags),
+            seasonality: Some(seasonality),
+            non_negative: Some(self.non_negative.unwrap_or_else(|| !any_negative())),
+            ..self.clone()
+        }
+    }
+}

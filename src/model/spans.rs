@@ -1,0 +1,44 @@
+//! Which stretch of which series a model learned from.
+
+use crate::panel::{Panel, Series};
+
+/// A series with no id is recognised by this many values from its start.
+const IDENTIFYING_VALUES: usize = 8;
+
+/// For each series, its fingerprint and its first and last time in the frequency's unit. Sorted.
+#[derive(Clone, Debug)]
+pub(crate) struct TrainingSpans(pub(crate) Vec<[i64; 3]>);
+
+fn identity(series: &Series) -> i64 {
+    series.fingerprint(&series.values[..series.values.len().min(IDENTIFYING_VALUES)]).cast_signed()
+}
+
+impl TrainingSpans {
+    pub(super) fn of(panel: &Panel) -> Self {
+        let span = |series: &Series| {
+            [
+                identity(series),
+                series.timeline.first,
+                series.timeline.units_at(series.values.len() as i64 - 1),
+            ]
+        };
+        let mut spans: Vec<_> = panel.series().iter().map(span).collect();
+        spans.sort_unstable();
+        Self(spans)
+    }
+
+    /// How many of `positions` in `series` were trained on.
+    pub(crate) fn count_within(
+        &self,
+        series: &Series,
+        positions: impl Iterator<Item = usize>,
+    ) -> usize {
+        let Ok(index) = self.0.binary_search_by_key(&identity(series), |span| span[0]) else {
+            return 0;
+        };
+        let [_, first, last] = self.0[index];
+        positions
+            .filter(|&position| (first..=last).contains(&series.timeline.units_at(position as i64)))
+            .count()
+    }
+}

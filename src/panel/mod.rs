@@ -1,0 +1,119 @@
+//! Many series at one frequency.
+
+mod config;
+mod series;
+
+use std::collections::HashSet;
+
+pub(crate) use config::TrainingRows;
+pub use config::{BadRows, DataConfig, Duplicates, End, Gaps};
+pub use series::Series;
+pub(crate) use series::{ItemId, any_observed};
+
+use crate::error::{Result, ensure};
+use crate::time::{Freq, Time};
+
+/// How a file was understood.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Reading {
+    /// The settings, with the columns and the frequency that were detected filled in.
+    pub config: DataConfig,
+    /// The columns that play no part.
+    pub unused_columns: Vec<String>,
+    /// The steps that had no row.
+    pub gaps: usize,
+    /// The rows that were merged into another row of the same step.
+    pub duplicates: usize,
+    /// The bad rows that were left out.
+    pub skipped_rows: usize,
+    /// What was detected or passed over, and is unlikely to be wrong.
+    pub notes: Vec<String>,
+    /// What a person should look at.
+    pub warnings: Vec<String>,
+    /// Whether rows between the steps were gathered onto them.
+    pub(crate) resampled: bool,
+}
+
+/// Series at one frequency, which may start and end at different times.
+#[derive(Clone, Debug)]
+pub struct Panel {
+    /// Never empty.
+    series: Vec<Series>,
+    pub(crate) reading: Reading,
+}
+
+impl Panel {
+    /// Gathers series that have one frequency and distinct ids.
+    pub fn new(series: Vec<Series>) -> Result<Self> {
+        ensure!(!series.is_empty(), Data, "a panel needs at least one series");
+        let freq = series[0].timeline.freq;
+        let mut ids = HashSet::new();
+        for (index, one) in series.iter().enumerate() {
+            let own = one.timeline.freq;
+            ensure!(
+                own == freq,
+                Data,
+                "series {} has the frequency {own}, but the first has {freq}; make a panel for each",
+                one.label(index)
+            );
+            let is_new = one.id.as_ref().is_none_or(|id| ids.insert(id));
+            ensure!(
+                is_new,
+                Data,
+                "series {} appears twice; give each series its own id",
+                one.label(index)
+            );
+        }
+        let config = DataConfig { freq: Some(freq), ..DataConfig::default() };
+        Ok(Self { series, reading: Reading { config, ..Reading::default() } })
+    }
+
+    /// The series, in input order.
+    pub fn series(&self) -> &[Series] {
+        &self.series
+    }
+
+    /// The distance between steps.
+    pub fn freq(&self) -> Freq {
+        self.series[0].timeline.freq
+    }
+
+    /// The earliest time of any series.
+    pub fn first_time(&self) -> Time {
+        let times = self.series.iter().map(Series::first_time);
+        times.min_by_key(|time| time.instant()).unwrap_or_else(|| self.series[0].first_time())
+    }
+
+    /// The latest time of any series.
+    pub fn last_time(&self) -> Time {
+        let times = self.series.iter().map(Series::last_time);
+        times.max_by_key(|time| time.instant()).unwrap_or_else(|| self.series[0].last_time())
+    }
+
+    /// How the panel's file was understood.
+    pub fn reading(&self) -> &Reading {
+        &self.reading
+    }
+
+    /// A copy without each series' last `steps` steps, and without the series that this empties.
+    pub fn without_last(&self, steps: usize) -> Result<Self> {
+        let shorten = |series: &Series| {
+            let kept = series.values.len().checked_sub(steps).filter(|&kept| kept > 0)?;
+            let (id, timeline) = (series.id.clone(), series.timeline.clone());
+            Some(Series {
+                id,
+                timeline,
+                values: series.values[..kept].to_vec(),
+                omitted: series.omitted,
+            })
+        };
+        let series: Vec<Series> = self.series.iter().filter_map(shorten).collect();
+        ensure!(
+            !series.is_empty(),
+            Data,
+            "no series is longer than the {steps} steps to hold out; hold out fewer"
+        );
+        Ok(Self { series, reading: self.reading.clone() })
+    }
+}

@@ -1,0 +1,253 @@
+//! Draws forecasts from a trained model, a bounded chunk of series at a time.
+
+use std::fmt;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use crate::batch::Batch;
+use crate::device::{Ctx, Device};
+use crate::engine::Engine;
+use crate::error::{Result, ensure};
+use crate::features::{Cut, Layout, Scale};
+use crate::forecast::{Forecast, Subject};
+use crate::model::{Model, ModelConfig};
+use crate::panel::{DataConfig, Panel, TrainingRows, any_observed};
+use crate::random::{Key, Purpose};
+use crate::store;
+
+/// Draws and window values held at once, for each thread.
+const VALUES_PER_THREAD: usize = 400_000;
+/// For one series: 1 GB while its forecast is made.
+const MAX_DRAWS: usize = 50_000_000;
+
+/// How to forecast.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PredictOptions {
+    /// The paths to draw for each series.
+    pub num_samples: usize,
+    /// A horizon no longer than the model's; by default, the model's.
+    pub prediction_length: Option<usize>,
+    /// Fixes the draws; by default, the seed that the model was trained with.
+    pub seed: Option<u64>,
+}
+
+impl Default for PredictOptions {
+    fn default() -> Self {
+        Self { num_samples: 100, prediction_length: None, seed: None }
+    }
+}
+
+impl PredictOptions {
+    /// Checks the options against a model's settings, as predicting will, and gives the horizon.
+    pub fn check(&self, model: &ModelConfig) -> Result<usize> {
+        let (paths, trained) = (self.num_samples, model.prediction_length);
+        let horizon = self.prediction_length.unwrap_or(trained);
+        ensure!(
+            (1..=trained).contains(&horizon),
+            Config,
+            "prediction_length is {horizon}, but the model forecasts 1 to {trained} steps; train a new model to see further"
+        );
+        let most = MAX_DRAWS / horizon;
+        ensure!(
+            (1..=most).contains(&paths),
+            Config,
+            "num_samples is {paths}; for {horizon} steps, set it from 1 to {most}"
+        );
+        Ok(horizon)
+    }
+}
+
+/// A trained model on a device. Many threads may predict with it at once.
+pub struct Predictor {
+    pub(crate) model: Model,
+    device: Device,
+    engine: Box<dyn Engine>,
+}
+
+impl fmt::Debug for Predictor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Predictor")
+            .field("config", self.config())
+            .field("device", &self.device)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Predictor {
+    pub(crate) fn new(model: Model, device: Device) -> Result<Self> {
+        Ok(Self { engine: device.engine(model.description.spec(), &model.weights)?, model, device })
+    }
+
+    /// Opens a model folder, whatever device it was trained on.
+    pub fn load(folder: impl AsRef<Path>, ctx: Ctx) -> Result<Self> {
+        let device = Device::select(&ctx, 0)?;
+        Self::new(store::load(folder.as_ref())?, device)
+    }
+
+    /// Writes a model folder. A model that was there stays whole until the new one is, and a
+    /// folder that holds anything but a model is refused.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        store::save(&self.model, folder.as_ref())
+    }
+
+    /// Finds out before training whether [`save`](Self::save) would refuse `folder`.
+    pub fn check_destination(folder: impl AsRef<Path>) -> Result<()> {
+        store::check_destination(folder.as_ref())
+    }
+
+    /// Bounds the CPU threads that forecasts use; 0 takes all that the process may use.
+    pub fn with_threads(mut self, threads: usize) -> Result<Self> {
+        self.device.set_threads(threads)?;
+        Ok(self)
+    }
+
+    /// Where forecasts are computed.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The model's settings, with those that followed the data filled in.
+    pub fn config(&self) -> &ModelConfig {
+        &self.model.description.model
+    }
+
+    /// The settings that read a file as the training data was read.
+    pub fn data_config(&self) -> DataConfig {
+        let description = &self.model.description;
+        let rows =
+            if description.resampled { TrainingRows::Resampled } else { TrainingRows::OnTheGrid };
+        DataConfig { training_rows: Some(rows), ..description.data.clone() }
+    }
+
+    /// The names of the network's inputs beside its lags.
+    pub fn features(&self) -> Vec<String> {
+        self.model.description.layout().real_names()
+    }
+
+    /// How many of a series' latest steps a forecast reads.
+    pub fn history_length(&self) -> usize {
+        self.model.description.layout().shape().past()
+    }
+
+    /// Forecasts the steps after each series' end, in the panel's order, as the iterator is read.
+    ///
+    /// A forecast depends only on its own series, the model and the seed. A series that can't be
+    /// forecast gives an `Err`, and the rest go on.
+    pub fn predict<'a>(
+        &'a self,
+        panel: &'a Panel,
+        options: &PredictOptions,
+    ) -> Result<impl Iterator<Item = Result<Forecast>> + use<'a>> {
+        let ends = panel.series().iter().map(|series| series.values.len());
+        self.predict_from(panel, ends.enumerate(), options)
+    }
+
+    /// One forecast for each series' index and origin.
+    pub(crate) fn predict_from<'a, I: Iterator<Item = (usize, usize)>>(
+        &'a self,
+        panel: &'a Panel,
+        mut origins: I,
+        options: &PredictOptions,
+    ) -> Result<impl Iterator<Item = Result<Forecast>> + use<'a, I>> {
+        let description = &self.model.description;
+        let (ours, theirs) = (description.freq, panel.freq());
+        ensure!(
+            ours == theirs,
+            Data,
+            "the model's frequency is {ours}, but the data's is {theirs}; train a model for this data"
+        );
+        let job = Job {
+            predictor: self,
+            panel,
+            layout: Layout {
+                prediction_length: options.check(self.config())?,
+                ..description.layout()
+            },
+            paths: options.num_samples,
+            key: Key::new(options.seed.unwrap_or(description.seed), Purpose::Paths),
+        };
+        let rows = job.rows_per_chunk();
+        let chunks = std::iter::from_fn(move || {
+            let chunk: Vec<_> = origins.by_ref().take(rows).collect();
+            (!chunk.is_empty()).then(|| self.device.run(|| job.forecast(&chunk)))
+        });
+        Ok(chunks.flatten())
+    }
+}
+
+struct Job<'a> {
+    predictor: &'a Predictor,
+    panel: &'a Panel,
+    layout: Layout,
+    paths: usize,
+    key: Key,
+}
+
+impl Job<'_> {
+    fn rows_per_chunk(&self) -> usize {
+        let (shape, device) = (self.layout.shape(), &self.predictor.device);
+        let per_row = self.paths * shape.horizon + shape.values() + shape.steps() * shape.reals;
+        let rows = (VALUES_PER_THREAD * device.threads() / per_row).max(1);
+        let whole = rows - rows % device.saturating_rows();
+        if whole > 0 { whole } else { rows }
+    }
+
+    fn cut(&self, (index, origin): (usize, usize)) -> Cut<'_> {
+        Cut { series: &self.panel.series()[index], origin, end: origin }
+    }
+
+    fn forecast(&self, origins: &[(usize, usize)]) -> Vec<Result<Forecast>> {
+        let shape = self.layout.shape();
+        let mut batch = Batch::new(shape, origins.len());
+        let scales = batch.fill(|row, window| {
+            let cut = self.cut(origins[row]);
+            let time = cut.series.timeline.units_at(cut.origin as i64);
+            window.key =
+                self.key.child(cut.series.fingerprint(cut.past(shape))).child(time.cast_unsigned());
+            self.layout.write(cut, window)
+        });
+        let mut draws = vec![0.0; origins.len() * self.paths * shape.horizon];
+        if let Err(failure) = self.predictor.engine.sample(&batch, self.paths, &mut draws) {
+            return origins
+                .iter()
+                .map(|_| Err(crate::error::Error::new(failure.kind(), failure.to_string())))
+                .collect();
+        }
+        let rows = (origins, scales, draws.par_chunks(self.paths * shape.horizon)).into_par_iter();
+        rows.map(|(&origin, scale, draws)| self.unscale(origin, scale, draws)).collect()
+    }
+
+    fn unscale(
+        &self,
+        (index, origin): (usize, usize),
+        scale: Scale,
+        draws: &[f32],
+    ) -> Result<Forecast> {
+        let series = &self.panel.series()[index];
+        ensure!(
+            any_observed(&series.values[..origin]),
+            Data,
+            "series {} has no observed value, so it gets no forecast",
+            series.label(index)
+        );
+        let mut samples: Vec<f64> =
+            draws.iter().map(|&draw| scale.centre + scale.scale * f64::from(draw)).collect();
+        ensure!(
+            samples.iter().all(|value| value.is_finite()),
+            Compute,
+            "a draw for series {} isn't finite; look for extreme values in it, or train with a lower trainer.learning_rate",
+            series.label(index)
+        );
+        if self.layout.non_negative {
+            samples
+                .iter_mut()
+                .filter(|value| value.is_sign_negative())
+                .for_each(|value| *value = 0.0);
+        }
+        let subject =
+            Subject { id: series.id.clone(), index, timeline: series.timeline.clone(), origin };
+        Ok(Forecast::new(subject, self.layout.prediction_length, samples))
+    }
+}

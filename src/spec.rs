@@ -1,0 +1,103 @@
+//! The network's sizes, and where each parameter lies in one flat buffer.
+
+use std::ops::Range;
+
+use crate::likelihood::{Likelihood, OUTPUTS};
+use crate::random::{Key, Purpose};
+
+/// An LSTM's gates, in the order of their columns: input, forget, candidate, output.
+pub(crate) const GATES: usize = 4;
+
+/// One named, row-major tensor of the flat buffer.
+#[derive(Clone, Debug)]
+pub(crate) struct Parameter {
+    pub(crate) name: String,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) range: Range<usize>,
+}
+
+/// Everything an engine needs to know about the network.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// Ascending.
+    pub(crate) lags: Vec<usize>,
+    /// The inputs of a step that follow its lags.
+    pub(crate) reals: usize,
+    pub(crate) layers: usize,
+    pub(crate) hidden: usize,
+    /// Applies to the inputs of every layer but the first.
+    pub(crate) dropout: f32,
+    pub(crate) likelihood: Likelihood,
+}
+
+impl Spec {
+    pub(crate) fn layer_inputs(&self, layer: usize) -> usize {
+        if layer == 0 { self.lags.len() + self.reals } else { self.hidden }
+    }
+
+    /// A layer's parameters form one `[depth, GATES * hidden]` matrix, which multiplies the
+    /// previous state, a one and the inputs, in that order.
+    pub(crate) fn layer_depth(&self, layer: usize) -> usize {
+        self.hidden + 1 + self.layer_inputs(layer)
+    }
+
+    pub(crate) fn layer_range(&self, layer: usize) -> Range<usize> {
+        let size = |layer| self.layer_depth(layer) * GATES * self.hidden;
+        let start = (0..layer).map(size).sum();
+        start..start + size(layer)
+    }
+
+    /// The `[hidden + 1, OUTPUTS]` matrix that multiplies the top state and a one.
+    pub(crate) fn head_range(&self) -> Range<usize> {
+        let start = self.layer_range(self.layers - 1).end;
+        start..start + (self.hidden + 1) * OUTPUTS
+    }
+
+    /// The weights that lead from the lags straight to the mean.
+    pub(crate) fn linear_range(&self) -> Range<usize> {
+        let start = self.head_range().end;
+        start..start + self.lags.len()
+    }
+
+    pub(crate) fn num_weights(&self) -> usize {
+        self.linear_range().end
+    }
+
+    pub(crate) fn parameters(&self) -> Vec<Parameter> {
+        let (hidden, gates) = (self.hidden, GATES * self.hidden);
+        let layers = (0..self.layers).flat_map(|layer| {
+            [
+                (format!("lstm.{layer}.recurrent"), vec![hidden, gates]),
+                (format!("lstm.{layer}.bias"), vec![gates]),
+                (format!("lstm.{layer}.input"), vec![self.layer_inputs(layer), gates]),
+            ]
+        });
+        let head = [
+            ("head.weight".to_owned(), vec![hidden, OUTPUTS]),
+            ("head.bias".to_owned(), vec![OUTPUTS]),
+            ("head.lags".to_owned(), vec![self.lags.len()]),
+        ];
+        let mut end = 0;
+        let place = |(name, shape): (String, Vec<usize>)| {
+            let start = end;
+            end += shape.iter().product::<usize>();
+            Parameter { name, shape, range: start..end }
+        };
+        layers.chain(head).map(place).collect()
+    }
+
+    /// Uniform within `1 / sqrt(hidden)`, but for the linear term, which starts at zero.
+    pub(crate) fn initial_weights(&self, seed: u64) -> Vec<f32> {
+        let key = Key::new(seed, Purpose::Weights);
+        let bound = (self.hidden as f64).sqrt().recip();
+        let draw = |index| ((2.0 * key.uniform(index as u64) - 1.0) * bound) as f32;
+        let mut weights: Vec<f32> = (0..self.num_weights()).map(draw).collect();
+        weights[self.linear_range()].fill(0.0);
+        weights
+    }
+
+    /// A unit is dropped when its 16-bit draw is below the first; the rest are multiplied by the second.
+    pub(crate) fn dropout_rule(&self) -> (u32, f32) {
+        ((self.dropout * 65_536.0) as u32, 1.0 / (1.0 - self.dropout))
+    }
+}

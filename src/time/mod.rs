@@ -1,0 +1,17 @@
+//! Frequencies, points in time, and the grid that a series lies on.
+
+pub(crate) mod civil;
+mod freq;
+mod point;
+mod timeline;
+
+pub use freq::Freq;
+pub(crate) use freq::Unit;
+pub(crate) use point::Notation;
+pub use point::Time;
+pub(crate) use timeline::{Timeline, Zone};
+
+pub(crate) const MINUTE: i64 = 60;
+pub(crate) const HOUR: i64 = 60 * MINUTE;
+pub(crate) const DAY: i64 = 24 * HOUR;
+pub(crate) const WEEK: i64 = 7 * DAY;

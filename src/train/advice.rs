@@ -1,0 +1,50 @@
+//! What can be told about a run before it starts.
+
+use super::{Event, Trainer};
+use crate::batch::INPUT_LIMIT;
+use crate::error::{Result, ensure};
+use crate::features::Scaling;
+use crate::model::Description;
+use crate::panel::Panel;
+
+/// The most numbers that a batch's windows may hold, and likewise one thread's activations: 4 GB.
+const MAX_WORKING_VALUES: u64 = 1 << 30;
+/// Activations kept for each row of a tile, unit and step.
+const KEPT_PER_UNIT: u64 = 16 * 10;
+
+/// Refuses settings that can't work, and gives the notes and warnings on the rest.
+pub(super) fn before_training(
+    trainer: &Trainer,
+    description: &Description,
+    panel: &Panel,
+) -> Result<Vec<Event>> {
+    let (model, shape, rows) =
+        (&description.model, description.layout().shape(), trainer.config.batch_size);
+    let in_batch = rows as u64 * (shape.values() + shape.steps() * shape.reals) as u64;
+    let in_thread =
+        KEPT_PER_UNIT * shape.steps() as u64 * (model.hidden_size * model.num_layers) as u64;
+    ensure!(
+        in_batch.max(in_thread) <= MAX_WORKING_VALUES,
+        Config,
+        "an update would need over {} GB of memory; lower trainer.batch_size, model.context_length, \
+         model.hidden_size or the longest lag",
+        in_batch.max(in_thread) >> 28
+    );
+
+    let mut events = Vec::new();
+    let saturating = trainer.device.saturating_rows();
+    if 2 * rows <= saturating {
+        events.push(Event::Note(format!(
+            "a batch of {rows} leaves threads idle; trainer.batch_size = {saturating} would use all {}, \
+             and see more windows in the same time",
+            trainer.device.threads()
+        )));
+    }
+    let values = || panel.series().iter().flat_map(|series| &series.values);
+    if model.scaling == Scaling::None && values().any(|value| value.abs() > INPUT_LIMIT.into()) {
+        events.push(Event::Warning(format!(
+            "model.scaling is \"none\", so values beyond {INPUT_LIMIT} are cut off in training; use \"standard\""
+        )));
+    }
+    Ok(events)
+}

@@ -1,0 +1,43 @@
+//! What training tells its caller.
+
+use std::time::Duration;
+
+/// Something that happened in training.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// Updates were made. This comes about ten times a second, and before each epoch's end.
+    Progress(Progress),
+    /// An epoch ended.
+    #[non_exhaustive]
+    EpochEnded {
+        /// Where training stands.
+        progress: Progress,
+        /// The mean negative log likelihood of the epoch's scaled targets.
+        loss: f64,
+        /// The same over the validation windows, while they are held out.
+        validation_loss: Option<f64>,
+    },
+    /// Something that explains the run, or could make it faster.
+    Note(String),
+    /// Something that a person should look at.
+    Warning(String),
+}
+
+/// Where training stands.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The current epoch, from 1.
+    pub epoch: usize,
+    /// The epochs planned, which early stopping lowers.
+    pub epochs: usize,
+    /// The updates made.
+    pub updates: usize,
+    /// The updates planned.
+    pub total_updates: usize,
+    /// The speed so far.
+    pub windows_per_second: f64,
+    /// The time to the end at that speed.
+    pub time_left: Duration,
+}

@@ -1,0 +1,13 @@
+//! Fits a model to a panel.
+
+mod advice;
+mod estimator;
+mod event;
+mod run;
+mod schedule;
+mod trainer;
+mod validation;
+
+pub use estimator::{Estimator, EstimatorBuilder};
+pub use event::{Event, Progress};
+pub use trainer::{Trainer, TrainerBuilder, TrainerConfig};

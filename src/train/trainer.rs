@@ -1,0 +1,159 @@
+//! How to train, and where.
+
+use serde::{Deserialize, Serialize};
+
+use crate::device::{Ctx, Device};
+use crate::error::{Result, ensure};
+
+/// The `[trainer]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TrainerConfig {
+    /// The device to train on.
+    pub ctx: Ctx,
+    /// The most epochs to train for.
+    pub epochs: usize,
+    /// The updates in an epoch.
+    pub num_batches_per_epoch: usize,
+    /// The windows in an update.
+    pub batch_size: usize,
+    /// The schedule's peak.
+    pub learning_rate: f64,
+    /// The largest norm of an update's gradient.
+    pub clip_gradient: f64,
+    /// Shrinks the weights by this times the learning rate at each update.
+    pub weight_decay: f64,
+    /// The horizons at each series' end that judge training, before its last epochs learn from them.
+    pub validation_windows: usize,
+    /// The epochs with no better validation loss before stopping; 0 never stops early.
+    pub patience: usize,
+    /// Fixes the initial weights, the windows, dropout and, by default, the forecasts' draws.
+    pub seed: u64,
+    /// The CPU threads; 0 takes all that the process may use.
+    pub threads: usize,
+}
+
+impl Default for TrainerConfig {
+    fn default() -> Self {
+        Self {
+            ctx: Ctx::Auto,
+            epochs: 50,
+            num_batches_per_epoch: 50,
+            batch_size: 32,
+            learning_rate: 0.005,
+            clip_gradient: 1.0,
+            weight_decay: 0.0,
+            validation_windows: 0,
+            patience: 0,
+            seed: 0,
+            threads: 0,
+        }
+    }
+}
+
+impl TrainerConfig {
+    fn check(&self) -> Result<()> {
+        let counts = [
+            ("epochs", self.epochs, 1, 1_000_000),
+            ("num_batches_per_epoch", self.num_batches_per_epoch, 1, 1_000_000),
+            ("batch_size", self.batch_size, 1, 65_536),
+            ("validation_windows", self.validation_windows, 0, 10_000),
+        ];
+        for (key, count, least, most) in counts {
+            ensure!(
+                (least..=most).contains(&count),
+                Config,
+                "trainer.{key} is {count}; set it from {least} to {most}"
+            );
+        }
+        for (key, value) in
+            [("learning_rate", self.learning_rate), ("clip_gradient", self.clip_gradient)]
+        {
+            ensure!(
+                value > 0.0 && value.is_finite(),
+                Config,
+                "trainer.{key} is {value}; set it to a number above 0"
+            );
+        }
+        let decay = self.weight_decay;
+        ensure!(
+            decay >= 0.0 && decay * self.learning_rate < 1.0,
+            Config,
+            "trainer.weight_decay is {decay}; set it to 0 or more, and below 1 / learning_rate"
+        );
+        ensure!(
+            self.patience == 0 || self.validation_windows > 0,
+            Config,
+            "trainer.patience is {}, but there is no validation loss to watch; set trainer.validation_windows to 1 or more",
+            self.patience
+        );
+        ensure!(
+            self.validation_windows == 0 || self.epochs > 1,
+            Config,
+            "trainer.epochs is 1, which leaves none to learn from the validation windows; set it to 2 or more"
+        );
+        Ok(())
+    }
+
+    /// The settings that shaped the weights. A model names no device.
+    pub(super) fn record(&self) -> serde_json::Value {
+        let mut record = serde_json::json!(self);
+        if let Some(keys) = record.as_object_mut() {
+            keys.retain(|key, _| key != "ctx" && key != "threads");
+        }
+        record
+    }
+}
+
+/// Checked training settings, with the device that they chose.
+#[derive(Clone, Debug)]
+pub struct Trainer {
+    pub(super) config: TrainerConfig,
+    pub(super) device: Device,
+}
+
+impl Trainer {
+    /// Starts from the default settings.
+    pub fn builder() -> TrainerBuilder {
+        TrainerBuilder::default()
+    }
+
+    /// Where training will run.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+}
+
+/// Builds a [`Trainer`]. It also converts from a [`TrainerConfig`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct TrainerBuilder(TrainerConfig);
+
+impl From<TrainerConfig> for TrainerBuilder {
+    fn from(config: TrainerConfig) -> Self {
+        Self(config)
+    }
+}
+
+macro_rules! setters {
+    ($($name:ident: $type:ty),+) => {$(
+        #[doc = concat!("Sets [`TrainerConfig::", stringify!($name), "`].")]
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.0.$name = $name;
+            self
+        }
+    )+};
+}
+
+impl TrainerBuilder {
+    setters!(ctx: Ctx, epochs: usize, num_batches_per_epoch: usize, batch_size: usize);
+    setters!(learning_rate: f64, clip_gradient: f64, weight_decay: f64);
+    setters!(validation_windows: usize, patience: usize, seed: u64, threads: usize);
+
+    /// Checks the settings and chooses the device.
+    pub fn build(self) -> Result<Trainer> {
+        self.0.check()?;
+        Ok(Trainer { device: Device::select(&self.0.ctx, self.0.threads)?, config: self.0 })
+    }
+}
