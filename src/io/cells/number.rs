@@ -1,0 +1,174 @@
+//! Numbers as people write them.
+
+use super::Cell;
+
+const MISSING: [&str; 22] = [
+    "-", "--", "---", "–", "—", ".", "..", "...", ":", "?", "na", "n/a", "n.a.", "#n/a", "#na",
+    "<na>", "nan", "nat", "null", "none", "missing", "\\n",
+];
+const CURRENCIES: [&str; 34] = [
+    "US$", "R$", "A$", "C$", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "฿", "zł", "Kč", "kr.",
+    "kr", "Fr.", "USD", "EUR", "GBP", "JPY", "CHF", "CAD", "AUD", "CNY", "INR", "SEK", "NOK",
+    "DKK", "PLN", "BRL", "MXN",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::io) enum Decimal {
+    Point,
+    Comma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::io) enum Number {
+    Value(f64),
+    Missing,
+    Infinite,
+    Bad,
+}
+
+/// The user's own spellings of "missing".
+pub(in crate::io) struct MissingValues {
+    texts: Vec<String>,
+    /// So that `-200` also covers `-200.0`, and cells that aren't text.
+    numbers: Vec<f64>,
+}
+
+impl MissingValues {
+    pub(in crate::io) fn new(spellings: &[String]) -> Self {
+        let texts: Vec<String> = spellings.iter().map(|text| text.trim().to_owned()).collect();
+        Self { numbers: texts.iter().filter_map(|text| text.parse().ok()).collect(), texts }
+    }
+}
+
+#[inline]
+pub(in crate::io) fn read(cell: Cell<&str>, decimal: Decimal, missing: &MissingValues) -> Number {
+    let value = match cell {
+        Cell::Blank => return Number::Missing,
+        Cell::Time(_) => return Number::Bad,
+        Cell::Integer(value) => value as f64,
+        Cell::Number(value) => value,
+        Cell::Text(text) if missing.texts.iter().any(|spelling| spelling == text) => {
+            return Number::Missing;
+        }
+        Cell::Text(text) => match parse(text, decimal) {
+            Some(value) => value,
+            None if MISSING.iter().any(|spelling| spelling.eq_ignore_ascii_case(text)) => {
+                return Number::Missing;
+            }
+            None => return Number::Bad,
+        },
+    };
+    if value.is_nan() || missing.numbers.contains(&value) {
+        Number::Missing
+    } else if value.is_infinite() {
+        Number::Infinite
+    } else {
+        Number::Value(value)
+    }
+}
+
+#[inline]
+pub(in crate::io) fn parse(text: &str, decimal: Decimal) -> Option<f64> {
+    let is_plain = decimal == Decimal::Point || !text.contains('.');
+    is_plain.then(|| text.parse().ok()).flatten().or_else(|| parse_decorated(text, decimal))
+}
+
+/// Takes off a sign, a currency and a percent sign, in any order. `12%` is 12.
+fn parse_decorated(text: &str, decimal: Decimal) -> Option<f64> {
+    let mut rest = text.strip_prefix('\'').unwrap_or(text);
+    let (mut sign, mut has_unit) = (None, false);
+    loop {
+        let in_brackets = rest.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
+        let negative = in_brackets
+            .or_else(|| rest.strip_prefix(['-', '−', '–']))
+            .or_else(|| rest.strip_suffix('-'));
+        let signed =
+            negative.map(|inner| (inner, -1.0)).or_else(|| Some((rest.strip_prefix('+')?, 1.0)));
+        let without_unit = || {
+            let without_currency =
+                |unit| rest.strip_prefix(unit).or_else(|| rest.strip_suffix(unit));
+            rest.strip_suffix('%').or_else(|| CURRENCIES.into_iter().find_map(without_currency))
+        };
+        if let Some((inner, factor)) = signed.filter(|_| sign.is_none()) {
+            (rest, sign) = (inner.trim(), Some(factor));
+        } else if let Some(inner) = (!has_unit).then(without_unit).flatten() {
+            (rest, has_unit) = (inner.trim(), true);
+        } else {
+            return Some(sign.unwrap_or(1.0) * parse_grouped(rest, decimal)?);
+        }
+    }
+}
+
+fn parse_grouped(text: &str, decimal: Decimal) -> Option<f64> {
+    if text == "∞" {
+        return Some(f64::INFINITY);
+    }
+    let (mark, grouping) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+    let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
+    let groups: Vec<&str> =
+        whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']).collect();
+    let is_grouped_well = match groups[..] {
+        [only] => !only.starts_with(['-', '+']),
+        // Indian numbers have pairs before the last three digits.
+        [first, ref middle @ .., last] => {
+            (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && last.len() == 3
+                && [2, 3].iter().any(|&size| {
+                    first.len() <= size && middle.iter().all(|group| group.len() == size)
+                })
+                && groups.iter().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()))
+        }
+        [] => false,
+    };
+    let point = if text.contains(mark) { "." } else { "" };
+    is_grouped_well.then(|| format!("{}{point}{fraction}", groups.concat()).parse().ok()).flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_reads_under_the_marks_that_allow_it() {
+        let cases = [
+            ("1,234", Some(1234.0), Some(1.234)),
+            ("1.022,27", None, Some(1022.27)),
+            ("0.125", Some(0.125), None),
+            ("1,5E-3", None, Some(0.0015)),
+            ("-$1,200.50", Some(-1200.5), None),
+            ("(1 200 €)", Some(-1200.0), Some(-1200.0)),
+            ("12,34,567", Some(1_234_567.0), None),
+            ("CHF 1'000.5", Some(1000.5), None),
+            ("−7,5 %", None, Some(-7.5)),
+            ("5-", Some(-5.0), Some(-5.0)),
+            ("1,23,4", None, None),
+            ("--5", None, None),
+            ("2024-01", None, None),
+            ("1 2", None, None),
+            ("12 kWh", None, None),
+            ("$", None, None),
+        ];
+        for (text, point, comma) in cases {
+            assert_eq!(
+                (parse(text, Decimal::Point), parse(text, Decimal::Comma)),
+                (point, comma),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn missing_and_infinite_cells_are_told_apart() {
+        let missing = MissingValues::new(&["-200".to_owned(), "closed".to_owned()]);
+        let read = |text| read(Cell::from_text(text), Decimal::Point, &missing);
+        assert!(
+            [" ", "NaN", "N/A", "-", "-200.0", "closed"]
+                .iter()
+                .all(|text| read(text) == Number::Missing)
+        );
+        assert!(
+            ["inf", "-Infinity", "1e999", "-∞"].iter().all(|text| read(text) == Number::Infinite)
+        );
+    }
+}

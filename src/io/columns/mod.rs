@@ -1,0 +1,315 @@
+//! Decides what each column is for.
+
+mod date_style;
+mod decimal;
+mod ids;
+mod sample;
+mod time_column;
+
+use std::collections::HashSet;
+
+pub(super) use date_style::DateStyle;
+use sample::Sample;
+pub(super) use time_column::TimeReader;
+
+use super::cells::number::Decimal;
+use super::cells::numeric_time::NumericTime;
+use super::cells::{Cell, Classifier, Kind, names};
+use super::formats::Dataset;
+use crate::error::{Error, Result, ensure, error, list_some, quoted};
+use crate::panel::{DataConfig, Reading};
+use crate::time::{Notation, Time};
+
+/// Where a value's time comes from.
+pub(super) enum Times {
+    Columns(Vec<usize>, TimeReader),
+    /// One for each value column, from its name. A row is then a whole series.
+    Headers(Vec<Time>),
+    RowNumbers,
+}
+
+pub(super) struct Roles {
+    pub(super) ids: Vec<usize>,
+    pub(super) times: Times,
+    pub(super) values: Vec<usize>,
+    pub(super) decimal: Decimal,
+}
+
+impl Roles {
+    pub(super) fn time_columns(&self) -> &[usize] {
+        match &self.times {
+            Times::Columns(columns, _) => columns,
+            _ => &[],
+        }
+    }
+}
+
+fn listed(dataset: &Dataset, columns: impl IntoIterator<Item = usize>) -> String {
+    list_some(columns.into_iter().map(|column| quoted(&dataset.names[column])))
+}
+
+fn fault(dataset: &Dataset, message: &str) -> Error {
+    error!(
+        Data,
+        "{}: {message}; the columns are {}",
+        dataset.label,
+        listed(dataset, 0..dataset.names.len())
+    )
+}
+
+/// The columns that the setting `key` names.
+fn given(
+    dataset: &Dataset,
+    config: &DataConfig,
+    key: &str,
+    names: Option<&Vec<String>>,
+) -> Result<Option<Vec<usize>>> {
+    let Some(names) = names else { return Ok(None) };
+    ensure!(
+        key == "item_id" || !names.is_empty(),
+        Config,
+        "data.{key} is an empty list; name a column, or leave the key out"
+    );
+    let find = |name: &String| {
+        let asker = if config.training_rows.is_some() { "the model's " } else { "" };
+        let message = format!(
+            "there is no column {}, which {asker}data.{key} names; rename it, or set that key",
+            quoted(name)
+        );
+        names::position(&dataset.names, name).ok_or_else(|| fault(dataset, &message))
+    };
+    names.iter().map(find).collect::<Result<_>>().map(Some)
+}
+
+/// The columns that are named after times, if there are enough to make that the layout.
+fn time_headers(
+    dataset: &Dataset,
+    free: &[usize],
+    classifier: &Classifier,
+    has_dates: bool,
+) -> Vec<usize> {
+    let cell = |column: usize| Cell::from_text(&dataset.names[column]);
+    let matching = |fits: &dyn Fn(usize) -> bool| {
+        free.iter().copied().filter(|&column| fits(column)).collect::<Vec<_>>()
+    };
+    let dates = matching(&|column| classifier.kind(cell(column)) == Kind::Date);
+    let numbered = matching(&|column| header_cell(&dataset.names[column]).plain_number().is_some());
+    let numbers: Vec<f64> = numbered
+        .iter()
+        .filter_map(|&column| header_cell(&dataset.names[column]).plain_number())
+        .collect();
+    let has_time_name =
+        free.iter().any(|&column| names::TIMES.contains(&&*names::plain(&dataset.names[column])));
+    let counts =
+        NumericTime::detect("", &numbers) != NumericTime::Step || numbered.len() < free.len();
+    match () {
+        () if dates.len() >= 2 => dates,
+        () if numbered.len() >= 3 && counts && !has_dates && !has_time_name => numbered,
+        () => Vec::new(),
+    }
+}
+
+/// `d_12` counts days in the M5 competition's files and those modelled on them.
+fn header_cell(name: &str) -> Cell<&str> {
+    Cell::from_text(name.strip_prefix("d_").unwrap_or(name))
+}
+
+fn read_headers(
+    dataset: &Dataset,
+    columns: &[usize],
+    config: &DataConfig,
+    reading: &mut Reading,
+) -> Result<Vec<Time>> {
+    let cells = columns.iter().map(|&column| header_cell(&dataset.names[column]));
+    let name = if dataset.names[columns[0]].starts_with("d_") { "step" } else { "the header" };
+    let style = DateStyle::detect(name, cells.clone(), config, &mut reading.notes, |_| Ok(()))
+        .map_err(|error| error.at(&dataset.label))?;
+    reading
+        .notes
+        .push(format!("each row is a series, and {} columns are its times", columns.len()));
+    let unreadable = |cell: Cell<&str>| {
+        error!(
+            Data,
+            "{}: the header {} is not {}",
+            dataset.label,
+            quoted(&cell.to_string()),
+            style.expectation()
+        )
+    };
+    cells.map(|cell| style.read(cell).ok_or_else(|| unreadable(cell))).collect()
+}
+
+fn detect_targets(
+    dataset: &Dataset,
+    sample: &Sample,
+    free: &[usize],
+    has_ids: bool,
+    reading: &mut Reading,
+) -> Result<Vec<usize>> {
+    let numbers_rows = |column: usize| {
+        names::may_number_rows(&dataset.names[column]) && sample.counts_rows(column)
+    };
+    let numeric: Vec<usize> = free
+        .iter()
+        .copied()
+        .filter(|&column| sample.kinds[column] == Kind::Number && !numbers_rows(column))
+        .collect();
+    let is_likely =
+        |column: &usize| names::LIKELY_TARGETS.contains(&&*names::plain(&dataset.names[*column]));
+    let (likely, all): (Vec<usize>, _) =
+        (numeric.iter().copied().filter(is_likely).collect(), listed(dataset, numeric.clone()));
+    match (numeric.len(), has_ids, &likely[..]) {
+        (0, ..) => {
+            Err(fault(dataset, "no column holds numbers to forecast; name one in data.target"))
+        }
+        (1, ..) => Ok(numeric),
+        (count, false, _) => {
+            reading.warnings.push(format!("each of {count} numeric columns was taken for a series: {all}; data.target can choose among them"));
+            Ok(numeric)
+        }
+        (_, true, &[only]) => {
+            reading.warnings.push(format!("of the numeric columns {all}, {} was taken for the target; data.target can name another", listed(dataset, [only])));
+            Ok(likely)
+        }
+        _ => Err(error!(
+            Data,
+            "{}: any of the columns {all} could be the target; name one or several in data.target",
+            dataset.label
+        )),
+    }
+}
+
+pub(super) fn detect(
+    dataset: &Dataset,
+    config: &DataConfig,
+    reading: &mut Reading,
+) -> Result<Roles> {
+    let ids = given(dataset, config, "item_id", config.item_id.as_ref())?;
+    let times = given(dataset, config, "timestamp", config.timestamp.as_ref())?;
+    let targets = given(dataset, config, "target", config.target.as_ref())?;
+    let mut taken = HashSet::new();
+    if let Some(&twice) = [&ids, &times, &targets]
+        .into_iter()
+        .flatten()
+        .flatten()
+        .find(|&&column| !taken.insert(column))
+    {
+        return Err(error!(
+            Config,
+            "the column {} is named twice among data.item_id, data.timestamp and data.target; give it one role",
+            listed(dataset, [twice])
+        ));
+    }
+    let all = 0..dataset.names.len();
+    let free = |taken: &HashSet<usize>| {
+        all.clone().filter(|column| !taken.contains(column)).collect::<Vec<_>>()
+    };
+    let classifier = Classifier::new(config);
+    let sampled = match &times {
+        Some(times) if ids.is_some() && targets.is_some() => times.clone(),
+        _ => all.clone().collect(),
+    };
+    let sample = Sample::take(dataset, &sampled, &classifier)?;
+
+    let has_dates = free(&taken).iter().any(|&column| sample.kinds[column] == Kind::Date);
+    let headers = if times.is_none() && targets.is_none() {
+        time_headers(dataset, &free(&taken), &classifier, has_dates)
+    } else {
+        Vec::new()
+    };
+    let (times, values) = if headers.is_empty() {
+        let conventional = |target: &&str| {
+            free(&taken).into_iter().find(|&column| names::plain(&dataset.names[column]) == *target)
+        };
+        let targets = targets
+            .or_else(|| names::TARGETS.iter().find_map(conventional).map(|column| vec![column]));
+        taken.extend(targets.iter().flatten());
+        let columns =
+            times.unwrap_or_else(|| time_column::detect(dataset, &sample, &free(&taken), reading));
+        (read_times(dataset, &sample, columns, config, reading)?, targets)
+    } else {
+        taken.extend(&headers);
+        (Times::Headers(read_headers(dataset, &headers, config, reading)?), Some(headers))
+    };
+    let mut roles = Roles { ids: Vec::new(), times, values: Vec::new(), decimal: Decimal::Point };
+    taken.extend(roles.time_columns());
+    roles.ids = match ids {
+        Some(ids) => ids,
+        None if matches!(roles.times, Times::RowNumbers) => Vec::new(),
+        None => {
+            let mut candidates = free(&taken);
+            // The only numbers are the values, whatever their column is called.
+            if let (None, [only]) = (
+                &values,
+                &candidates
+                    .iter()
+                    .copied()
+                    .filter(|&column| sample.kinds[column] == Kind::Number)
+                    .collect::<Vec<_>>()[..],
+            ) {
+                candidates.retain(|column| column != only);
+            }
+            ids::detect(dataset, &sample, roles.time_columns(), &candidates)?
+        }
+    };
+    taken.extend(&roles.ids);
+    roles.values = values.map_or_else(
+        || detect_targets(dataset, &sample, &free(&taken), !roles.ids.is_empty(), reading),
+        Ok,
+    )?;
+    taken.extend(&roles.values);
+    roles.decimal = decimal::detect(dataset, &roles.values, config, reading)?;
+
+    let is_spacer = |column: usize| {
+        sampled.len() == all.len()
+            && sample.kinds[column] == Kind::Missing
+            && dataset.names[column] == format!("column_{}", column + 1)
+    };
+    let unused = free(&taken)
+        .into_iter()
+        .filter(|&column| !dataset.is_file_name(column) && !is_spacer(column));
+    let mut seen = HashSet::new();
+    reading.unused_columns = unused
+        .map(|column| &dataset.names[column])
+        .chain(dataset.later_names())
+        .filter(|&name| seen.insert(name))
+        .cloned()
+        .collect();
+    let named = |columns: &[usize]| {
+        (!columns.is_empty())
+            .then(|| columns.iter().map(|&column| dataset.names[column].clone()).collect())
+    };
+    reading.config.item_id = named(&roles.ids).or(config.item_id.clone());
+    reading.config.timestamp = named(roles.time_columns());
+    reading.config.target =
+        named(&roles.values).filter(|_| !matches!(roles.times, Times::Headers(_)));
+    Ok(roles)
+}
+
+fn read_times(
+    dataset: &Dataset,
+    sample: &Sample,
+    columns: Vec<usize>,
+    config: &DataConfig,
+    reading: &mut Reading,
+) -> Result<Times> {
+    if !columns.is_empty() {
+        let reader = TimeReader::new(dataset, sample, &columns, config, &mut reading.notes)?;
+        return Ok(Times::Columns(columns, reader));
+    }
+    // Any text might be times that we can't read.
+    if (0..dataset.names.len())
+        .any(|column| sample.kinds[column] == Kind::Text && !dataset.is_file_name(column))
+    {
+        return Err(fault(
+            dataset,
+            "no column seems to hold times; name one in data.timestamp, and if it is written unusually, set data.date_format",
+        ));
+    }
+    reading.warnings.push("no column holds times, so the rows were taken for steps 1, 2, 3; data.timestamp can name one".to_owned());
+    Ok(Times::RowNumbers)
+}
+
+pub(super) fn step(number: i64) -> Time {
+    Time { local: number, notation: Notation::Step }
+}

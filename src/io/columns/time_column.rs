@@ -1,0 +1,253 @@
+//! Finds the column or columns that give a row's time, and reads them.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use super::date_style::DateStyle;
+use super::sample::Sample;
+use crate::error::{Result, error, list_some, quoted};
+use crate::io::cells::numeric_time::NumericTime;
+use crate::io::cells::written_time::{self, Clock};
+use crate::io::cells::{Cell, Kind, names};
+use crate::io::formats::Dataset;
+use crate::panel::{DataConfig, Reading};
+use crate::time::civil::{self, Date};
+use crate::time::{DAY, HOUR, MINUTE, Notation, Time};
+
+/// What a column after the first adds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Part {
+    Quarter,
+    Month,
+    Week,
+    Day,
+    /// A time of day, or an hour's number.
+    Clock,
+    Minute,
+}
+
+const PART_NAMES: [(Part, &[&str]); 6] = [
+    (Part::Quarter, &["quarter", "qtr"]),
+    (Part::Month, &["month", "mnth", "mon", "monat", "mois", "mes"]),
+    (Part::Week, &["week", "wk", "isoweek", "kw"]),
+    (Part::Day, &["day", "tag", "jour", "dia"]),
+    (Part::Clock, &["hour", "hr", "time", "hourofday", "hourending", "stunde", "heure", "hora"]),
+    (Part::Minute, &["minute"]),
+];
+
+fn part_named(name: &str) -> Option<Part> {
+    PART_NAMES
+        .iter()
+        .find(|(_, names)| names.contains(&&*names::plain(name)))
+        .map(|&(part, _)| part)
+}
+
+fn holds_clocks(sample: &Sample, column: usize) -> bool {
+    let clocks = sample.cells(column).filter(
+        |cell| matches!(cell, Cell::Text(text) if written_time::parse_clock(text).is_some()),
+    );
+    2 * clocks.count() > sample.cells(column).count()
+}
+
+/// Adds the columns that complete `first`: a month to a year, or an hour to a date.
+fn with_parts(first: usize, dataset: &Dataset, sample: &Sample) -> Vec<usize> {
+    let named = |part| {
+        let is_usable = |&column: &usize| {
+            column != first
+                && (sample.has_whole_numbers(column)
+                    || sample.kinds[column] == Kind::Text
+                        && part != Part::Day
+                        && part != Part::Clock)
+        };
+        (0..dataset.names.len())
+            .filter(is_usable)
+            .find(|&column| part_named(&dataset.names[column]) == Some(part))
+    };
+    let mut columns = vec![first];
+    let style = NumericTime::detect(&names::plain(&dataset.names[first]), &sample.numbers(first));
+    let has_clock = |cell: Cell<&str>| match cell {
+        Cell::Time(time) => time.local % DAY != 0,
+        Cell::Text(text) => written_time::parse(text)
+            .and_then(|written| written.clock)
+            .is_some_and(|clock| clock.seconds != 0),
+        _ => false,
+    };
+    match (sample.kinds[first], style) {
+        (Kind::Number, NumericTime::Year) => match named(Part::Month).zip(named(Part::Day)) {
+            Some((month, day)) => columns.extend([month, day]),
+            None => {
+                return columns
+                    .into_iter()
+                    .chain(named(Part::Month).or(named(Part::Week)).or(named(Part::Quarter)))
+                    .collect();
+            }
+        },
+        (Kind::Number, NumericTime::Compact(0) | NumericTime::Spreadsheet) | (Kind::Date, _)
+            if !sample.cells(first).any(has_clock) => {}
+        _ => return columns,
+    }
+    // Where each date stands once, the time of day is only when somebody took the reading.
+    let dates: HashSet<String> =
+        sample.cells(*columns.last().unwrap_or(&first)).map(|cell| cell.to_string()).collect();
+    if dates.len() < sample.cells(first).count() {
+        let clocks = (0..dataset.names.len())
+            .find(|&column| sample.kinds[column] == Kind::Text && holds_clocks(sample, column));
+        match (clocks, named(Part::Clock)) {
+            (Some(clocks), _) => columns.push(clocks),
+            (None, Some(hours)) => {
+                columns.extend([Some(hours), named(Part::Minute)].into_iter().flatten())
+            }
+            (None, None) => {}
+        }
+    }
+    columns
+}
+
+/// The time's columns among `free`; none if the file seems to have no times.
+pub(super) fn detect(
+    dataset: &Dataset,
+    sample: &Sample,
+    free: &[usize],
+    reading: &mut Reading,
+) -> Vec<usize> {
+    let name = |column: usize| &*dataset.names[column];
+    let rank =
+        |column: usize| names::TIMES.iter().position(|&known| known == names::plain(name(column)));
+    let of_kind = |kind| free.iter().copied().filter(move |&column| sample.kinds[column] == kind);
+    let varies =
+        |column: usize| sample.cells(column).any(|cell| Some(cell) != sample.cells(column).next());
+
+    let dates: Vec<usize> = of_kind(Kind::Date).collect();
+    let by_date = dates
+        .iter()
+        .copied()
+        .min_by_key(|&column| (rank(column).unwrap_or(usize::MAX), !varies(column)));
+    if let Some(chosen) = by_date.filter(|&chosen| dates.len() > 1 && rank(chosen).is_none()) {
+        let all = list_some(dates.iter().map(|&column| quoted(name(column))));
+        reading.warnings.push(format!(
+            "the columns {all} all hold dates, and {} was taken; data.timestamp can name another",
+            quoted(name(chosen))
+        ));
+    }
+    let style =
+        |column: usize| NumericTime::detect(&names::plain(name(column)), &sample.numbers(column));
+    // Beside a year, a column called "month" or "day" only completes it.
+    let by_name = || {
+        of_kind(Kind::Number)
+            .filter(|&column| rank(column).is_some())
+            .min_by_key(|&column| (style(column) == NumericTime::Step, rank(column)))
+    };
+    let unreadable = || {
+        of_kind(Kind::Text)
+            .filter(|&column| rank(column).is_some())
+            .min_by_key(|&column| rank(column))
+    };
+    let by_order = || {
+        let ascends = |column: usize| {
+            let numbers = sample.numbers(column);
+            let steps: Vec<f64> = numbers.windows(2).map(|pair| pair[1] - pair[0]).collect();
+            let even = steps.iter().filter(|&&step| step != 0.0 && step == steps[0]).count();
+            steps.len() >= 2
+                && 2 * even > steps.len()
+                && (style(column) != NumericTime::Step || sample.counts_rows(column))
+        };
+        of_kind(Kind::Number).take(2).find(|&column| free.len() > 1 && ascends(column))
+    };
+    by_date
+        .or_else(by_name)
+        .or_else(unreadable)
+        .or_else(by_order)
+        .map_or_else(Vec::new, |first| with_parts(first, dataset, sample))
+}
+
+/// Reads a row's time from its cells.
+pub(in crate::io) struct TimeReader {
+    pub(in crate::io) style: DateStyle,
+    parts: Vec<Part>,
+}
+
+impl TimeReader {
+    pub(super) fn new(
+        dataset: &Dataset,
+        sample: &Sample,
+        columns: &[usize],
+        config: &DataConfig,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let name = &dataset.names[columns[0]];
+        let mut failed_scan = None;
+        let style = DateStyle::detect(name, sample.cells(columns[0]), config, notes, |survey| {
+            let add = |slice: &crate::io::formats::Slice| {
+                let mut cells = slice.columns[0].cells();
+                cells.dedup();
+                cells.into_iter().for_each(|cell| survey.add(cell));
+                Ok(ControlFlow::Continue(()))
+            };
+            failed_scan = dataset.scan(&columns[..1], false, add).err();
+            Ok(())
+        });
+        failed_scan.map_or(Ok(()), Err)?;
+        let style = style.map_err(|error| error.at(&dataset.label))?;
+
+        let is_year = matches!(style, DateStyle::Numeric(NumericTime::Year));
+        let usual: &[Part] = if is_year {
+            &[Part::Month, Part::Day, Part::Clock, Part::Minute]
+        } else {
+            &[Part::Clock, Part::Minute]
+        };
+        let part = |(place, &column): (usize, &usize)| {
+            let part = part_named(&dataset.names[column]).or(usual.get(place).copied());
+            part.filter(|part| (is_year || usual.contains(part)) && !matches!(style, DateStyle::Numeric(NumericTime::Step))).ok_or_else(|| {
+                error!(Config, "data.timestamp can't add {} to {}; list a date and then its time, or a year, a month and a day", quoted(&dataset.names[column]), quoted(name))
+            })
+        };
+        Ok(Self { parts: columns[1..].iter().enumerate().map(part).collect::<Result<_>>()?, style })
+    }
+
+    /// `cell` gives the row's cell in each of the time's columns. An error is the one at fault.
+    #[inline]
+    pub(in crate::io) fn read<'a>(
+        &self,
+        cell: impl Fn(usize) -> Cell<&'a str>,
+    ) -> Result<Time, usize> {
+        let mut time = self.style.read(cell(0)).ok_or(0usize)?;
+        for (place, &part) in (1..).zip(&self.parts) {
+            time = add_part(time, part, cell(place)).ok_or(place)?;
+        }
+        Ok(time)
+    }
+}
+
+fn add_part(time: Time, part: Part, cell: Cell<&str>) -> Option<Time> {
+    let (days, text) = (time.local.div_euclid(DAY), cell.to_string().to_lowercase());
+    let date = Date::from_days(days);
+    let whole = |text: &str| {
+        text.trim()
+            .parse::<f64>()
+            .ok()
+            .filter(|value| value.fract() == 0.0 && (0.0..100.0).contains(value))
+    };
+    let number = whole(text.trim_start_matches(['q', 'w', 'm', 'h'])).map(|value| value as i64);
+    let on = |date: Date| Time { local: date.days() * DAY, ..time };
+    let later = |seconds: i64| Time {
+        local: time.local + seconds,
+        notation: if time.notation == Notation::Date { Notation::Clock } else { time.notation },
+    };
+    match part {
+        Part::Quarter => Date::checked(date.year, 3 * number? - 2, 1).map(on),
+        Part::Month => Date::checked(
+            date.year,
+            number.or_else(|| written_time::month_named(text.trim_end_matches('.')))?,
+            1,
+        )
+        .map(on),
+        Part::Week => civil::iso_week_date(date.year, number?, 1).map(on),
+        Part::Day => Date::checked(date.year, date.month, number?).map(on),
+        Part::Minute => number.filter(|&minute| minute < 60).map(|minute| later(minute * MINUTE)),
+        Part::Clock => match written_time::parse_clock(&text) {
+            Some(clock) if clock.offset.is_some() => Some(Clock::on_day(Some(clock), days)),
+            Some(clock) => Some(later(clock.seconds)),
+            None => number.filter(|&hour| hour <= 24).map(|hour| later(hour * HOUR)),
+        },
+    }
+}

@@ -1,0 +1,312 @@
+//! Parquet and Arrow, read by polars a slice at a time.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufReader, Seek};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use polars::io::parquet::read::FileMetadata;
+use polars::prelude::*;
+use polars_arrow::io::ipc::read as ipc;
+
+use super::source::{Opened, Stored};
+use super::{Column, Record, Slice, Slices, Table, json};
+use crate::error::{Result, error};
+use crate::io::cells::{Cell, names};
+use crate::panel::DataConfig;
+use crate::time::{DAY, Notation, Time};
+
+/// Cells in a slice of Parquet.
+const SLICE_CELLS: usize = 1 << 19;
+const START_ROWS: usize = 2048;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    Parquet,
+    ArrowFile,
+    ArrowStream,
+}
+
+/// Runs another crate's reader, which may panic on a damaged file.
+pub(super) fn guarded<T, E: Display>(
+    format: &str,
+    read: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
+    let cause = match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(cause)) => cause.to_string(),
+        Err(_) => "its contents contradict each other".to_owned(),
+    };
+    Err(error!(
+        Data,
+        "this is not valid {format} ({}); export it again",
+        cause.lines().next().unwrap_or("")
+    ))
+}
+
+/// A polars column in one of the types that cells have.
+pub(in crate::io) enum TypedColumn {
+    Text(StringChunked),
+    Integers(Int64Chunked),
+    Numbers(Float64Chunked),
+    /// Each is multiplied by the first factor and divided by the second to give seconds.
+    Times(Int64Chunked, (i64, i64), Notation),
+    Nested(usize),
+}
+
+impl TypedColumn {
+    pub(super) fn new(series: &Series) -> PolarsResult<Self> {
+        let integers =
+            || PolarsResult::Ok(series.to_physical_repr().cast(&DataType::Int64)?.i64()?.clone());
+        Ok(match series.dtype() {
+            DataType::Date => Self::Times(integers()?, (DAY, 1), Notation::Date),
+            DataType::Datetime(unit, zone) => {
+                let per_second = match unit {
+                    TimeUnit::Milliseconds => 1_000,
+                    TimeUnit::Microseconds => 1_000_000,
+                    TimeUnit::Nanoseconds => 1_000_000_000,
+                };
+                Self::Times(
+                    integers()?,
+                    (1, per_second),
+                    if zone.is_some() { Notation::Offset(0) } else { Notation::Clock },
+                )
+            }
+            kind if kind.is_integer() && *kind != DataType::UInt64 => Self::Integers(integers()?),
+            kind if kind.is_float() || kind.is_decimal() => {
+                Self::Numbers(series.cast(&DataType::Float64)?.f64()?.clone())
+            }
+            kind if kind.is_nested() => Self::Nested(series.len()),
+            _ => series
+                .cast(&DataType::String)
+                .and_then(|text| Ok(Self::Text(text.str()?.clone())))
+                .unwrap_or(Self::Nested(series.len())),
+        })
+    }
+
+    pub(super) fn cells(&self) -> Vec<Cell<&str>> {
+        fn collect<'a, T>(
+            len: usize,
+            values: impl Iterator<Item = Option<T>>,
+            cell: impl Fn(T) -> Cell<&'a str>,
+        ) -> Vec<Cell<&'a str>> {
+            let mut cells = Vec::with_capacity(len);
+            values.for_each(|value| cells.push(value.map_or(Cell::Blank, &cell)));
+            cells
+        }
+        match self {
+            Self::Text(values) => collect(values.len(), values.iter(), Cell::from_text),
+            Self::Integers(values) => collect(values.len(), values.iter(), Cell::Integer),
+            Self::Numbers(values) => collect(values.len(), values.iter(), |value| {
+                if value.is_nan() { Cell::Blank } else { Cell::Number(value) }
+            }),
+            Self::Times(values, (times, over), notation) => {
+                collect(values.len(), values.iter(), |value| {
+                    Cell::Time(Time {
+                        local: (value * times).div_euclid(*over),
+                        notation: *notation,
+                    })
+                })
+            }
+            Self::Nested(len) => vec![Cell::Text("(a nested value)"); *len],
+        }
+    }
+}
+
+struct ColumnarTable {
+    stored: Stored,
+    format: Format,
+    names: Vec<String>,
+    schema: Schema,
+    parquet: Option<Arc<FileMetadata>>,
+}
+
+type Frames<'a> = Box<dyn Iterator<Item = PolarsResult<DataFrame>> + Send + 'a>;
+
+impl Format {
+    fn name(self) -> &'static str {
+        if self == Self::Parquet { "Parquet" } else { "Arrow" }
+    }
+}
+
+fn read_schema(file: File, format: Format) -> PolarsResult<(Schema, Option<Arc<FileMetadata>>)> {
+    let (schema, metadata) = match format {
+        Format::Parquet => {
+            let mut reader = ParquetReader::new(file);
+            (reader.schema()?, Some(reader.get_metadata()?.clone()))
+        }
+        Format::ArrowFile => (ipc::read_file_metadata(&mut BufReader::new(file))?.schema, None),
+        Format::ArrowStream => {
+            (Arc::new(ipc::read_stream_metadata(&mut BufReader::new(file))?.schema), None)
+        }
+    };
+    Ok((Schema::from_arrow_schema(&schema), metadata))
+}
+
+impl ColumnarTable {
+    fn frames(&self, file: File, columns: &[usize], rows: usize) -> PolarsResult<Frames<'_>> {
+        let mut projection = columns.to_vec();
+        projection.sort_unstable();
+        if let Some(metadata) = &self.parquet {
+            let read = move |first| {
+                let mut reader = ParquetReader::new(file.try_clone()?);
+                reader.set_metadata(metadata.clone());
+                reader
+                    .with_projection(Some(projection.clone()))
+                    .with_slice(Some((first, rows)))
+                    .read_parallel(ParallelStrategy::None)
+                    .finish()
+            };
+            return Ok(Box::new((0..metadata.num_rows).step_by(rows).map(read)));
+        }
+        let mut file = BufReader::new(file);
+        let batches: Frames = if self.format == Format::ArrowFile {
+            let metadata = ipc::read_file_metadata(&mut file)?;
+            file.rewind()?;
+            Box::new(
+                ipc::FileReader::new(file, metadata, Some(projection), None)
+                    .map(|batch| Ok(DataFrame::from(batch?))),
+            )
+        } else {
+            let metadata = ipc::read_stream_metadata(&mut file)?;
+            Box::new(ipc::StreamReader::new(file, metadata, Some(projection)).map_while(|state| {
+                match state {
+                    Ok(ipc::StreamState::Some(batch)) => Some(Ok(DataFrame::from(batch))),
+                    Ok(ipc::StreamState::Waiting) => None,
+                    Err(cause) => Some(Err(cause)),
+                }
+            }))
+        };
+        Ok(Box::new(batches.flat_map(move |batch| {
+            match batch {
+                Ok(frame) => (0..frame.height())
+                    .step_by(rows)
+                    .map(|first| Ok(frame.slice(first as i64, rows)))
+                    .collect(),
+                Err(cause) => vec![Err(cause)],
+            }
+        })))
+    }
+
+    /// Gives `convert` each slice's `columns`, and the number of its first row.
+    fn read<'a, T: 'a>(
+        &'a self,
+        columns: Vec<usize>,
+        rows: usize,
+        convert: impl Fn(u64, Vec<Series>) -> PolarsResult<T> + Send + 'a,
+    ) -> Result<impl Iterator<Item = Result<T>> + Send + 'a> {
+        let file = self.stored.open()?;
+        let mut frames = guarded(self.format.name(), || self.frames(file, &columns, rows))?;
+        let mut next_row = 1;
+        let mut next = move || {
+            let Some(frame) = frames.next().transpose()? else { return Ok(None) };
+            let column = |&index: &usize| {
+                Ok(frame
+                    .column(self.schema.try_get_at_index(index)?.0)?
+                    .as_materialized_series()
+                    .clone())
+            };
+            next_row += frame.height() as u64;
+            convert(
+                next_row - frame.height() as u64,
+                columns.iter().map(column).collect::<PolarsResult<_>>()?,
+            )
+            .map(Some)
+        };
+        Ok(std::iter::from_fn(move || guarded(self.format.name(), &mut next).transpose()))
+    }
+
+    /// `columns` are the target, the start and perhaps the id.
+    fn records(&self, columns: Vec<usize>) -> Result<Vec<Record>> {
+        let others = (0..self.names.len()).filter(|index| !columns.contains(index));
+        let mut other_fields: Vec<String> = others.map(|index| self.names[index].clone()).collect();
+        let convert = |first_row: u64, columns: Vec<Series>| {
+            let targets = columns[0].strict_cast(&DataType::List(Box::new(DataType::Float64)))?;
+            let (starts, ids) =
+                (TypedColumn::new(&columns[1])?, columns.get(2).map(TypedColumn::new).transpose()?);
+            let (starts, ids) = (starts.cells(), ids.as_ref().map(TypedColumn::cells));
+            let record = |index: usize| {
+                let values = |target: Series| {
+                    PolarsResult::Ok(
+                        target.f64()?.iter().map(|value| value.unwrap_or(f64::NAN)).collect(),
+                    )
+                };
+                Ok(Record {
+                    row: first_row + index as u64,
+                    id: ids.as_ref().map_or(Cell::Blank, |ids| ids[index].owned()),
+                    start: starts[index].owned(),
+                    target: targets
+                        .list()?
+                        .get_as_series(index)
+                        .map(values)
+                        .transpose()?
+                        .unwrap_or_default(),
+                    other_fields: Vec::new(),
+                })
+            };
+            (0..starts.len()).map(record).collect::<PolarsResult<Vec<_>>>()
+        };
+        let mut records: Vec<Record> = self
+            .read(columns, START_ROWS, convert)?
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect();
+        if let Some(first) = records.first_mut() {
+            first.other_fields.append(&mut other_fields);
+        }
+        Ok(records)
+    }
+}
+
+impl Table for ColumnarTable {
+    fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    fn slices(&self, columns: Vec<usize>, only_start: bool) -> Slices<'_> {
+        let rows = if only_start {
+            START_ROWS
+        } else {
+            (SLICE_CELLS / columns.len().max(1)).max(START_ROWS)
+        };
+        let convert = |first_row, columns: Vec<Series>| {
+            let typed = columns.iter().map(|series| TypedColumn::new(series).map(Column::Polars));
+            let len = columns.first().map_or(0, |series| series.len());
+            Ok(Slice {
+                first_row,
+                len,
+                columns: typed.collect::<PolarsResult<_>>()?,
+                overlong: Vec::new(),
+            })
+        };
+        match self.read(columns, rows, convert) {
+            Ok(slices) => Box::new(slices),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
+    }
+
+    fn zone(&self, column: usize) -> Option<String> {
+        match self.schema.get_at_index(column)?.1 {
+            DataType::Datetime(_, zone) => zone.as_ref().map(ToString::to_string),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn open(stored: Stored, format: Format, config: &DataConfig) -> Result<Opened> {
+    let file = stored.open()?;
+    let (schema, parquet) = guarded(format.name(), || read_schema(file, format))?;
+    super::check_width(schema.len())?;
+    let names = names::distinct(schema.iter_names().map(ToString::to_string));
+    let table = ColumnarTable { stored, format, names, schema, parquet };
+    let is_list =
+        |column: usize| table.schema.get_at_index(column).is_some_and(|(_, kind)| kind.is_nested());
+    match json::record_fields(&table.names, config) {
+        [Some(target), Some(start), id] if is_list(target) => {
+            table.records([target, start].into_iter().chain(id).collect()).map(Opened::Records)
+        }
+        _ => Ok(Opened::Table(Box::new(table))),
+    }
+}

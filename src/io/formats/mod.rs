@@ -1,0 +1,83 @@
+//! Each file format, as slices of cells under named columns.
+
+mod columnar;
+mod dataset;
+mod decode;
+mod header;
+mod json;
+mod memory;
+mod sheet;
+mod source;
+mod split;
+mod text;
+
+pub(super) use dataset::{Dataset, Row};
+pub(super) use source::{Contents, open};
+
+use super::cells::{Cell, OwnedCell};
+use crate::error::{Result, ensure};
+
+const MAX_COLUMNS: usize = 100_000;
+
+/// One column of a slice.
+pub(super) enum Column {
+    Polars(columnar::TypedColumn),
+    Cells(Vec<OwnedCell>),
+}
+
+impl Column {
+    pub(super) fn cells(&self) -> Vec<Cell<&str>> {
+        match self {
+            Self::Polars(column) => column.cells(),
+            Self::Cells(cells) => cells.iter().map(OwnedCell::borrowed).collect(),
+        }
+    }
+}
+
+/// Consecutive rows of some columns.
+pub(super) struct Slice {
+    /// As a spreadsheet would number it.
+    pub(super) first_row: u64,
+    pub(super) len: usize,
+    pub(super) columns: Vec<Column>,
+    /// The rows, counted within the slice, that have more cells than the header.
+    pub(super) overlong: Vec<usize>,
+}
+
+pub(super) type Slices<'a> = Box<dyn Iterator<Item = Result<Slice>> + Send + 'a>;
+
+/// A file with named columns, which can be read any number of times.
+pub(super) trait Table: Sync {
+    fn names(&self) -> &[String];
+
+    /// Reads distinct `columns` in order. `only_start` asks for small slices.
+    fn slices(&self, columns: Vec<usize>, only_start: bool) -> Slices<'_>;
+
+    /// What separates a text file's cells.
+    fn separator(&self) -> Option<u8> {
+        None
+    }
+
+    /// The time zone that a typed column carries.
+    fn zone(&self, _column: usize) -> Option<String> {
+        None
+    }
+}
+
+/// One series in GluonTS's and SageMaker's layout.
+pub(super) struct Record {
+    pub(super) row: u64,
+    pub(super) id: OwnedCell,
+    pub(super) start: OwnedCell,
+    pub(super) target: Vec<f64>,
+    pub(super) other_fields: Vec<String>,
+}
+
+fn check_width(columns: usize) -> Result<()> {
+    ensure!(
+        columns <= MAX_COLUMNS,
+        Data,
+        "there are {columns} columns, and the limit is {MAX_COLUMNS}; write one row per series and time"
+    );
+    Ok(())
+}

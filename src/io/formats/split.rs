@@ -1,0 +1,90 @@
+//! Finds where a text file's rows end, and splits the rows that are too untidy for polars.
+
+use memchr::{memchr, memchr_iter};
+
+use crate::io::cells::{Cell, OwnedCell};
+
+/// Turns each carriage return that ends a line by itself into a line feed. The last byte is left
+/// alone, since a line feed may follow it.
+pub(super) fn unify_line_ends(bytes: &mut [u8]) {
+    let mut from = 0;
+    while let Some(at) = memchr(b'\r', &bytes[from..]).map(|found| from + found) {
+        if bytes.get(at + 1).is_some_and(|&next| next != b'\n') {
+            bytes[at] = b'\n';
+        }
+        from = at + 1;
+    }
+}
+
+/// Whether every quote in these whole lines is closed, and stands where RFC 4180 allows one.
+pub(super) fn is_tidy(bytes: &[u8], separator: u8) -> bool {
+    let is_edge = |byte: &u8| [separator, b'\n', b'\r', b'"'].contains(byte);
+    let mut quotes = memchr_iter(b'"', bytes);
+    while let Some(opening) = quotes.next() {
+        let closes_well =
+            quotes.next().is_some_and(|closing| bytes.get(closing + 1).is_some_and(is_edge));
+        if !(closes_well && bytes[..opening].last().is_none_or(is_edge)) {
+            return false;
+        }
+    }
+    true
+}
+
+/// Splits text into rows. A quote opens a cell only at its start, after any spaces.
+pub(super) struct Rows<'a> {
+    /// What has not been split. It begins with the first row that is not whole.
+    pub(super) rest: &'a str,
+    pub(super) separator: u8,
+}
+
+impl Iterator for Rows<'_> {
+    type Item = Vec<OwnedCell>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let separator = char::from(self.separator);
+        let (mut row, mut rest) = (Vec::new(), self.rest);
+        loop {
+            let mut cell = String::new();
+            let unpadded = if separator == ' ' { rest } else { rest.trim_start_matches(' ') };
+            if let Some(mut inside) = unpadded.strip_prefix('"') {
+                loop {
+                    let (part, after) = inside.split_once('"')?;
+                    cell.push_str(part);
+                    rest = after;
+                    let Some(more) = after.strip_prefix('"') else { break };
+                    cell.push('"');
+                    inside = more;
+                }
+            }
+            let end = rest.find([separator, '\n'])?;
+            // A quote that was never closed has swallowed rows up to some other cell's quote.
+            if cell.contains('\n') && !rest[..end].trim().is_empty() {
+                return None;
+            }
+            cell.push_str(&rest[..end]);
+            row.push(Cell::from_text(&cell).owned());
+            if rest.as_bytes()[end] == b'\n' {
+                self.rest = &rest[end + 1..];
+                return Some(row);
+            }
+            rest = &rest[end + 1..];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn untidy_quotes_are_found_and_split_leniently() {
+        let text = "5\" disk, \"a,\"\"b\"\"\",\r\n\n\"open,1\n";
+        assert!(!is_tidy(text.as_bytes(), b','));
+        assert!(is_tidy(b"\"a\nb\"\"\",1\r\n", b','));
+        let mut rows = Rows { rest: text, separator: b',' };
+        let cells: Vec<Vec<String>> =
+            rows.by_ref().map(|row| row.iter().map(ToString::to_string).collect()).collect();
+        assert_eq!(cells, [vec!["5\" disk", "a,\"b\"", ""], vec![""]]);
+        assert_eq!(rows.rest, "\"open,1\n");
+    }
+}

@@ -1,0 +1,267 @@
+//! CSV and its relatives, read by polars a slice at a time. Every column is read as text, so ids
+//! keep their zeros and each bad cell can be named.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{Cursor, Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use polars::prelude::*;
+
+use super::columnar::{TypedColumn, guarded};
+use super::header::{self, Header};
+use super::source::{Stored, unreadable};
+use super::{Column, Slice, Slices, Table, decode, split};
+use crate::error::{Result, ensure, error};
+use crate::io::cells::{Classifier, Kind, OwnedCell};
+use crate::panel::DataConfig;
+
+const SLICE_BYTES: usize = 1 << 20;
+const MAX_ROW_BYTES: usize = 16 << 20;
+const SEPARATORS: [u8; 4] = [b',', b'|', b';', b'\t'];
+
+pub(super) struct TextTable {
+    stored: Stored,
+    separator: u8,
+    header: Header,
+    /// Where the text begins, after any byte order mark.
+    start: u64,
+}
+
+/// Hands out whole rows of a file.
+struct Reader {
+    file: File,
+    separator: u8,
+    /// UTF-8 that hasn't been handed out, then bytes of a line that isn't whole yet.
+    text: String,
+    unfinished: Vec<u8>,
+    next_row: u64,
+    at_end: bool,
+    is_windows_1252: bool,
+}
+
+impl Reader {
+    fn new(stored: &Stored, start: u64, separator: u8) -> Result<Self> {
+        let mut file = stored.open()?;
+        file.seek(SeekFrom::Start(start)).map_err(unreadable)?;
+        Ok(Self {
+            file,
+            separator,
+            text: String::new(),
+            unfinished: Vec::new(),
+            next_row: 1,
+            at_end: false,
+            is_windows_1252: false,
+        })
+    }
+
+    /// Adds about a slice of whole lines to `text`.
+    fn fill(&mut self) -> Result<()> {
+        let (row, limit) = (self.next_row, MAX_ROW_BYTES >> 20);
+        ensure!(
+            !self.at_end,
+            Data,
+            "row {row} has a quote that is never closed; close or remove it"
+        );
+        ensure!(
+            self.text.len() + self.unfinished.len() <= MAX_ROW_BYTES,
+            Data,
+            "row {row} is longer than the limit of {limit} MB; look for a quote that is never closed"
+        );
+        self.unfinished.reserve(SLICE_BYTES + 1);
+        self.at_end = (&self.file)
+            .take(SLICE_BYTES as u64)
+            .read_to_end(&mut self.unfinished)
+            .map_err(unreadable)?
+            < SLICE_BYTES;
+        if self.at_end {
+            // DOS ends a file with Ctrl-Z.
+            self.unfinished.pop_if(|last| *last == 0x1a);
+            self.unfinished.push(b'\n');
+        }
+        split::unify_line_ends(&mut self.unfinished);
+        let whole = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |at| at + 1);
+        let text = decode::text(&self.unfinished[..whole], row)?;
+        self.is_windows_1252 |= matches!(text, Cow::Owned(_));
+        self.text.push_str(&text);
+        self.unfinished.drain(..whole);
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.at_end && self.text.is_empty()
+    }
+
+    /// Up to `most` rows; none only at the end of the file.
+    fn split_rows(&mut self, most: usize) -> Result<Vec<Vec<OwnedCell>>> {
+        while !self.is_done() {
+            let mut splitter = split::Rows { rest: &self.text, separator: self.separator };
+            let rows: Vec<_> = splitter.by_ref().take(most).collect();
+            self.text.drain(..self.text.len() - splitter.rest.len());
+            self.next_row += rows.len() as u64;
+            if !rows.is_empty() {
+                return Ok(rows);
+            }
+            self.fill()?;
+        }
+        Ok(Vec::new())
+    }
+
+    fn head(&mut self) -> Result<Vec<Vec<OwnedCell>>> {
+        let mut rows = Vec::new();
+        while rows.len() < header::FEWEST_ROWS && !self.is_done() {
+            rows.extend(self.split_rows(header::ROWS)?);
+        }
+        Ok(rows)
+    }
+}
+
+/// Prefers the separator that gives the most dates and numbers: `2024-01-31;1,5` has one of each.
+fn detect_separator(stored: &Stored, start: u64, classifier: &Classifier) -> Result<u8> {
+    if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, b'\r' | b'\n', ..] =
+        stored.head(start + 6)?[start as usize..]
+        && separator.is_ascii()
+    {
+        return Ok(separator);
+    }
+    let mut best = ((false, 0.0), b',');
+    for separator in SEPARATORS.into_iter().chain([b' ']) {
+        let rows = Reader::new(stored, start, separator)?.head().unwrap_or_default();
+        let cells = || rows.iter().flat_map(|row| row.iter().take(50));
+        let kinds: Vec<Kind> = cells()
+            .map(|cell| classifier.kind(cell.borrowed()))
+            .filter(|&kind| kind != Kind::Missing)
+            .collect();
+        let share = kinds.iter().filter(|&&kind| kind != Kind::Text).count() as f64
+            / kinds.len().max(1) as f64;
+        let filled = rows.iter().filter(|row| !row.iter().all(OwnedCell::is_blank));
+        let splits = 2 * filled.clone().filter(|row| row.len() > 1).count() > filled.count();
+        // Spaces also stand within dates and names, so they are the last resort.
+        if splits && (true, share) >= best.0 && (separator != b' ' || !best.0.0 && share > 0.25) {
+            best = ((true, share), separator);
+        }
+    }
+    Ok(best.1)
+}
+
+impl TextTable {
+    pub(super) fn open(
+        stored: Stored,
+        config: &DataConfig,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let classifier = Classifier::new(config);
+        let start = if stored.head(3)? == decode::UTF8_BOM { 3 } else { 0 };
+        let separator = match config.separator {
+            None => detect_separator(&stored, start, &classifier)?,
+            Some(separator) if separator.is_ascii() && !matches!(separator, '"' | '\n' | '\r') => {
+                separator as u8
+            }
+            Some(other) => {
+                return Err(error!(
+                    Config,
+                    "data.separator is {other:?}; use an ASCII character such as \";\" or \"\\t\""
+                ));
+            }
+        };
+        let mut reader = Reader::new(&stored, start, separator)?;
+        let header = header::find(&reader.head()?, &classifier, notes)?;
+        if separator != b',' {
+            notes.push(format!("cells are separated by {:?}", char::from(separator)));
+        }
+        if reader.is_windows_1252 {
+            notes.push(
+                "the text isn't UTF-8, and was read as Windows-1252; data.encoding names another"
+                    .to_owned(),
+            );
+        }
+        Ok(Self { stored, separator, header, start })
+    }
+
+    fn reader_at_data(&self) -> Result<Reader> {
+        let mut reader = Reader::new(&self.stored, self.start, self.separator)?;
+        while reader.next_row <= self.header.rows as u64 && !reader.is_done() {
+            reader.split_rows(self.header.rows + 1 - reader.next_row as usize)?;
+        }
+        Ok(reader)
+    }
+
+    fn next_slice(&self, reader: &mut Reader, columns: &[usize]) -> Result<Option<Slice>> {
+        while reader.text.is_empty() && !reader.at_end {
+            reader.fill()?;
+        }
+        let first_row = reader.next_row;
+        if !split::is_tidy(reader.text.as_bytes(), self.separator) {
+            let rows = reader.split_rows(usize::MAX)?;
+            return Ok(Some(Slice::of_rows(first_row, &rows, self.header.names.len(), columns)));
+        }
+        if reader.is_done() {
+            return Ok(None);
+        }
+        let slice = guarded("CSV", || self.parse(&reader.text, first_row, columns))
+            .map_err(|error| error.at(format!("from row {first_row}")))?;
+        reader.text.clear();
+        reader.next_row += slice.len as u64;
+        Ok(Some(slice))
+    }
+
+    fn parse(&self, text: &str, first_row: u64, columns: &[usize]) -> PolarsResult<Slice> {
+        // One column more than the header has catches rows with too many cells.
+        let spare = self.header.names.len();
+        let names: Vec<String> = (0..=spare).map(|index| index.to_string()).collect();
+        let schema: Schema =
+            names.iter().map(|name| Field::new(name.into(), DataType::String)).collect();
+        let bytes = [names.join(&char::from(self.separator).to_string()).as_str(), "\n", text]
+            .concat()
+            .into_bytes();
+        let frame = CsvReadOptions::default()
+            .with_schema(Some(Arc::new(schema)))
+            .with_projection(Some(Arc::new(columns.iter().copied().chain([spare]).collect())))
+            .with_n_threads(Some(1))
+            .with_parse_options(
+                CsvParseOptions::default()
+                    .with_separator(self.separator)
+                    .with_truncate_ragged_lines(true),
+            )
+            .into_reader_with_file_handle(Cursor::new(bytes))
+            .finish()?;
+        let column = |index: &usize| {
+            TypedColumn::new(frame.column(&names[*index])?.as_materialized_series())
+        };
+        let mut overlong = Vec::new();
+        if frame.column(&names[spare])?.null_count() < frame.height() {
+            overlong.extend(
+                column(&spare)?
+                    .cells()
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, cell)| !cell.is_blank())
+                    .map(|(row, _)| row),
+            );
+        }
+        let columns = columns
+            .iter()
+            .map(|index| column(index).map(Column::Polars))
+            .collect::<PolarsResult<_>>()?;
+        Ok(Slice { first_row, len: frame.height(), columns, overlong })
+    }
+}
+
+impl Table for TextTable {
+    fn names(&self) -> &[String] {
+        &self.header.names
+    }
+
+    fn slices(&self, columns: Vec<usize>, _only_start: bool) -> Slices<'_> {
+        match self.reader_at_data() {
+            Ok(mut reader) => Box::new(std::iter::from_fn(move || {
+                self.next_slice(&mut reader, &columns).transpose()
+            })),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
+    }
+
+    fn separator(&self) -> Option<u8> {
+        Some(self.separator)
+    }
+}

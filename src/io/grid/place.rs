@@ -1,0 +1,190 @@
+//! Puts one series' rows on its steps: merges duplicates and fills gaps.
+
+use super::steps::{Fit, Steps, observed_zone};
+use super::track::{Point, Track};
+use crate::error::{Error, Result, error, quoted};
+use crate::io::bad_rows::BadRowLog;
+use crate::io::formats::Dataset;
+use crate::panel::{Duplicates, Gaps, Series};
+use crate::time::{DAY, Freq, Time, Unit, Zone};
+
+/// What placing all the series came to.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub(super) gaps: usize,
+    pub(super) duplicates: usize,
+    pub(super) moved: usize,
+    /// A description of each gap that is longer than the rest of its series.
+    pub(super) long_gaps: Vec<String>,
+}
+
+pub(super) struct Placer {
+    pub(super) freq: Freq,
+    pub(super) fit: Fit,
+    pub(super) gaps: Gaps,
+    pub(super) duplicates: Duplicates,
+    /// The time that all series run to.
+    pub(super) common_end: Option<Time>,
+    pub(super) zone: Option<Zone>,
+    /// In a wide file, a series begins with its first value.
+    pub(super) trim_leading_blanks: bool,
+    pub(super) tally: Tally,
+}
+
+impl Placer {
+    /// `None` if every row was bad.
+    pub(super) fn place(
+        &mut self,
+        mut track: Track,
+        log: &mut BadRowLog,
+    ) -> Result<Option<Series>> {
+        let even_stride = match self.freq.unit {
+            Unit::Second | Unit::Step => Some(self.freq.count),
+            Unit::Day => Some(self.freq.count * DAY),
+            Unit::BusinessDay | Unit::Month => None,
+        };
+        let is_placed = self.fit != Fit::Resample
+            && track.as_even().is_some_and(|(_, stride)| Some(stride) == even_stride);
+        let points = if is_placed {
+            track.first_point().into_iter().collect()
+        } else {
+            track.sorted_points()
+        };
+        let steps = Steps::of(&points, self.freq, self.fit);
+        let zone = self.zone.clone().unwrap_or_else(|| observed_zone(&points));
+        let (mut first_step, mut values) = if is_placed {
+            (steps.locate(points[0].time).0, std::mem::take(&mut track.values))
+        } else {
+            track.values = Vec::new();
+            self.merge(&track, points, &steps, log)?
+        };
+        if values.is_empty() {
+            return Ok(None);
+        }
+
+        if let Some(end) = self.common_end {
+            let len =
+                (steps.last_by(end, self.fit) - first_step + 1).max(values.len() as i64) as usize;
+            self.fill_to(&mut values, len);
+        }
+        if let Some(blanks) =
+            values.iter().position(|value| !value.is_nan()).filter(|_| self.trim_leading_blanks)
+        {
+            values.drain(..blanks);
+            first_step += blanks as i64;
+        }
+        values.shrink_to_fit();
+        Ok(Some(Series {
+            id: Some(track.id),
+            timeline: steps.timeline(first_step, zone),
+            values,
+            omitted: 0,
+        }))
+    }
+
+    fn fill_to(&mut self, values: &mut Vec<f64>, len: usize) {
+        self.tally.gaps += len - values.len();
+        values.resize(len, if self.gaps == Gaps::Zero { 0.0 } else { f64::NAN });
+    }
+
+    /// The first step, and the values from it on.
+    fn merge(
+        &mut self,
+        track: &Track,
+        points: Vec<Point>,
+        steps: &Steps,
+        log: &mut BadRowLog,
+    ) -> Result<(i64, Vec<f64>)> {
+        let mut located = Vec::with_capacity(points.len());
+        for (index, point) in points.iter().enumerate() {
+            let (step, is_on) = steps.locate(point.time);
+            if is_on || self.fit != Fit::Exact {
+                self.tally.moved += usize::from(!is_on);
+                located.push((step, index));
+            } else {
+                let fault = format!(
+                    "the time {} is off the grid of the other rows, whose frequency is {}",
+                    point.time.brief(),
+                    self.freq
+                );
+                log.add(point.row, &fault, "name the frequency in data.freq to move it to the nearest step, name the zone in data.timezone if the clocks changed")?;
+            }
+        }
+        // Offsets that differ can put local dates out of order.
+        located.sort_by_key(|&(step, _)| step);
+        let Some((&(first, _), &(last, _))) = located.first().zip(located.last()) else {
+            return Ok((0, Vec::new()));
+        };
+
+        let mut values = Vec::with_capacity((last - first + 1) as usize);
+        let mut previous = 0;
+        for rows in located.chunk_by(|a, b| a.0 == b.0) {
+            let (position, point) = ((rows[0].0 - first) as usize, &points[rows[0].1]);
+            let gap = position - values.len();
+            // Rare sales are far apart by nature.
+            if 2 * gap > (last - first + 1) as usize
+                && (self.gaps == Gaps::Missing || located.len() >= 20)
+            {
+                let before = &points[previous];
+                let blamed =
+                    if values.len() < (last - rows[0].0) as usize { before } else { point };
+                let (id, place) = (quoted(&track.id.text()), log.dataset.place(blamed.row));
+                self.tally.long_gaps.push(format!(
+                    "{id} from {} to {} ({place})",
+                    before.time.brief(),
+                    point.time.brief()
+                ));
+            }
+            self.fill_to(&mut values, position);
+            previous = rows[0].1;
+
+            let observed = || {
+                rows.iter().map(|&(_, index)| points[index].value).filter(|value| !value.is_nan())
+            };
+            self.tally.duplicates += rows.len() - 1;
+            let value = match self.duplicates {
+                _ if rows.len() == 1 => point.value,
+                Duplicates::Error => {
+                    return Err(self.duplicate(track, [point, &points[rows[1].1]], log.dataset));
+                }
+                Duplicates::Sum => observed().reduce(|sum, value| sum + value).unwrap_or(f64::NAN),
+                Duplicates::Mean => observed().sum::<f64>() / observed().count() as f64,
+                Duplicates::Last => observed().next_back().unwrap_or(f64::NAN),
+            };
+            if value.is_infinite() {
+                return Err(error!(
+                    Data,
+                    "{}: the values of this step add up to infinity; correct them",
+                    log.dataset.place(point.row)
+                ));
+            }
+            values.push(value);
+        }
+        Ok((first, values))
+    }
+
+    fn duplicate(&self, track: &Track, [first, second]: [&Point; 2], dataset: &Dataset) -> Error {
+        let same_file = first.row.file() == second.row.file();
+        let other = if same_file {
+            format!("row {}", first.row.number())
+        } else {
+            dataset.place(first.row)
+        };
+        let is_night_in_local_time = self.freq.unit == Unit::Second
+            && self.zone.is_none()
+            && first.time.local.rem_euclid(DAY) < DAY / 6;
+        let hint = match () {
+            () if !same_file => format!("If each file is a series, set data.item_id = \"{}\"", Dataset::FILE_COLUMN),
+            () if is_night_in_local_time => "If the clocks went back, set data.timezone; if the rows are of different series, data.item_id".to_owned(),
+            () => "If the rows are of different series, name the columns that tell them apart in data.item_id".to_owned(),
+        };
+        error!(
+            Data,
+            "{}: series {} already has a value for the step of {}, in {other}. {hint}. Otherwise set data.duplicates \
+             to \"sum\", \"mean\" or \"last\"; for a list of sales, use \"sum\" and set data.freq",
+            dataset.place(second.row),
+            quoted(&track.id.text()),
+            second.time.brief()
+        )
+    }
+}

@@ -1,0 +1,16 @@
+//! Files to panels, and forecasts to files.
+//!
+//! Reading runs one way: `formats` gives slices of cells, `columns` decides what they are, `cells`
+//! parses them, `rows` sorts them into series, and `grid` puts each series on its steps.
+
+mod bad_rows;
+mod cells;
+mod columns;
+mod formats;
+mod grid;
+mod read;
+mod records;
+mod rows;
+mod write;
+
+pub use write::{ForecastWriter, OutputOptions, Rows};

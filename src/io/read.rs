@@ -1,0 +1,120 @@
+//! Reads a panel from start to finish.
+
+use std::path::Path;
+
+use jiff::tz::TimeZone;
+
+use super::bad_rows::BadRowLog;
+use super::columns::{self, Times};
+use super::formats::{self, Contents, Dataset};
+use super::{grid, records, rows};
+use crate::error::{Result, error, list_some, quoted};
+use crate::panel::{DataConfig, Panel, Reading, Series, any_observed};
+use crate::time::civil;
+use crate::time::{Time, Timeline, Unit};
+
+impl Panel {
+    /// Reads CSV, Parquet, Arrow, xlsx or JSON Lines, plain or in gzip: a file, a folder of files,
+    /// or standard input for `-`. [`reading`](Self::reading) then says what was detected, and holds
+    /// the warnings that a person should see.
+    ///
+    /// ```
+    /// # use deepar::{DataConfig, Panel};
+    /// let panel = Panel::read("datasets/us_employment.csv", &DataConfig::default())?;
+    /// assert_eq!((panel.series().len(), panel.freq().to_string()), (148, "MS".to_owned()));
+    /// # Ok::<(), deepar::Error>(())
+    /// ```
+    pub fn read(path: impl AsRef<Path>, config: &DataConfig) -> Result<Self> {
+        let zone = config.timezone.as_ref().map(|name| {
+            time_zone(name).ok_or_else(|| {
+                error!(
+                    Config,
+                    "data.timezone is {}; use an IANA name such as \"Europe/Berlin\"",
+                    quoted(name)
+                )
+            })
+        });
+        let zone = zone.transpose()?;
+        let mut reading = Reading { config: config.clone(), ..Reading::default() };
+        let mut series = match formats::open(path.as_ref(), config, &mut reading)? {
+            Contents::Tables(dataset) => read_tables(&dataset, config, zone, &mut reading)?,
+            Contents::Records(files) => records::to_series(files, zone.as_ref(), &mut reading)?,
+        };
+        if !reading.resampled {
+            name_anchor(&mut series);
+        }
+        let mut panel = Self::new(series).map_err(|error| error.at(path.as_ref().display()))?;
+        warn_of_ends(&panel, &mut reading.warnings);
+        reading.config.freq = Some(panel.freq());
+        reading.config.training_rows = None;
+        panel.reading = reading;
+        Ok(panel)
+    }
+}
+
+/// An IANA name, or a fixed offset such as `+01:00`.
+fn time_zone(name: &str) -> Option<TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).ok()
+}
+
+fn read_tables(
+    dataset: &Dataset,
+    config: &DataConfig,
+    zone: Option<TimeZone>,
+    reading: &mut Reading,
+) -> Result<Vec<Series>> {
+    let roles = columns::detect(dataset, config, reading)?;
+    let zone = zone.or_else(|| time_zone(&dataset.zone(*roles.time_columns().first()?)?));
+    let mut log = BadRowLog::new(dataset, config.bad_rows);
+    let tracks = rows::collect(dataset, &roles, config, &mut log, reading)?;
+    let is_wide = roles.values.len() > 1 || matches!(roles.times, Times::Headers(_));
+    let series = grid::build(tracks, is_wide, zone.as_ref(), &mut log, reading)?;
+    log.report(reading);
+    Ok(series)
+}
+
+/// Turns `W` into `W-FRI`, or `M` into `MS`, where all series agree.
+fn name_anchor(series: &mut [Series]) {
+    let anchor = |timeline: &Timeline| match timeline.freq.unit {
+        Unit::Day if timeline.freq.is_weekly() => Some(civil::weekday(timeline.first)),
+        Unit::Month => Some(timeline.day_of_month).filter(|day| [1, 31].contains(day)),
+        _ => None,
+    };
+    let first = series.first().and_then(|first| anchor(&first.timeline));
+    let common = first.filter(|_| series.iter().all(|series| anchor(&series.timeline) == first));
+    series.iter_mut().for_each(|series| series.timeline.freq.anchor = common);
+}
+
+/// Names the series whose forecast will start sooner, or rest on less, than a person may think.
+fn warn_of_ends(panel: &Panel, warnings: &mut Vec<String>) {
+    type Check<'a> = (&'a dyn Fn(&Series) -> bool, String);
+    let (series, latest) = (panel.series(), panel.last_time());
+    let next = |series: &Series| -> Time { series.timeline.at(series.values.len() as i64) };
+    let trailing_blanks =
+        |series: &Series| series.values.iter().rev().take_while(|value| value.is_nan()).count();
+    let long_run = series[0].timeline.freq.seasonality().clamp(3, 24);
+    let checks: [Check; 3] = [
+        (
+            &|series| !any_observed(&series.values),
+            "have no observed value, and can't be forecast".to_owned(),
+        ),
+        (
+            &|series| next(series).instant() <= latest.instant(),
+            format!("end before {latest}, and their forecasts will start sooner"),
+        ),
+        (
+            &|series| (long_run..series.values.len()).contains(&trailing_blanks(series)),
+            format!("end in {long_run} or more blanks, and their forecasts will start after those"),
+        ),
+    ];
+    for (applies, what) in checks {
+        let found = || series.iter().enumerate().filter(|(_, series)| applies(series));
+        let count = found().count();
+        if count > 0 {
+            warnings.push(format!(
+                "{count} series {what}: {}",
+                list_some(found().map(|(index, series)| series.label(index)))
+            ));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Series from GluonTS's and SageMaker's records, which have a start and no other times.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::tz::TimeZone;
+
+use super::columns::DateStyle;
+use super::formats::{Record, Row};
+use super::grid::Track;
+use crate::error::{Result, ensure, error, quoted};
+use crate::panel::{ItemId, Reading, Series};
+use crate::time::{Freq, Time, Timeline, Unit, Zone};
+
+fn timeline(freq: Freq, start: Time, zone: Option<&TimeZone>) -> Result<Timeline> {
+    let Some(zone) = zone.filter(|_| freq.unit == Unit::Second) else {
+        return Timeline::new(freq, start);
+    };
+    let mut track = Track::new(ItemId::new(""));
+    track.push(start, 0.0, Row(0));
+    track.localise(zone);
+    let (start, _) = track.extent().ok_or_else(|| {
+        error!(
+            Data,
+            "the start {start} doesn't exist in data.timezone, where the clocks skipped it"
+        )
+    })?;
+    Ok(Timeline { zone: Zone::Named(zone.clone()), ..Timeline::new(freq, start)? })
+}
+
+/// `files` has each file's name with its records.
+pub(super) fn to_series(
+    files: Vec<(String, Vec<Record>)>,
+    zone: Option<&TimeZone>,
+    reading: &mut Reading,
+) -> Result<Vec<Series>> {
+    let first_file = files.first().map(|(label, _)| label.clone()).unwrap_or_default();
+    let freq = reading.config.freq.ok_or_else(|| {
+        error!(Data, "{first_file}: records with a start and an array of values don't say their frequency; set data.freq, for example to \"D\"")
+    })?;
+    let records = || files.iter().flat_map(|(_, records)| records);
+    // Starts are too few, and too far apart, for their regularity at this frequency to tell anything.
+    let config = crate::panel::DataConfig { freq: None, ..reading.config.clone() };
+    let starts = records().map(|record| record.start.borrowed());
+    let style = DateStyle::detect("start", starts, &config, &mut reading.notes, |_| Ok(()))
+        .map_err(|error| error.at(&first_file))?;
+    let other_fields: BTreeSet<&String> =
+        records().flat_map(|record| &record.other_fields).collect();
+    reading.unused_columns = other_fields.into_iter().cloned().collect();
+    reading.notes.push("each record is a series, with a start and an array of values".to_owned());
+    (reading.config.item_id, reading.config.timestamp, reading.config.target) = (None, None, None);
+
+    let (mut series, mut first_rows) = (Vec::new(), HashMap::new());
+    for (label, records) in files {
+        for record in records {
+            let row = record.row;
+            let convert = || {
+                let start = record.start.borrowed();
+                let unreadable = || {
+                    error!(
+                        Data,
+                        "the start {} is not {}; correct it, or set data.date_format",
+                        quoted(&start.to_string()),
+                        style.expectation()
+                    )
+                };
+                let series = Series::on_timeline(
+                    timeline(freq, style.read(start).ok_or_else(unreadable)?, zone)?,
+                    record.target,
+                )?;
+                if record.id.is_blank() {
+                    return Ok(series);
+                }
+                let id = record.id.to_string();
+                let earlier = first_rows.insert(id.clone(), row);
+                ensure!(
+                    earlier.is_none(),
+                    Data,
+                    "the id {} is also that of row {}; give each series its own",
+                    quoted(&id),
+                    earlier.unwrap_or(0)
+                );
+                Ok(series.with_item_id(&id))
+            };
+            series.push(convert().map_err(|error| error.at(format!("{label}: row {row}")))?);
+        }
+    }
+    Ok(series)
+}
