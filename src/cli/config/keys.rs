@@ -1,0 +1,76 @@
+//! The keys that exist, and what to suggest for one that doesn't.
+
+use deepar::{DataConfig, ModelConfig, TrainerConfig};
+use serde_json::{Value, json};
+
+use super::{OutputTable, PredictTable};
+use crate::cli::failure::{Failure, Result};
+
+/// What GluonTS and SageMaker call our settings.
+const OTHER_NAMES: [(&str, &str); 10] = [
+    ("num_cells", "model.hidden_size"),
+    ("lags_seq", "model.lags"),
+    ("distr_output", "model.likelihood"),
+    ("horizon", "model.prediction_length"),
+    ("time_freq", "data.freq"),
+    ("lr", "trainer.learning_rate"),
+    ("max_epochs", "trainer.epochs"),
+    ("mini_batch_size", "trainer.batch_size"),
+    ("early_stopping_patience", "trainer.patience"),
+    ("device", "trainer.ctx"),
+];
+
+/// How loosely a key's value may be written.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// Relative to the config.
+    Path,
+    /// Text, even where it looks like a number.
+    Text,
+    /// The same, and one may stand for a list.
+    Texts,
+    Other,
+}
+
+/// Every `table.key`, taken from the types that read them.
+pub(super) fn all() -> Vec<String> {
+    let tables = json!({
+        "data": DataConfig::default(),
+        "model": ModelConfig::default(),
+        "trainer": TrainerConfig::default(),
+        "predict": PredictTable::default(),
+        "output": OutputTable::default(),
+    });
+    let mut keys = vec!["data.path".to_owned()];
+    for (table, contents) in tables.as_object().into_iter().flatten() {
+        let own = Value::as_object(contents).into_iter().flatten();
+        keys.extend(own.map(|(key, _)| format!("{table}.{key}")));
+    }
+    keys
+}
+
+pub(super) fn kind(key: &str, origin: &str) -> Result<Kind> {
+    if !all().iter().any(|known| known == key) {
+        return Err(unknown(key, origin));
+    }
+    Ok(match key {
+        "data.path" | "output.model" | "output.forecast" => Kind::Path,
+        "data.item_id" | "data.timestamp" | "data.target" | "data.missing_values" => Kind::Texts,
+        "data.sheet" | "data.separator" | "data.date_format" | "data.timezone" => Kind::Text,
+        _ => Kind::Other,
+    })
+}
+
+pub(super) fn unknown(key: &str, origin: &str) -> Failure {
+    let last_part = |key: &str| key.rsplit('.').next().unwrap_or(key).to_lowercase();
+    let likeness = |known: &str| {
+        3.0 * strsim::jaro_winkler(&last_part(key), &last_part(known))
+            + strsim::normalized_damerau_levenshtein(key, known)
+    };
+    let keys = all();
+    let renamed = OTHER_NAMES.iter().find(|(theirs, _)| *theirs == last_part(key));
+    let nearest =
+        keys.iter().map(String::as_str).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let suggestion = renamed.map(|&(_, ours)| ours).or(nearest).unwrap_or_default();
+    Failure::input(format!("{origin}: there is no setting {key:?}; did you mean {suggestion}?"))
+}

@@ -1,0 +1,49 @@
+//! Makes sure, before any work, that no output replaces an input or another output.
+
+use std::path::{Path, PathBuf};
+
+use super::config::Config;
+use super::failure::{Failure, Result};
+
+/// Where a path leads, whether or not its last parts exist yet.
+pub(super) fn resolved(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let mut resolved = PathBuf::new();
+    for part in absolute.components() {
+        if part == std::path::Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    resolved
+}
+
+/// `outputs` are the files and folders that will be written, each with what it is.
+pub(super) fn check(config: &Config, outputs: &[(&str, Option<&Path>)]) -> Result<()> {
+    let data = Some(config.data_path()?).filter(|&path| path != Path::new("-"));
+    let inputs = [("the data", data), ("the config", config.file.as_deref())];
+    let mut taken: Vec<(&str, PathBuf)> =
+        inputs.into_iter().filter_map(|(what, path)| Some((what, resolved(path?)))).collect();
+    let data_folder = data.filter(|path| path.is_dir()).map(resolved);
+    for (what, path) in outputs.iter().filter_map(|&(what, path)| Some((what, path?))) {
+        let place = resolved(path);
+        let refusal = |why: String| {
+            Err(Failure::input(format!(
+                "{what} would be written to {}, {why}; choose another name",
+                path.display()
+            )))
+        };
+        // A device such as /dev/null can take any number of outputs.
+        if place.exists() && !place.is_file() && !place.is_dir() {
+            continue;
+        } else if let Some((other, _)) = taken.iter().find(|(_, other)| *other == place) {
+            return refusal(format!("which is {other}"));
+        } else if data_folder.as_ref().is_some_and(|folder| place.starts_with(folder)) {
+            return refusal("inside the data's folder, where it would be read as data".to_owned());
+        }
+        taken.push((what, place));
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! `deepar evaluate` and `deepar backtest`.
+
+use std::path::Path;
+use std::time::Instant;
+
+use deepar::{EvaluateOptions, Evaluation, ForecastWriter, Panel, Predictor, Rows};
+use serde_json::json;
+
+use super::args::EvaluateArgs;
+use super::config::Config;
+use super::console::Summary;
+use super::failure::Result;
+use super::train::Training;
+use super::{destinations, input, interrupt};
+
+pub(super) fn evaluate(args: &EvaluateArgs) -> Result<()> {
+    let ((config, options), console) = (checked(args, None)?, args.drawing.shared.sources.console);
+    let (predictor, data) = input::saved_model(&config, console)?;
+    options.check(predictor.config())?;
+    let mut summary = Summary::on(predictor.device());
+    let panel = input::read(&config, &data, console, &mut summary)?;
+    score(args, (&config, &options), &predictor, &panel, summary)
+}
+
+pub(super) fn backtest(args: &EvaluateArgs) -> Result<()> {
+    let sources = &args.drawing.shared.sources;
+    let (folder, console) = (sources.model.as_deref(), sources.console);
+    let (config, options) = checked(args, folder)?;
+    let (training, mut summary) = Training::prepare(&config, folder, console)?;
+    let held_out = options.check(config.model()?)?;
+    let panel = input::read(&config, &config.data, console, &mut summary)?;
+    let predictor = training.run(&panel.without_last(held_out)?, &mut summary)?;
+    score(args, (&config, &options), &predictor, &panel, summary)
+}
+
+/// Only flags name outputs here, so that a test can't replace what is in production.
+fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, EvaluateOptions)> {
+    let config = Config::of_drawing(&args.drawing)?;
+    let (forecast, scores) = (args.drawing.output.as_deref(), args.scores.as_deref());
+    let outputs = [("the model", new_model), ("the forecast", forecast), ("the scores", scores)];
+    destinations::check(&config, &outputs)?;
+    let output = config.output_options(Rows::Scored);
+    output.check(forecast)?;
+    output.check(scores)?;
+
+    let mut options = EvaluateOptions::default();
+    options.windows = args.windows;
+    options.stride = args.stride;
+    options.seasonality = args.seasonality;
+    options.predict = config.predict_options();
+    Ok((config, options))
+}
+
+fn score(
+    args: &EvaluateArgs,
+    (config, options): (&Config, &EvaluateOptions),
+    predictor: &Predictor,
+    panel: &Panel,
+    mut summary: Summary,
+) -> Result<()> {
+    let (started, console) = (Instant::now(), args.drawing.shared.sources.console);
+    let output = config.output_options(Rows::Scored);
+    let create = |path| ForecastWriter::create(path, panel, &output);
+    let mut writer = args.drawing.output.as_ref().map(create).transpose()?;
+    let evaluation = predictor.evaluate_with(panel, options, |forecast, actual| {
+        writer.iter_mut().try_for_each(|writer| writer.write(forecast, actual))?;
+        interrupt::check()
+    })?;
+    let mut warnings = writer.map(ForecastWriter::finish).transpose()?.unwrap_or_default();
+    if let Some(path) = &args.scores {
+        warnings.extend(evaluation.write(path, panel, &output)?);
+    }
+    warnings.dedup();
+    if evaluation.trained_points > 0 {
+        warnings.push(format!(
+            "the model was trained on {} of the {} points that were scored, so the scores flatter it; \
+             deepar backtest holds them out",
+            evaluation.trained_points, evaluation.overall.points
+        ));
+    }
+    warnings.iter().for_each(|warning| console.warn(warning));
+    summary.add_seconds("evaluate", started);
+    describe(&evaluation, &mut summary);
+    console.result(&summary)
+}
+
+fn describe(evaluation: &Evaluation, summary: &mut Summary) {
+    let overall = &evaluation.overall;
+    let scored = || evaluation.series.iter().filter(|series| series.points > 0);
+    let unscaled = scored().filter(|series| series.model.mase.is_none()).count();
+    summary.add(json!({
+        "metrics": overall.model,
+        "seasonal_naive": overall.seasonal_naive,
+        "seasonality": evaluation.seasonality,
+        "num_series": scored().count(),
+        "points": overall.points,
+        "trained_points": evaluation.trained_points,
+        "left_out": {
+            "missing_points": evaluation.missing_points,
+            "windows": evaluation.skipped_windows,
+            "series_from_mase": unscaled,
+        },
+    }));
+
+    let lines = &mut summary.lines;
+    lines.push(format!("{:<12}{:>10}{:>16}", "", "model", "seasonal naive"));
+    let shown = |score: Option<f64>| score.map_or("-".to_owned(), |score| format!("{score:.5}"));
+    for ((name, ours), (_, naive)) in overall.model.named().zip(overall.seasonal_naive.named()) {
+        lines.push(format!("{name:<12}{:>10}{:>16}", shown(ours), shown(naive)));
+    }
+    lines.push(format!(
+        "scored {} points of {} series, with a season of {}",
+        overall.points,
+        scored().count(),
+        evaluation.seasonality
+    ));
+    let left_out = [
+        (evaluation.missing_points, "missing point(s)"),
+        (evaluation.skipped_windows, "window(s) with no history"),
+        (unscaled, "series with no seasonal change, from mase and msis"),
+    ];
+    let any = left_out.into_iter().filter(|&(count, _)| count > 0);
+    lines.extend(any.map(|(count, what)| format!("left out: {count} {what}")));
+}

@@ -1,0 +1,64 @@
+//! Why a command ended early, and the exit status that says so.
+
+use std::error::Error as _;
+use std::io;
+use std::process::ExitCode;
+
+use deepar::ErrorKind;
+
+use super::console;
+
+pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
+
+pub(super) const INTERRUPTED: u8 = 130;
+
+#[derive(Debug)]
+pub(super) struct Failure {
+    status: u8,
+    message: String,
+}
+
+impl Failure {
+    /// The user's input was wrong.
+    pub(super) fn input(message: impl Into<String>) -> Self {
+        Self { status: 2, message: message.into() }
+    }
+
+    pub(super) fn other(message: impl Into<String>) -> Self {
+        Self { status: 1, message: message.into() }
+    }
+
+    pub(super) fn interrupted() -> Self {
+        Self { status: INTERRUPTED, message: "interrupted".to_owned() }
+    }
+
+    /// A reader that has seen enough, as `head` does, is no fault.
+    pub(super) fn io(action: &str, cause: &io::Error) -> Self {
+        let status = u8::from(cause.kind() != io::ErrorKind::BrokenPipe);
+        Self { status, message: format!("{action}: {cause}") }
+    }
+
+    pub(super) fn report(self) -> ExitCode {
+        if self.status != 0 {
+            console::to_stderr(&format!("error: {}", self.message));
+        }
+        self.status.into()
+    }
+}
+
+impl From<deepar::Error> for Failure {
+    fn from(error: deepar::Error) -> Self {
+        let cause = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+        let failure = match cause {
+            Some(cause) => Self::io(&error.to_string(), cause),
+            None => Self::other(error.to_string()),
+        };
+        match error.kind() {
+            ErrorKind::Config | ErrorKind::Data | ErrorKind::Model | ErrorKind::Device => {
+                Self::input(failure.message)
+            }
+            ErrorKind::Cancelled => Self::interrupted(),
+            _ => failure,
+        }
+    }
+}

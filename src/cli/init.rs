@@ -1,0 +1,111 @@
+//! `deepar init`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use deepar::{DataConfig, ModelConfig, Panel};
+use serde_json::{Value, json};
+
+use super::args::InitArgs;
+use super::config::Config;
+use super::console::{self, Summary};
+use super::failure::{Failure, Result};
+use super::{destinations, inspect};
+
+/// The `[data]` keys in the order that they are written, each with an example and a remark.
+const DATA_KEYS: [(&str, &str, &str); 15] = [
+    ("item_id", "\"store\"", "the columns that name a series"),
+    ("timestamp", "\"date\"", "the columns that give the time"),
+    ("target", "\"sales\"", "what to forecast; several columns make a series each"),
+    ("freq", "\"D\"", "the distance between steps"),
+    ("timezone", "\"Europe/Berlin\"", "of local times"),
+    ("date_format", "\"%d/%m/%Y\"", "absent: inferred from the whole column"),
+    ("missing_values", "[\"-200\"]", "beside the usual spellings"),
+    ("gaps", "\"zero\"", "what a step with no row is: \"missing\" or \"zero\""),
+    ("end", "\"panel\"", "where series end: \"series\" or \"panel\""),
+    ("duplicates", "\"sum\"", "\"error\", \"sum\", \"mean\" or \"last\""),
+    ("bad_rows", "\"skip\"", "\"error\" or \"skip\""),
+    ("separator", "\";\"", "absent: detected"),
+    ("decimal", "\",\"", "absent: detected"),
+    ("encoding", "\"shift_jis\"", "absent: UTF-8, UTF-16 or Windows-1252"),
+    ("sheet", "\"Sales\"", "of a workbook"),
+];
+
+pub(super) fn init(args: &InitArgs) -> Result<()> {
+    let config = Config::of_sources(&args.sources)?;
+    let (data, output) = (config.data_path()?, &args.output);
+    let panel = Panel::read(data, &config.data)?;
+    let horizon = config.model().map_or_else(|_| horizon_for(&panel), |own| own.prediction_length);
+    let text = render(&panel, &relative_to_config(data, output), horizon);
+    if output == Path::new("-") {
+        return console::to_stdout(&text);
+    }
+
+    let place = output.display();
+    let mut file = File::create_new(output).map_err(|cause| match cause.kind() {
+        ErrorKind::AlreadyExists => Failure::input(format!(
+            "{place} exists already, and is left alone; name another file with --output"
+        )),
+        _ => Failure::input(format!("cannot write {place}: {cause}")),
+    })?;
+    writeln!(file, "{text}")
+        .map_err(|cause| Failure::io(&format!("cannot write {place}"), &cause))?;
+    panel.reading().warnings.iter().for_each(|warning| args.sources.console.warn(warning));
+    let mut summary = Summary::default();
+    summary.lines.push(format!("wrote {place}; look it over, then run"));
+    summary.lines.push(format!("deepar forecast --config {place}"));
+    summary.add(json!({"config": output.to_string_lossy()}));
+    args.sources.console.result(&summary)
+}
+
+/// A tenth of the longest series, up to 12 steps: only the user knows what they plan for.
+fn horizon_for(panel: &Panel) -> usize {
+    let longest = panel.series().iter().map(|series| series.values().len()).max().unwrap_or(0);
+    (longest / 10).clamp(1, 12)
+}
+
+fn relative_to_config(data: &Path, config: &Path) -> PathBuf {
+    let folder = config.parent().unwrap_or(Path::new(""));
+    if folder.as_os_str().is_empty() || data == Path::new("-") {
+        return data.to_owned();
+    }
+    let data = destinations::resolved(data);
+    data.strip_prefix(destinations::resolved(folder)).unwrap_or(&data).to_owned()
+}
+
+fn to_toml(value: &Value) -> String {
+    let only = value.as_array().filter(|items| items.len() == 1).map_or(value, |items| &items[0]);
+    toml::Value::try_from(only).map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn render(panel: &Panel, data: &Path, horizon: usize) -> String {
+    let setting = |assignment: String, remark: &str| format!("{assignment:<32} # {remark}");
+    let comment = |line: &str| format!("#   {}", line.replace(char::is_control, " "));
+    let mut lines = vec!["# The data was understood like this:".to_owned()];
+    lines.extend(inspect::overview(panel).iter().flat_map(|text| text.lines().map(comment)));
+
+    lines.push(format!("\n[data]\npath = {}", to_toml(&data.to_string_lossy().into())));
+    let (found, defaults) = (json!(panel.reading().config), json!(DataConfig::default()));
+    for (key, example, remark) in DATA_KEYS {
+        lines.push(if found[key] == defaults[key] {
+            setting(format!("# {key} = {example}"), remark)
+        } else {
+            setting(format!("{key} = {}", to_toml(&found[key])), remark)
+        });
+    }
+    let ModelConfig { hidden_size, .. } = ModelConfig::default();
+    lines.extend([
+        "\n[model]".to_owned(),
+        setting(format!("prediction_length = {horizon}"), "the steps to forecast"),
+        setting(format!("# hidden_size = {hidden_size}"), "the units in each layer"),
+        "\n[trainer]".to_owned(),
+        setting("ctx = \"auto\"".to_owned(), "or \"cpu\", \"gpu\""),
+        "\n[predict]".to_owned(),
+        "quantiles = [0.1, 0.5, 0.9]".to_owned(),
+        "\n[output]".to_owned(),
+        setting("model = \"model\"".to_owned(), "a folder, beside this file"),
+        setting("forecast = \"forecast.csv\"".to_owned(), ".csv, .parquet or .jsonl"),
+    ]);
+    lines.join("\n")
+}

@@ -1,0 +1,73 @@
+//! Reads the data and the model, and says what was understood.
+
+use std::time::Instant;
+
+use deepar::{DataConfig, Panel, Predictor, Reading};
+
+use super::config::Config;
+use super::console::{self, Console, Summary};
+use super::failure::Result;
+use super::interrupt;
+
+/// Each role, with the columns that have it.
+pub(super) fn roles(reading: &Reading) -> Vec<(&'static str, &[String])> {
+    let config = &reading.config;
+    let roles = [
+        ("item_id", &config.item_id),
+        ("timestamp", &config.timestamp),
+        ("target", &config.target),
+    ];
+    roles
+        .into_iter()
+        .map(|(role, columns)| (role, columns.as_deref().unwrap_or_default()))
+        .filter(|(_, columns)| !columns.is_empty())
+        .collect()
+}
+
+pub(super) fn count_values(panel: &Panel, counts: impl Fn(f64) -> bool) -> usize {
+    panel.series().iter().flat_map(|series| series.values()).filter(|&&value| counts(value)).count()
+}
+
+/// Reads the data, and prints the short form of what `inspect` shows.
+pub(super) fn read(
+    config: &Config,
+    data: &DataConfig,
+    console: Console,
+    summary: &mut Summary,
+) -> Result<Panel> {
+    let started = Instant::now();
+    let panel = Panel::read(config.data_path()?, data)?;
+    summary.add_seconds("load", started);
+    interrupt::check()?;
+
+    let reading = panel.reading();
+    console.status(format_args!(
+        "data: {} series at frequency {}, from {} to {}; {} steps, of which {} are missing",
+        panel.series().len(),
+        panel.freq(),
+        panel.first_time(),
+        panel.last_time(),
+        count_values(&panel, |_| true),
+        count_values(&panel, f64::is_nan),
+    ));
+    let describe = |(role, columns)| format!("{role} {}", console::names(columns));
+    let roles: Vec<String> = roles(reading).into_iter().map(describe).collect();
+    if !roles.is_empty() {
+        console.status(format_args!("columns: {}", roles.join("; ")));
+    }
+    if !reading.unused_columns.is_empty() {
+        console.status(format_args!("unused columns: {}", console::names(&reading.unused_columns)));
+    }
+    reading.notes.iter().for_each(|note| console.note(note));
+    reading.warnings.iter().for_each(|warning| console.warn(warning));
+    Ok(panel)
+}
+
+/// Opens the saved model, and reads the data by its schema.
+pub(super) fn saved_model(config: &Config, console: Console) -> Result<(Predictor, DataConfig)> {
+    let predictor = Predictor::load(config.model_folder(), config.trainer.ctx.clone())?
+        .with_threads(config.trainer.threads)?;
+    console.device(predictor.device());
+    let data = config.data_for(&predictor)?;
+    Ok((predictor, data))
+}

@@ -1,0 +1,48 @@
+//! Parses the arguments, runs one command, and turns its outcome into an exit status.
+
+mod args;
+mod config;
+mod console;
+mod destinations;
+mod evaluate;
+mod failure;
+mod init;
+mod input;
+mod inspect;
+mod interrupt;
+mod predict;
+mod progress;
+mod train;
+
+use std::panic;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+use args::{Args, Command};
+use clap::Parser;
+use failure::{Failure, Result};
+
+fn run(command: Command) -> Result<()> {
+    interrupt::install()?;
+    match command {
+        Command::Train(args) => train::train(&args),
+        Command::Predict(args) => predict::predict(&args),
+        Command::Forecast(args) => predict::forecast(&args),
+        Command::Evaluate(args) => evaluate::evaluate(&args),
+        Command::Backtest(args) => evaluate::backtest(&args),
+        Command::Inspect(args) => inspect::inspect(&args),
+        Command::Init(args) => init::init(&args),
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    // The library turns other crates' panics on damaged files into errors, so a panic is shown
+    // only if it gets this far.
+    static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+    let last_panic = || LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+    let command = Args::parse().command;
+    panic::set_hook(Box::new(move |info| *last_panic() = info.to_string()));
+    let outcome = panic::catch_unwind(|| run(command))
+        .unwrap_or_else(|_| Err(Failure::other(format!("a bug in deepar: {}", last_panic()))));
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,106 @@
+//! `deepar predict` and `deepar forecast`.
+
+use std::io;
+use std::path::Path;
+use std::time::Instant;
+
+use deepar::{ForecastWriter, Panel, Predictor, Rows};
+use serde_json::json;
+
+use super::args::PredictArgs;
+use super::config::Config;
+use super::console::Summary;
+use super::failure::{Failure, Result};
+use super::train::Training;
+use super::{destinations, input, interrupt, progress};
+
+pub(super) fn predict(args: &PredictArgs) -> Result<()> {
+    let (config, console) = (checked_config(args, None)?, args.drawing.shared.sources.console);
+    let (predictor, data) = input::saved_model(&config, console)?;
+    config.predict_options().check(predictor.config())?;
+    let mut summary = Summary::on(predictor.device());
+    let panel = input::read(&config, &data, console, &mut summary)?;
+    write(args, &config, &predictor, &panel, summary)
+}
+
+pub(super) fn forecast(args: &PredictArgs) -> Result<()> {
+    let sources = &args.drawing.shared.sources;
+    let (folder, console) = (sources.model.as_deref(), sources.console);
+    let config = checked_config(args, folder)?;
+    let (training, mut summary) = Training::prepare(&config, folder, console)?;
+    config.predict_options().check(config.model()?)?;
+    let panel = input::read(&config, &config.data, console, &mut summary)?;
+    let predictor = training.run(&panel, &mut summary)?;
+    write(args, &config, &predictor, &panel, summary)
+}
+
+fn checked_config(args: &PredictArgs, new_model: Option<&Path>) -> Result<Config> {
+    let config = Config::of_drawing(&args.drawing)?;
+    let (forecast, samples) = (config.forecast_path(), args.samples.as_deref());
+    if forecast.is_none() && args.drawing.shared.sources.console.json {
+        return Err(Failure::input(
+            "--json and the forecast would both go to standard output; give --output FILE",
+        ));
+    }
+    let outputs = [("the model", new_model), ("the forecast", forecast), ("the paths", samples)];
+    destinations::check(&config, &outputs)?;
+    let options = config.output_options(Rows::Summary);
+    options.check(forecast)?;
+    options.check(samples)?;
+    Ok(config)
+}
+
+fn write(
+    args: &PredictArgs,
+    config: &Config,
+    predictor: &Predictor,
+    panel: &Panel,
+    mut summary: Summary,
+) -> Result<()> {
+    let (started, console) = (Instant::now(), args.drawing.shared.sources.console);
+    let is_empty = |series: &deepar::Series| series.values().iter().all(|value| value.is_nan());
+    if panel.series().iter().all(is_empty) {
+        return Err(Failure::input(format!(
+            "{}: no series has an observed value; check data.target and data.missing_values",
+            config.data_path()?.display()
+        )));
+    }
+    let forecasts = predictor.predict(panel, &config.predict_options())?;
+    let (path, options) = (config.forecast_path(), config.output_options(Rows::Summary));
+    let mut writers = vec![match path {
+        Some(path) => ForecastWriter::create(path, panel, &options)?,
+        None => ForecastWriter::csv(io::stdout(), panel, &options)?,
+    }];
+    if let Some(path) = &args.samples {
+        writers.push(ForecastWriter::create(path, panel, &config.output_options(Rows::Samples))?);
+    }
+
+    let quiet = super::console::Console { quiet: console.quiet || path.is_none(), ..console };
+    let bar =
+        progress::bar(quiet, "series {pos}/{len} {wide_bar} {eta} left", panel.series().len());
+    let mut written = 0;
+    // Reading the data has named the empty series in a warning.
+    for (_, forecast) in panel.series().iter().zip(forecasts).filter(|(one, _)| !is_empty(one)) {
+        interrupt::check()?;
+        let forecast = if args.cumulative { forecast?.cumulative() } else { forecast? };
+        writers.iter_mut().try_for_each(|writer| writer.write(&forecast, &[]))?;
+        written += 1;
+        bar.inc(1);
+    }
+    drop(bar);
+    let mut warnings = Vec::new();
+    for writer in writers {
+        warnings.extend(writer.finish()?);
+    }
+    warnings.dedup();
+    warnings.iter().for_each(|warning| console.warn(warning));
+
+    summary.add_seconds("predict", started);
+    summary.add(json!({"num_series": written, "forecast": path.map(Path::to_string_lossy)}));
+    let Some(path) = path else {
+        summary.lines.iter().for_each(|line| console.status(line));
+        return Ok(());
+    };
+    summary.lines.push(format!("the forecast of {written} series is in {}", path.display()));
+    console.result(&summary)
+}
