@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use deepar::internals::{AdamStep, Engine, InstructionSet, Problem, ReferenceEngine, SimdEngine};
+use deepar::internals::{
+    AdamStep, Engine, InstructionSet, Problem, ReferenceEngine, SimdEngine, State,
+};
 
 const STEP: AdamStep = AdamStep { learning_rate: 1e-4, clip: 1.0, weight_decay: 0.0 };
 const PATHS: usize = 100;
@@ -12,19 +14,30 @@ const PATHS: usize = 100;
 fn hourly(hidden: usize, rows: usize) -> Problem {
     let seasons = [24, 48, 72, 96, 120, 144, 168, 336, 504, 672, 720];
     let lags = (1..=7).chain(seasons.into_iter().flat_map(|lag| lag - 1..=lag + 1)).collect();
-    Problem { lags, reals: 7, layers: 2, hidden, dropout: 0.1, context: 48, horizon: 48, rows }
+    Problem {
+        lags,
+        reals: 7,
+        embeddings: Vec::new(),
+        likelihood: deepar::Likelihood::Gaussian,
+        layers: 2,
+        hidden,
+        dropout: 0.1,
+        context: 48,
+        horizon: 48,
+        rows,
+    }
 }
 
 fn engines(problem: &Problem) -> Vec<(&'static str, Box<dyn Engine>)> {
     let (spec, weights) = (problem.spec(), problem.weights());
     let fused = |set: InstructionSet| {
-        (set.name, Box::new(SimdEngine::new(set, spec.clone(), &weights)) as _)
+        (set.name, Box::new(SimdEngine::new(set, spec.clone(), State::new(&weights))) as _)
     };
     let mut engines: Vec<(_, Box<dyn Engine>)> =
         InstructionSet::available().into_iter().map(fused).collect();
     engines.push((
         "reference",
-        Box::new(ReferenceEngine::new(spec, &weights).expect("the reference engine")),
+        Box::new(ReferenceEngine::new(spec, State::new(&weights)).expect("the reference engine")),
     ));
     engines
 }

@@ -20,6 +20,7 @@ pub struct Shape {
     pub(crate) horizon: usize,
     /// The inputs of a step beside its lags.
     pub(crate) reals: usize,
+    pub(crate) categories: usize,
 }
 
 impl Shape {
@@ -30,6 +31,11 @@ impl Shape {
     /// The values before the horizon.
     pub(crate) fn past(self) -> usize {
         self.reach + self.warmup
+    }
+
+    /// The numbers in one window.
+    pub(crate) fn size(self) -> usize {
+        self.values() + self.steps() * (self.reals + self.categories)
     }
 
     pub(crate) fn values(self) -> usize {
@@ -44,6 +50,10 @@ pub(crate) struct Window {
     pub(crate) values: Vec<f32>,
     /// `[steps, reals]`.
     pub(crate) reals: Vec<f32>,
+    /// `[steps, categories]`: rows of the embeddings.
+    pub(crate) categories: Vec<u32>,
+    /// What the values were divided by.
+    pub(crate) scale: f32,
     /// `[horizon]`: whether the loss counts the step.
     pub(crate) observed: Vec<bool>,
     /// The lowest scaled value that a draw may take.
@@ -64,6 +74,8 @@ impl Batch {
         let window = Window {
             values: vec![0.0; shape.values()],
             reals: vec![0.0; shape.steps() * shape.reals],
+            categories: vec![0; shape.steps() * shape.categories],
+            scale: 1.0,
             observed: vec![false; shape.horizon],
             floor: f32::NEG_INFINITY,
             key: Key::default(),

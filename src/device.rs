@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Engine, InstructionSet, SimdEngine};
+use crate::engine::{Engine, InstructionSet, SimdEngine, State};
 use crate::error::{Error, Result, ensure, error, quoted};
 use crate::spec::Spec;
 
@@ -136,8 +136,8 @@ impl Device {
         self.pool.install(work)
     }
 
-    pub(crate) fn engine(&self, spec: Spec, weights: &[f32]) -> Result<Box<dyn Engine>> {
-        Ok(Box::new(self.run(|| SimdEngine::new(self.set, spec, weights))))
+    pub(crate) fn engine(&self, spec: Spec, state: State) -> Result<Box<dyn Engine>> {
+        Ok(Box::new(self.run(|| SimdEngine::new(self.set, spec, state))))
     }
 }
 

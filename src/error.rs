@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Cancelled,
 }
 
-/// A failure, with a message that names its place and its cure.
+/// A failure, with a message that names its place and its cure. `{:#}` adds the system's own words.
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -62,7 +62,10 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        match self.source.as_ref().filter(|_| f.alternate()) {
+            Some(source) => write!(f, "{}: {source}", self.message),
+            None => f.write_str(&self.message),
+        }
     }
 }
 

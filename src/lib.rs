@@ -61,6 +61,9 @@ pub use io::{ForecastWriter, OutputOptions, Rows};
 pub use likelihood::Likelihood;
 pub use model::ModelConfig;
 pub use panel::{BadRows, DataConfig, Duplicates, End, Gaps, Panel, Reading, Series};
+/// The version of polars whose DataFrames this crate takes and gives.
+#[cfg(feature = "polars")]
+pub use polars;
 pub use predict::{PredictOptions, Predictor};
 pub use time::{Freq, Time};
 pub use train::{
@@ -72,8 +75,13 @@ pub use train::{
 pub mod internals {
     pub use crate::batch::{Batch, Shape};
     pub use crate::engine::{
-        AdamStep, Engine, InstructionSet, LossSum, Problem, ReferenceEngine, SimdEngine, Tally,
+        AdamStep, Engine, InstructionSet, LossSum, Problem, ReferenceEngine, SimdEngine, State,
+        Tally,
     };
     pub use crate::random::Key;
     pub use crate::spec::Spec;
+}
+
+pub(crate) fn x(name: &str, default: f64) -> f64 {
+    std::env::var(format!("X_{name}")).map_or(default, |v| v.parse().unwrap())
 }

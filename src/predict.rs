@@ -7,12 +7,12 @@ use rayon::prelude::*;
 
 use crate::batch::Batch;
 use crate::device::{Ctx, Device};
-use crate::engine::Engine;
-use crate::error::{Result, ensure};
+use crate::engine::{Engine, State};
+use crate::error::{Error, Result, ensure};
 use crate::features::{Cut, Layout, Scale};
 use crate::forecast::{Forecast, Subject};
 use crate::model::{Model, ModelConfig};
-use crate::panel::{DataConfig, Panel, TrainingRows, any_observed};
+use crate::panel::{DataConfig, Panel, Series, TrainingRows};
 use crate::random::{Key, Purpose};
 use crate::store;
 
@@ -63,7 +63,8 @@ impl PredictOptions {
 pub struct Predictor {
     pub(crate) model: Model,
     device: Device,
-    engine: Box<dyn Engine>,
+    /// One for each ensemble member.
+    engines: Vec<Box<dyn Engine>>,
 }
 
 impl fmt::Debug for Predictor {
@@ -77,7 +78,13 @@ impl fmt::Debug for Predictor {
 
 impl Predictor {
     pub(crate) fn new(model: Model, device: Device) -> Result<Self> {
-        Ok(Self { engine: device.engine(model.description.spec(), &model.weights)?, model, device })
+        let engine =
+            |weights: &Vec<f32>| device.engine(model.description.spec(), State::new(weights));
+        Ok(Self {
+            engines: model.members.iter().map(engine).collect::<Result<_>>()?,
+            model,
+            device,
+        })
     }
 
     /// Opens a model folder, whatever device it was trained on.
@@ -86,15 +93,15 @@ impl Predictor {
         Self::new(store::load(folder.as_ref())?, device)
     }
 
+    /// Opens a model from the contents of its `model.json` and `weights.safetensors`.
+    pub fn from_bytes(json: &[u8], weights: &[u8], ctx: Ctx) -> Result<Self> {
+        Self::new(store::from_bytes(json, weights)?, Device::select(&ctx, 0)?)
+    }
+
     /// Writes a model folder. A model that was there stays whole until the new one is, and a
     /// folder that holds anything but a model is refused.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         store::save(&self.model, folder.as_ref())
-    }
-
-    /// Finds out before training whether [`save`](Self::save) would refuse `folder`.
-    pub fn check_destination(folder: impl AsRef<Path>) -> Result<()> {
-        store::check_destination(folder.as_ref())
     }
 
     /// Bounds the CPU threads that forecasts use; 0 takes all that the process may use.
@@ -123,12 +130,23 @@ impl Predictor {
 
     /// The names of the network's inputs beside its lags.
     pub fn features(&self) -> Vec<String> {
-        self.model.description.layout().real_names()
+        self.model.description.layout().input_names()
     }
 
     /// How many of a series' latest steps a forecast reads.
     pub fn history_length(&self) -> usize {
         self.model.description.layout().shape().past()
+    }
+
+    /// Whether `series` has a history, or the model can forecast launches from their categories.
+    pub fn can_forecast(&self, series: &Series) -> bool {
+        self.model.description.can_forecast(series)
+    }
+
+    /// Finds out beforehand whether a series lacks future covariates, and gives the warnings that a
+    /// person should see, such as on categories that training didn't have.
+    pub fn check(&self, panel: &Panel, options: &PredictOptions) -> Result<Vec<String>> {
+        self.model.description.check_future(panel, options.check(self.config())?)
     }
 
     /// Forecasts the steps after each series' end, in the panel's order, as the iterator is read.
@@ -180,7 +198,7 @@ impl Predictor {
 struct Job<'a> {
     predictor: &'a Predictor,
     panel: &'a Panel,
-    layout: Layout,
+    layout: Layout<'a>,
     paths: usize,
     key: Key,
 }
@@ -188,14 +206,14 @@ struct Job<'a> {
 impl Job<'_> {
     fn rows_per_chunk(&self) -> usize {
         let (shape, device) = (self.layout.shape(), &self.predictor.device);
-        let per_row = self.paths * shape.horizon + shape.values() + shape.steps() * shape.reals;
+        let per_row = self.paths * shape.horizon + shape.size();
         let rows = (VALUES_PER_THREAD * device.threads() / per_row).max(1);
         let whole = rows - rows % device.saturating_rows();
         if whole > 0 { whole } else { rows }
     }
 
     fn cut(&self, (index, origin): (usize, usize)) -> Cut<'_> {
-        Cut { series: &self.panel.series()[index], origin, end: origin }
+        Cut { series: &self.panel.series()[index], origin, end: origin, training: None }
     }
 
     fn forecast(&self, origins: &[(usize, usize)]) -> Vec<Result<Forecast>> {
@@ -208,38 +226,67 @@ impl Job<'_> {
                 self.key.child(cut.series.fingerprint(cut.past(shape))).child(time.cast_unsigned());
             self.layout.write(cut, window)
         });
-        let mut draws = vec![0.0; origins.len() * self.paths * shape.horizon];
-        if let Err(failure) = self.predictor.engine.sample(&batch, self.paths, &mut draws) {
-            return origins
+        let members = match self.sample(&mut batch) {
+            Ok(members) => members,
+            Err(failure) => {
+                return origins
+                    .iter()
+                    .map(|_| Err(Error::new(failure.kind(), failure.to_string())))
+                    .collect();
+            }
+        };
+        let unscale = |(row, (&origin, scale)): (usize, (_, Scale))| {
+            let own = members
                 .iter()
-                .map(|_| Err(crate::error::Error::new(failure.kind(), failure.to_string())))
-                .collect();
-        }
-        let rows = (origins, scales, draws.par_chunks(self.paths * shape.horizon)).into_par_iter();
-        rows.map(|(&origin, scale, draws)| self.unscale(origin, scale, draws)).collect()
+                .flat_map(|draws| draws.chunks_exact(draws.len() / origins.len()).nth(row));
+            let mut samples = Vec::with_capacity(self.paths * shape.horizon);
+            own.for_each(|draws| samples.extend(draws.iter().map(|&draw| scale.undo(draw))));
+            self.finish(origin, samples)
+        };
+        origins.par_iter().zip(scales).enumerate().map(unscale).collect()
     }
 
-    fn unscale(
-        &self,
-        (index, origin): (usize, usize),
-        scale: Scale,
-        draws: &[f32],
-    ) -> Result<Forecast> {
-        let series = &self.panel.series()[index];
+    /// Each member's share of the paths: `[rows, share, horizon]`.
+    fn sample(&self, batch: &mut Batch) -> Result<Vec<Vec<f32>>> {
+        let engines = &self.predictor.engines;
+        let sample = |member: usize| {
+            let share = (self.paths - member).div_ceil(engines.len());
+            let mut draws = vec![0.0; batch.windows.len() * share * batch.shape.horizon];
+            batch.windows.iter_mut().for_each(|window| window.key = window.key.child(0));
+            engines[member].sample(batch, share, &mut draws).map(|()| draws)
+        };
+        (0..engines.len().min(self.paths)).map(sample).collect()
+    }
+
+    fn finish(&self, (index, origin): (usize, usize), mut samples: Vec<f64>) -> Result<Forecast> {
+        let (series, description) =
+            (&self.panel.series()[index], &self.predictor.model.description);
         ensure!(
-            any_observed(&series.values[..origin]),
+            description.can_forecast(series),
             Data,
             "series {} has no observed value, so it gets no forecast",
             series.label(index)
         );
-        let mut samples: Vec<f64> =
-            draws.iter().map(|&draw| scale.centre + scale.scale * f64::from(draw)).collect();
+        // Before a series' end, blank covariates are imputed as in any history.
+        let ahead = if origin == series.values.len() { self.layout.prediction_length } else { 0 };
+        description
+            .covariates
+            .iter()
+            .try_for_each(|input| input.check_future(series, index, ahead))?;
+        description.check_values(
+            series,
+            index,
+            origin.saturating_sub(self.layout.shape().past()),
+        )?;
         ensure!(
             samples.iter().all(|value| value.is_finite()),
             Compute,
             "a draw for series {} isn't finite; look for extreme values in it, or train with a lower trainer.learning_rate",
             series.label(index)
         );
+        if self.layout.is_count {
+            samples.iter_mut().for_each(|value| *value = value.round());
+        }
         if self.layout.non_negative {
             samples
                 .iter_mut()

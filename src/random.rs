@@ -49,13 +49,9 @@ impl Key {
         ((u64::from(high) << 32 | u64::from(low)) >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// The standard normal noise of a sample path, step by step.
-    pub(crate) fn normals(self, path: usize) -> impl Iterator<Item = f32> {
-        (0..u32::MAX).flat_map(move |block| {
-            let [a, b, c, d] = self.bits([block, path as u32, 0, 1]);
-            let (first, second) = (box_muller(a, b), box_muller(c, d));
-            [first.0, first.1, second.0, second.1]
-        })
+    /// The random numbers of one step of one sample path.
+    pub(crate) fn noise(self, path: usize, step: usize) -> Noise {
+        Noise { key: self, path: path as u32, step: step as u32 }
     }
 
     /// The 16-bit dropout draws of units `8 * group..8 * group + 8`.
@@ -66,16 +62,36 @@ impl Key {
     }
 }
 
-fn box_muller(radius_bits: u32, angle_bits: u32) -> (f32, f32) {
-    const UNIT: f32 = 1.0 / 4_294_967_296.0;
-    let radius = (-2.0 * ((radius_bits as f32 + 0.5) * UNIT).ln()).sqrt();
-    let (sin, cos) = (angle_bits as f32 * UNIT * std::f32::consts::TAU).sin_cos();
-    (radius * cos, radius * sin)
+#[derive(Clone, Copy)]
+pub(crate) struct Noise {
+    key: Key,
+    path: u32,
+    step: u32,
+}
+
+impl Noise {
+    /// Four that are uniform on `(0, 1)`, and independent for each `round`.
+    #[inline]
+    pub(crate) fn uniforms(self, round: u32) -> [f64; 4] {
+        let bits = self.key.bits([self.step, self.path, round, 1]);
+        bits.map(|bits| (f64::from(bits) + 0.5) / 4_294_967_296.0)
+    }
+
+    /// An exponential draw, and the cosine of a uniform angle.
+    #[inline]
+    pub(crate) fn polar(self) -> (f32, f32) {
+        let [radius, angle, ..] = self.uniforms(0);
+        (-(radius as f32).ln(), (angle as f32 * std::f32::consts::TAU).cos())
+    }
+
+    pub(crate) fn normal(self) -> f32 {
+        let (surprise, cosine) = self.polar();
+        (2.0 * surprise).sqrt() * cosine
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use statrs::distribution::{ContinuousCDF, Normal};
 
     use super::*;
 
@@ -86,18 +102,5 @@ mod tests {
             Key([u32::MAX; 2]).bits([u32::MAX; 4]),
             [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]
         );
-    }
-
-    #[test]
-    fn normals_follow_the_normal_distribution() {
-        let key = Key::new(7, Purpose::Paths);
-        let mut draws: Vec<f32> = (0..1000).flat_map(|path| key.normals(path).take(50)).collect();
-        draws.sort_by(f32::total_cmp);
-        let count = draws.len() as f64;
-        for (rank, &draw) in draws.iter().enumerate() {
-            let distance = Normal::standard().cdf(draw.into()) - rank as f64 / count;
-            // The Kolmogorov-Smirnov bound at the 0.1% level.
-            assert!(distance.abs() < 1.95 / count.sqrt(), "{distance} at {draw}");
-        }
     }
 }

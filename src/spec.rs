@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::likelihood::{Likelihood, OUTPUTS};
+use crate::likelihood::Likelihood;
 use crate::random::{Key, Purpose};
 
 /// An LSTM's gates, in the order of their columns: input, forget, candidate, output.
@@ -16,6 +16,13 @@ pub(crate) struct Parameter {
     pub(crate) range: Range<usize>,
 }
 
+/// A table with a row of `size` inputs for each category.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Embedding {
+    pub(crate) categories: usize,
+    pub(crate) size: usize,
+}
+
 /// Everything an engine needs to know about the network.
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -23,6 +30,8 @@ pub struct Spec {
     pub(crate) lags: Vec<usize>,
     /// The inputs of a step that follow its lags.
     pub(crate) reals: usize,
+    /// Their rows follow the reals.
+    pub(crate) embeddings: Vec<Embedding>,
     pub(crate) layers: usize,
     pub(crate) hidden: usize,
     /// Applies to the inputs of every layer but the first.
@@ -31,8 +40,13 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// The inputs of a step that come from embeddings.
+    pub(crate) fn embedded(&self) -> usize {
+        self.embeddings.iter().map(|embedding| embedding.size).sum()
+    }
+
     pub(crate) fn layer_inputs(&self, layer: usize) -> usize {
-        if layer == 0 { self.lags.len() + self.reals } else { self.hidden }
+        if layer == 0 { self.lags.len() + self.reals + self.embedded() } else { self.hidden }
     }
 
     /// A layer's parameters form one `[depth, GATES * hidden]` matrix, which multiplies the
@@ -47,20 +61,31 @@ impl Spec {
         start..start + size(layer)
     }
 
-    /// The `[hidden + 1, OUTPUTS]` matrix that multiplies the top state and a one.
+    /// The `[hidden + 1, outputs]` matrix that multiplies the top state and a one.
     pub(crate) fn head_range(&self) -> Range<usize> {
         let start = self.layer_range(self.layers - 1).end;
-        start..start + (self.hidden + 1) * OUTPUTS
+        start..start + (self.hidden + 1) * self.likelihood.outputs()
     }
 
-    /// The weights that lead from the lags straight to the mean.
+    /// The weights that lead from the lags straight to the mean. Counts have none.
     pub(crate) fn linear_range(&self) -> Range<usize> {
         let start = self.head_range().end;
-        start..start + self.lags.len()
+        start..start + if self.likelihood.is_count() { 0 } else { self.lags.len() }
+    }
+
+    /// Each embedding with the place of its first weight.
+    pub(crate) fn placed_embeddings(&self) -> impl Iterator<Item = (Embedding, usize)> {
+        self.embeddings.iter().scan(self.linear_range().end, |next, &embedding| {
+            Some((
+                embedding,
+                std::mem::replace(next, *next + embedding.categories * embedding.size),
+            ))
+        })
     }
 
     pub(crate) fn num_weights(&self) -> usize {
-        self.linear_range().end
+        let sizes = self.embeddings.iter().map(|embedding| embedding.categories * embedding.size);
+        self.linear_range().end + sizes.sum::<usize>()
     }
 
     pub(crate) fn parameters(&self) -> Vec<Parameter> {
@@ -72,27 +97,36 @@ impl Spec {
                 (format!("lstm.{layer}.input"), vec![self.layer_inputs(layer), gates]),
             ]
         });
+        let outputs = self.likelihood.outputs();
         let head = [
-            ("head.weight".to_owned(), vec![hidden, OUTPUTS]),
-            ("head.bias".to_owned(), vec![OUTPUTS]),
-            ("head.lags".to_owned(), vec![self.lags.len()]),
+            ("head.weight".to_owned(), vec![hidden, outputs]),
+            ("head.bias".to_owned(), vec![outputs]),
+            ("head.lags".to_owned(), vec![self.linear_range().len()]),
         ];
+        let embeddings = self.embeddings.iter().enumerate().map(|(index, embedding)| {
+            (format!("embedding.{index}"), vec![embedding.categories, embedding.size])
+        });
         let mut end = 0;
         let place = |(name, shape): (String, Vec<usize>)| {
             let start = end;
             end += shape.iter().product::<usize>();
             Parameter { name, shape, range: start..end }
         };
-        layers.chain(head).map(place).collect()
+        layers
+            .chain(head)
+            .chain(embeddings)
+            .map(place)
+            .filter(|parameter| !parameter.range.is_empty())
+            .collect()
     }
 
-    /// Uniform within `1 / sqrt(hidden)`, but for the linear term, which starts at zero.
-    pub(crate) fn initial_weights(&self, seed: u64) -> Vec<f32> {
-        let key = Key::new(seed, Purpose::Weights);
+    /// Uniform within `1 / sqrt(hidden)`, but for the linear term and the embeddings, which start at zero.
+    pub(crate) fn initial_weights(&self, seed: u64, member: usize) -> Vec<f32> {
+        let key = Key::new(seed, Purpose::Weights).child(member as u64);
         let bound = (self.hidden as f64).sqrt().recip();
         let draw = |index| ((2.0 * key.uniform(index as u64) - 1.0) * bound) as f32;
         let mut weights: Vec<f32> = (0..self.num_weights()).map(draw).collect();
-        weights[self.linear_range()].fill(0.0);
+        weights[self.linear_range().start..].fill(0.0);
         weights
     }
 

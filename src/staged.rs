@@ -21,12 +21,35 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
+/// Short enough for any file system, and telling whose it is.
+fn prefix_for(path: &Path) -> String {
+    let name: String =
+        path.file_name().unwrap_or_default().to_string_lossy().chars().take(32).collect();
+    format!("{STAGED_PREFIX}{name}.")
+}
+
+/// Removes what killed processes had staged for `path`. The caller keeps live ones out.
+pub(crate) fn remove_leftovers(path: &Path) {
+    for entry in fs::read_dir(folder_of(path)).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(&prefix_for(path)) {
+            // If it stays, it only takes up room.
+            fs::remove_file(entry.path()).ok();
+        }
+    }
+}
+
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = StagedFile::create(path)?;
+    file.write_all(bytes).map_err(|cause| Error::io("write", path, cause))?;
+    file.commit()
+}
+
+fn temporary_in(folder: &Path, destination: &Path) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     // As for any new file, the umask decides.
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    builder.prefix(STAGED_PREFIX).tempfile_in(folder)
+    builder.prefix(&prefix_for(destination)).tempfile_in(folder)
 }
 
 /// Tries the nearest folder above `path` that exists, and leaves no trace.
@@ -36,7 +59,7 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     let outcome = if path.is_dir() {
         Err(io::ErrorKind::IsADirectory.into())
     } else {
-        temporary_in(existing).map(drop)
+        temporary_in(existing, path).map(drop)
     };
     outcome
         .map_err(|cause| Error::io("write", path, cause.kind().into()).with_kind(ErrorKind::Config))
@@ -49,7 +72,7 @@ impl StagedFile {
         let folder = folder_of(&destination);
         let create = || {
             fs::create_dir_all(folder)?;
-            let file = temporary_in(folder)?;
+            let file = temporary_in(folder, &destination)?;
             if let Ok(replaced) = fs::metadata(&destination) {
                 file.as_file().set_permissions(replaced.permissions())?;
             }

@@ -18,7 +18,7 @@ pub(super) struct Args {
 pub(super) enum Command {
     /// Train a model and save it
     #[command(after_help = "Example: deepar train --config sales.toml")]
-    Train(Shared),
+    Train(TrainArgs),
     /// Forecast the steps after each series' end, with a saved model
     #[command(after_help = "Example: deepar predict --model model --data sales.csv")]
     Predict(PredictArgs),
@@ -76,6 +76,18 @@ pub(super) struct Shared {
     pub(super) threads: Option<u32>,
 }
 
+#[derive(clap::Args)]
+pub(super) struct TrainArgs {
+    #[command(flatten)]
+    pub(super) shared: Shared,
+    /// Go on from the checkpoint that an interrupted run left in the model's folder
+    #[arg(long)]
+    pub(super) resume: bool,
+    /// Start from this model's weights; it may be the folder that is written
+    #[arg(long, value_name = "DIR")]
+    pub(super) from: Option<PathBuf>,
+}
+
 /// The flags of every command that draws forecasts.
 #[derive(clap::Args)]
 pub(super) struct Drawing {
@@ -96,6 +108,9 @@ pub(super) struct Drawing {
 pub(super) struct PredictArgs {
     #[command(flatten)]
     pub(super) drawing: Drawing,
+    /// A table of the covariates over the horizon
+    #[arg(long, value_name = "FILE")]
+    pub(super) future: Option<PathBuf>,
     /// Also write the paths themselves to this file
     #[arg(long, value_name = "FILE")]
     pub(super) samples: Option<PathBuf>,

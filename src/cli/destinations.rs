@@ -21,9 +21,17 @@ pub(super) fn resolved(path: &Path) -> PathBuf {
 }
 
 /// `outputs` are the files and folders that will be written, each with what it is.
-pub(super) fn check(config: &Config, outputs: &[(&str, Option<&Path>)]) -> Result<()> {
+pub(super) fn check(
+    config: &Config,
+    future: Option<&Path>,
+    outputs: &[(&str, Option<&Path>)],
+) -> Result<()> {
     let data = Some(config.data_path()?).filter(|&path| path != Path::new("-"));
-    let inputs = [("the data", data), ("the config", config.file.as_deref())];
+    let inputs = [
+        ("the data", data),
+        ("the config", config.file.as_deref()),
+        ("the future covariates", future),
+    ];
     let mut taken: Vec<(&str, PathBuf)> =
         inputs.into_iter().filter_map(|(what, path)| Some((what, resolved(path?)))).collect();
     let data_folder = data.filter(|path| path.is_dir()).map(resolved);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::args::EvaluateArgs;
 use super::config::Config;
-use super::console::Summary;
+use super::console::{self, Summary};
 use super::failure::Result;
 use super::train::Training;
 use super::{destinations, input, interrupt};
@@ -18,7 +18,7 @@ pub(super) fn evaluate(args: &EvaluateArgs) -> Result<()> {
     let (predictor, data) = input::saved_model(&config, console)?;
     options.check(predictor.config())?;
     let mut summary = Summary::on(predictor.device());
-    let panel = input::read(&config, &data, console, &mut summary)?;
+    let panel = input::read(&config, &data, None, console, &mut summary)?;
     score(args, (&config, &options), &predictor, &panel, summary)
 }
 
@@ -26,9 +26,9 @@ pub(super) fn backtest(args: &EvaluateArgs) -> Result<()> {
     let sources = &args.drawing.shared.sources;
     let (folder, console) = (sources.model.as_deref(), sources.console);
     let (config, options) = checked(args, folder)?;
-    let (training, mut summary) = Training::prepare(&config, folder, console)?;
+    let (training, mut summary) = Training::prepare(&config, folder, console, |builder| builder)?;
     let held_out = options.check(config.model()?)?;
-    let panel = input::read(&config, &config.data, console, &mut summary)?;
+    let panel = input::read(&config, &config.data, None, console, &mut summary)?;
     let predictor = training.run(&panel.without_last(held_out)?, &mut summary)?;
     score(args, (&config, &options), &predictor, &panel, summary)
 }
@@ -38,7 +38,7 @@ fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, Eva
     let config = Config::of_drawing(&args.drawing)?;
     let (forecast, scores) = (args.drawing.output.as_deref(), args.scores.as_deref());
     let outputs = [("the model", new_model), ("the forecast", forecast), ("the scores", scores)];
-    destinations::check(&config, &outputs)?;
+    destinations::check(&config, None, &outputs)?;
     let output = config.output_options(Rows::Scored);
     output.check(forecast)?;
     output.check(scores)?;
@@ -78,6 +78,12 @@ fn score(
             evaluation.trained_points, evaluation.overall.points
         ));
     }
+    if !evaluation.known_covariates.is_empty() {
+        warnings.push(format!(
+            "the covariates {} were treated as known over each horizon; if they must be forecast themselves, expect worse scores",
+            console::names(&evaluation.known_covariates)
+        ));
+    }
     warnings.iter().for_each(|warning| console.warn(warning));
     summary.add_seconds("evaluate", started);
     describe(&evaluation, &mut summary);
@@ -95,6 +101,7 @@ fn describe(evaluation: &Evaluation, summary: &mut Summary) {
         "num_series": scored().count(),
         "points": overall.points,
         "trained_points": evaluation.trained_points,
+        "known_covariates": evaluation.known_covariates,
         "left_out": {
             "missing_points": evaluation.missing_points,
             "windows": evaluation.skipped_windows,

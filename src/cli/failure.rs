@@ -32,6 +32,10 @@ impl Failure {
         Self { status: INTERRUPTED, message: "interrupted".to_owned() }
     }
 
+    pub(super) fn and(self, more: &str) -> Self {
+        Self { message: format!("{} {more}", self.message), ..self }
+    }
+
     /// A reader that has seen enough, as `head` does, is no fault.
     pub(super) fn io(action: &str, cause: &io::Error) -> Self {
         let status = u8::from(cause.kind() != io::ErrorKind::BrokenPipe);

@@ -14,7 +14,7 @@ use super::failure::{Failure, Result};
 use super::{destinations, inspect};
 
 /// The `[data]` keys in the order that they are written, each with an example and a remark.
-const DATA_KEYS: [(&str, &str, &str); 15] = [
+const DATA_KEYS: [(&str, &str, &str); 20] = [
     ("item_id", "\"store\"", "the columns that name a series"),
     ("timestamp", "\"date\"", "the columns that give the time"),
     ("target", "\"sales\"", "what to forecast; several columns make a series each"),
@@ -26,6 +26,11 @@ const DATA_KEYS: [(&str, &str, &str); 15] = [
     ("end", "\"panel\"", "where series end: \"series\" or \"panel\""),
     ("duplicates", "\"sum\"", "\"error\", \"sum\", \"mean\" or \"last\""),
     ("bad_rows", "\"skip\"", "\"error\" or \"skip\""),
+    ("static_cat", "[\"region\"]", "categories that never change within a series"),
+    ("static_real", "[\"area\"]", "numbers that never change within a series"),
+    ("dynamic_cat", "[\"holiday\"]", "categories that are known over the horizon"),
+    ("dynamic_real", "[\"price\"]", "numbers that are known over the horizon"),
+    ("fill", "{ price = 0 }", "what a blank covariate means"),
     ("separator", "\";\"", "absent: detected"),
     ("decimal", "\",\"", "absent: detected"),
     ("encoding", "\"shift_jis\"", "absent: UTF-8, UTF-16 or Windows-1252"),
@@ -88,7 +93,7 @@ fn render(panel: &Panel, data: &Path, horizon: usize) -> String {
     lines.push(format!("\n[data]\npath = {}", to_toml(&data.to_string_lossy().into())));
     let (found, defaults) = (json!(panel.reading().config), json!(DataConfig::default()));
     for (key, example, remark) in DATA_KEYS {
-        lines.push(if found[key] == defaults[key] {
+        lines.push(if found[key] == defaults[key] || key != "item_id" && found[key] == json!([]) {
             setting(format!("# {key} = {example}"), remark)
         } else {
             setting(format!("{key} = {}", to_toml(&found[key])), remark)

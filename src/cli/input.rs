@@ -1,5 +1,6 @@
 //! Reads the data and the model, and says what was understood.
 
+use std::path::Path;
 use std::time::Instant;
 
 use deepar::{DataConfig, Panel, Predictor, Reading};
@@ -16,6 +17,10 @@ pub(super) fn roles(reading: &Reading) -> Vec<(&'static str, &[String])> {
         ("item_id", &config.item_id),
         ("timestamp", &config.timestamp),
         ("target", &config.target),
+        ("static_cat", &config.static_cat),
+        ("static_real", &config.static_real),
+        ("dynamic_cat", &config.dynamic_cat),
+        ("dynamic_real", &config.dynamic_real),
     ];
     roles
         .into_iter()
@@ -32,13 +37,15 @@ pub(super) fn count_values(panel: &Panel, counts: impl Fn(f64) -> bool) -> usize
 pub(super) fn read(
     config: &Config,
     data: &DataConfig,
+    future: Option<&Path>,
     console: Console,
     summary: &mut Summary,
 ) -> Result<Panel> {
     let started = Instant::now();
-    let panel = Panel::read(config.data_path()?, data)?;
+    let panel =
+        future.into_iter().try_fold(Panel::read(config.data_path()?, data)?, Panel::with_future)?;
     summary.add_seconds("load", started);
-    interrupt::check()?;
+    interrupt::defer();
 
     let reading = panel.reading();
     console.status(format_args!(

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::args::PredictArgs;
 use super::config::Config;
-use super::console::Summary;
+use super::console::{Console, Summary};
 use super::failure::{Failure, Result};
 use super::train::Training;
 use super::{destinations, input, interrupt, progress};
@@ -19,7 +19,7 @@ pub(super) fn predict(args: &PredictArgs) -> Result<()> {
     let (predictor, data) = input::saved_model(&config, console)?;
     config.predict_options().check(predictor.config())?;
     let mut summary = Summary::on(predictor.device());
-    let panel = input::read(&config, &data, console, &mut summary)?;
+    let panel = input::read(&config, &data, args.future.as_deref(), console, &mut summary)?;
     write(args, &config, &predictor, &panel, summary)
 }
 
@@ -27,9 +27,10 @@ pub(super) fn forecast(args: &PredictArgs) -> Result<()> {
     let sources = &args.drawing.shared.sources;
     let (folder, console) = (sources.model.as_deref(), sources.console);
     let config = checked_config(args, folder)?;
-    let (training, mut summary) = Training::prepare(&config, folder, console)?;
+    let (training, mut summary) = Training::prepare(&config, folder, console, |builder| builder)?;
     config.predict_options().check(config.model()?)?;
-    let panel = input::read(&config, &config.data, console, &mut summary)?;
+    let panel = input::read(&config, &config.data, args.future.as_deref(), console, &mut summary)?;
+    training.estimator.check_future(&panel)?;
     let predictor = training.run(&panel, &mut summary)?;
     write(args, &config, &predictor, &panel, summary)
 }
@@ -43,7 +44,7 @@ fn checked_config(args: &PredictArgs, new_model: Option<&Path>) -> Result<Config
         ));
     }
     let outputs = [("the model", new_model), ("the forecast", forecast), ("the paths", samples)];
-    destinations::check(&config, &outputs)?;
+    destinations::check(&config, args.future.as_deref(), &outputs)?;
     let options = config.output_options(Rows::Summary);
     options.check(forecast)?;
     options.check(samples)?;
@@ -58,13 +59,16 @@ fn write(
     mut summary: Summary,
 ) -> Result<()> {
     let (started, console) = (Instant::now(), args.drawing.shared.sources.console);
-    let is_empty = |series: &deepar::Series| series.values().iter().all(|value| value.is_nan());
-    if panel.series().iter().all(is_empty) {
+    if !panel.series().iter().any(|series| predictor.can_forecast(series)) {
         return Err(Failure::input(format!(
             "{}: no series has an observed value; check data.target and data.missing_values",
             config.data_path()?.display()
         )));
     }
+    predictor
+        .check(panel, &config.predict_options())?
+        .iter()
+        .for_each(|warning| console.warn(warning));
     let forecasts = predictor.predict(panel, &config.predict_options())?;
     let (path, options) = (config.forecast_path(), config.output_options(Rows::Summary));
     let mut writers = vec![match path {
@@ -75,12 +79,14 @@ fn write(
         writers.push(ForecastWriter::create(path, panel, &config.output_options(Rows::Samples))?);
     }
 
-    let quiet = super::console::Console { quiet: console.quiet || path.is_none(), ..console };
+    let quiet = Console { quiet: console.quiet || path.is_none(), ..console };
     let bar =
         progress::bar(quiet, "series {pos}/{len} {wide_bar} {eta} left", panel.series().len());
     let mut written = 0;
-    // Reading the data has named the empty series in a warning.
-    for (_, forecast) in panel.series().iter().zip(forecasts).filter(|(one, _)| !is_empty(one)) {
+    // A warning has named those that are left out.
+    for (_, forecast) in
+        panel.series().iter().zip(forecasts).filter(|(one, _)| predictor.can_forecast(one))
+    {
         interrupt::check()?;
         let forecast = if args.cumulative { forecast?.cumulative() } else { forecast? };
         writers.iter_mut().try_for_each(|writer| writer.write(&forecast, &[]))?;

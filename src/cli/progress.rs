@@ -45,6 +45,9 @@ impl TrainingDisplay {
                     self.console.status(format!("{}  {}", epoch(progress), self.figures(progress)));
                 }
             }
+            Event::Resumed { updates, .. } => {
+                self.console.status(format!("resuming after {updates} updates"))
+            }
             Event::Note(text) => self.bar.suspend(|| self.console.note(text)),
             Event::Warning(text) => self.bar.suspend(|| self.console.warn(text)),
             _ => {}

@@ -4,29 +4,36 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Instant;
 
-use deepar::{Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder};
+use deepar::{
+    Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder,
+};
 use serde_json::json;
 
-use super::args::Shared;
+use super::args::TrainArgs;
 use super::config::Config;
 use super::console::{Console, Summary};
-use super::failure::Result;
+use super::failure::{Failure, Result};
 use super::progress::TrainingDisplay;
 use super::{destinations, input, interrupt};
 
-pub(super) fn train(args: &Shared) -> Result<()> {
-    let (config, console) = (Config::of_shared(args)?, args.sources.console);
+pub(super) fn train(args: &TrainArgs) -> Result<()> {
+    let (mut config, console) = (Config::of_shared(&args.shared)?, args.shared.sources.console);
     let folder = config.model_folder();
-    destinations::check(&config, &[("the model", Some(&folder))])?;
-    let (training, mut summary) = Training::prepare(&config, Some(&folder), console)?;
-    let panel = input::read(&config, &config.data, console, &mut summary)?;
+    destinations::check(&config, None, &[("the model", Some(&folder))])?;
+    let parent = args.from.as_ref().map(|folder| Predictor::load(folder, Ctx::Cpu)).transpose()?;
+    parent.iter().try_for_each(|parent| config.inherit(parent))?;
+    let (training, mut summary) = Training::prepare(&config, Some(&folder), console, |builder| {
+        parent.iter().fold(builder.resume(args.resume), EstimatorBuilder::start_from)
+    })?;
+    let panel = input::read(&config, &config.data, None, console, &mut summary)?;
     training.run(&panel, &mut summary)?;
+    summary.lines.push(format!("next: deepar predict {}", config.flags_for(&folder)?));
     console.result(&summary)
 }
 
 /// A run whose settings and destination have been checked.
 pub(super) struct Training<'a> {
-    estimator: Estimator,
+    pub(super) estimator: Estimator,
     folder: Option<&'a Path>,
     console: Console,
 }
@@ -36,29 +43,45 @@ impl<'a> Training<'a> {
         config: &Config,
         folder: Option<&'a Path>,
         console: Console,
+        adjust: impl FnOnce(EstimatorBuilder) -> EstimatorBuilder,
     ) -> Result<(Self, Summary)> {
         let model = EstimatorBuilder::from(config.model()?.clone());
         let trainer = TrainerBuilder::from(config.trainer.clone()).build()?;
         console.device(trainer.device());
         let summary = Summary::on(trainer.device());
-        folder.map(Predictor::check_destination).transpose()?;
-        Ok((Self { estimator: model.trainer(trainer).build()?, folder, console }, summary))
+        let builder = folder.into_iter().fold(model.trainer(trainer), EstimatorBuilder::save_to);
+        Ok((Self { estimator: adjust(builder).build()?, folder, console }, summary))
     }
 
     /// Trains, and saves the model if it has a folder.
     pub(super) fn run(&self, panel: &Panel, summary: &mut Summary) -> Result<Predictor> {
         let (started, mut display) = (Instant::now(), TrainingDisplay::new(self.console));
-        let (mut losses, mut validation_losses, mut updates) = (Vec::new(), Vec::new(), 0);
-        let predictor = self.estimator.train_with(panel, |event| {
+        let (mut losses, mut validation_losses) = (Vec::new(), Vec::new());
+        let (mut reached, mut resumed_from) = (0, None);
+        let outcome = self.estimator.train_with(panel, |event| {
             display.show(event);
-            if let Event::EpochEnded { progress, loss, validation_loss, .. } = event {
-                losses.push(*loss);
-                validation_losses.extend(*validation_loss);
-                updates = progress.updates;
+            match event {
+                Event::Resumed { updates, losses: earlier, .. } => {
+                    (reached, resumed_from, losses) = (*updates, Some(*updates), earlier.clone())
+                }
+                Event::Progress(progress) => reached = progress.updates,
+                Event::EpochEnded { loss, validation_loss, .. } => {
+                    losses.push(*loss);
+                    validation_losses.extend(*validation_loss);
+                }
+                _ => {}
             }
             interrupt::check().map_or(ControlFlow::Break(()), ControlFlow::Continue)
-        })?;
+        });
         drop(display);
+        let predictor = outcome.map_err(|error| match (error.kind(), self.folder) {
+            (ErrorKind::Cancelled, Some(folder)) if reached > 0 => Failure::interrupted().and(&format!(
+                "after {reached} updates; deepar train --resume goes on from the checkpoint in {}",
+                folder.display()
+            )),
+            _ => error.into(),
+        })?;
+        let updates = reached - resumed_from.unwrap_or(0);
         summary.add_seconds("train", started);
         summary.lines.push(format!(
             "trained {updates} updates on {} in {:.1} s, to a loss of {:.4}",
@@ -66,13 +89,12 @@ impl<'a> Training<'a> {
             started.elapsed().as_secs_f64(),
             losses.last().copied().unwrap_or(f64::NAN)
         ));
-        if let Some(folder) = self.folder {
-            predictor.save(folder)?;
-            summary.lines.push(format!("the model is in {}", folder.display()));
-        }
+        summary
+            .lines
+            .extend(self.folder.map(|folder| format!("the model is in {}", folder.display())));
         summary.add(json!({
             "updates": updates,
-            "resumed_from": null,
+            "resumed_from": resumed_from,
             "loss": losses,
             "validation_loss": validation_losses,
             "model": self.folder.map(Path::to_string_lossy),

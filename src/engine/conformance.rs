@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::*;
+use crate::likelihood::Likelihood;
 use crate::random::Key;
 use crate::spec::Spec;
 use crate::testing::assert_close;
@@ -18,14 +19,16 @@ const WEIGHT_TOLERANCE: f32 = 1e-4;
 const STEP: AdamStep = AdamStep { learning_rate: 0.01, clip: 1.0, weight_decay: 0.1 };
 
 fn reference(spec: &Spec, weights: &[f32]) -> Box<dyn Engine> {
-    Box::new(ReferenceEngine::new(spec.clone(), weights).unwrap())
+    Box::new(ReferenceEngine::new(spec.clone(), State::new(weights)).unwrap())
 }
 
 fn fast_engines(spec: &Spec, weights: &[f32]) -> Vec<(String, Box<dyn Engine>)> {
     let sets =
         InstructionSet::available().into_iter().chain([InstructionSet::best().with_other_blocks()]);
-    sets.map(|set| (format!("{set:?}"), Box::new(SimdEngine::new(set, spec.clone(), weights)) as _))
-        .collect()
+    sets.map(|set| {
+        (format!("{set:?}"), Box::new(SimdEngine::new(set, spec.clone(), State::new(weights))) as _)
+    })
+    .collect()
 }
 
 fn all_engines(spec: &Spec, weights: &[f32]) -> Vec<(String, Box<dyn Engine>)> {
@@ -38,6 +41,8 @@ fn problem(rows: usize, hidden: usize, layers: usize) -> Problem {
     Problem {
         lags: vec![1, 2, 5, 14],
         reals: 3,
+        embeddings: Vec::new(),
+        likelihood: Likelihood::Gaussian,
         layers,
         hidden,
         dropout: 0.25,
@@ -54,6 +59,9 @@ fn problems() -> Vec<Problem> {
         problem(1, 130, 3),
         problem(33, 130, 1),
         problem(32, 40, 2),
+        Problem { likelihood: Likelihood::StudentT, embeddings: vec![(3, 2)], ..problem(33, 7, 1) },
+        Problem { likelihood: Likelihood::NegativeBinomial, ..problem(18, 9, 2) },
+        Problem { embeddings: vec![(50, 8), (1, 1), (4, 5)], ..problem(19, 3, 2) },
         Problem { dropout: 0.0, ..problem(150, 4, 2) },
         Problem { lags: vec![1], context: 1, horizon: 1, ..problem(17, 1, 2) },
         Problem { lags: vec![3, 90], context: 70, horizon: 130, ..problem(3, 5, 2) },
@@ -143,7 +151,11 @@ fn an_update_that_is_not_finite_is_skipped_and_counted() {
             engine.gradient(batch).unwrap();
             engine.apply(STEP).unwrap();
             assert_eq!(engine.take_tally().unwrap().skipped, skipped, "{name}");
-            assert_eq!(engine.weights().unwrap() == problem.weights(), skipped == 1, "{name}");
+            assert_eq!(
+                engine.state().unwrap().weights == problem.weights(),
+                skipped == 1,
+                "{name}"
+            );
         }
     }
 }
@@ -153,7 +165,7 @@ fn replaced_weights_take_effect() {
     let problem = problem(3, 7, 2);
     let (spec, batch) = (problem.spec(), problem.training_batch(1));
     let expected = reference(&spec, &problem.weights()).loss(&batch).unwrap();
-    for (name, mut engine) in all_engines(&spec, &spec.initial_weights(9)) {
+    for (name, mut engine) in all_engines(&spec, &spec.initial_weights(9, 0)) {
         engine.set_weights(&problem.weights()).unwrap();
         assert_loss_close(&name, engine.loss(&batch).unwrap(), expected);
     }
@@ -215,7 +227,7 @@ fn loss_gradient_and_ten_updates_match_pytorch() {
         assert_parameters_close(
             &name,
             &spec,
-            &engine.weights().unwrap(),
+            &engine.state().unwrap().weights,
             &flat(&run.final_weights),
             WEIGHT_TOLERANCE,
         );

@@ -10,6 +10,8 @@ pub use reference::ReferenceEngine;
 pub use simd::{InstructionSet, SimdEngine};
 pub use synthetic::Problem;
 
+use serde::{Deserialize, Serialize};
+
 use crate::batch::Batch;
 use crate::error::Result;
 
@@ -30,7 +32,7 @@ pub struct AdamStep {
 }
 
 /// A loss summed over observed points.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct LossSum {
     pub(crate) total: f64,
     pub(crate) count: u64,
@@ -50,12 +52,42 @@ impl std::ops::AddAssign for LossSum {
 }
 
 /// What the updates since the last reading came to.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     /// Over the updates that were applied.
     pub(crate) loss: LossSum,
     /// Updates whose loss or gradient wasn't finite.
     pub(crate) skipped: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.loss += other.loss;
+        self.skipped += other.skipped;
+    }
+}
+
+/// All that an engine carries from one update to the next. The arrays have one length.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub(crate) weights: Vec<f32>,
+    pub(crate) first_moment: Vec<f32>,
+    pub(crate) second_moment: Vec<f32>,
+    pub(crate) steps_taken: i32,
+    pub(crate) tally: Tally,
+}
+
+impl State {
+    /// Before the first update.
+    pub fn new(weights: &[f32]) -> Self {
+        Self {
+            weights: weights.to_vec(),
+            first_moment: vec![0.0; weights.len()],
+            second_moment: vec![0.0; weights.len()],
+            steps_taken: 0,
+            tally: Tally::default(),
+        }
+    }
 }
 
 /// Computes the network. Parallel work runs on the current rayon pool.
@@ -72,7 +104,7 @@ pub trait Engine: Send + Sync {
     /// Draws scaled paths into `out`, which is `[rows, paths, horizon]`.
     fn sample(&self, batch: &Batch, paths: usize, out: &mut [f32]) -> Result<()>;
 
-    fn weights(&self) -> Result<Vec<f32>>;
+    fn state(&self) -> Result<State>;
 
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
 

@@ -3,19 +3,26 @@
 use crate::batch::{Batch, Shape};
 use crate::likelihood::Likelihood;
 use crate::random::{Key, Purpose};
-use crate::spec::Spec;
+use crate::spec::{Embedding, Spec};
 
 /// The sizes of a made-up problem.
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub lags: Vec<usize>,
     pub reals: usize,
+    /// The rows and the size of each.
+    pub embeddings: Vec<(usize, usize)>,
+    pub likelihood: Likelihood,
     pub layers: usize,
     pub hidden: usize,
     pub dropout: f32,
     pub context: usize,
     pub horizon: usize,
     pub rows: usize,
+}
+
+fn normals(key: Key, stream: usize) -> impl Iterator<Item = f32> {
+    (0..).map(move |step| key.noise(stream, step).normal())
 }
 
 impl Problem {
@@ -27,33 +34,53 @@ impl Problem {
             layers,
             hidden,
             dropout,
-            likelihood: Likelihood::Gaussian,
+            embeddings: self
+                .embeddings
+                .iter()
+                .map(|&(categories, size)| Embedding { categories, size })
+                .collect(),
+            likelihood: self.likelihood,
         }
     }
 
-    /// Initial weights, with a linear term that isn't zero.
+    /// Initial weights, with a linear term and embeddings that aren't zero.
     pub fn weights(&self) -> Vec<f32> {
         let spec = self.spec();
-        let mut weights = spec.initial_weights(1);
-        let noise = Key::new(1, Purpose::Weights).normals(0);
-        weights[spec.linear_range()]
-            .iter_mut()
-            .zip(noise)
-            .for_each(|(weight, noise)| *weight = 0.1 * noise);
+        let mut weights = spec.initial_weights(1, 0);
+        let noise = normals(Key::new(1, Purpose::Weights), 0);
+        for (weight, noise) in weights[spec.linear_range().start..].iter_mut().zip(noise) {
+            *weight = 0.1 * noise;
+        }
         weights
     }
 
     /// Windows with a fifth of their targets missing.
     pub fn training_batch(&self, seed: u64) -> Batch {
         let reach = self.lags.last().copied().unwrap_or(1);
-        let shape =
-            Shape { reach, warmup: self.context - 1, horizon: self.horizon, reals: self.reals };
+        let shape = Shape {
+            reach,
+            warmup: self.context - 1,
+            horizon: self.horizon,
+            reals: self.reals,
+            categories: self.embeddings.len(),
+        };
         let mut batch = Batch::new(shape, self.rows);
         for (row, window) in batch.windows.iter_mut().enumerate() {
             let key = Key::new(seed, Purpose::Windows).child(row as u64);
             window.key = key;
-            window.values = key.normals(1 << 20).take(shape.values()).collect();
-            window.reals = key.normals(1 << 21).take(window.reals.len()).collect();
+            window.values = normals(key, 1 << 20).take(shape.values()).collect();
+            window.reals = normals(key, 1 << 21).take(window.reals.len()).collect();
+            for (index, category) in window.categories.iter_mut().enumerate() {
+                let categories = self.embeddings[index % shape.categories].0;
+                *category = (key.child(0).uniform(index as u64) * categories as f64) as u32;
+            }
+            if self.likelihood.is_count() {
+                window.scale = [1.0, 4.0, 64.0][row % 3];
+                window
+                    .values
+                    .iter_mut()
+                    .for_each(|value| *value = (value.abs() * window.scale).floor() / window.scale);
+            }
             window.observed =
                 (0..shape.horizon).map(|ahead| key.uniform(ahead as u64) > 0.2).collect();
         }

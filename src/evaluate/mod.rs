@@ -80,6 +80,8 @@ pub struct Evaluation {
     pub skipped_windows: usize,
     /// The scored points that the model was trained on. Unless it is 0, the scores flatter.
     pub trained_points: usize,
+    /// The dynamic covariates, whose true values the forecasts were given.
+    pub known_covariates: Vec<String>,
 }
 
 /// The model's sums, then the baseline's.
@@ -134,6 +136,8 @@ impl Predictor {
             inspect(&forecast, actual)?;
         }
         let overall = scorer.overall(scored_steps)?;
+        let dynamic =
+            self.model.description.covariates.iter().filter(|input| input.role.is_dynamic());
         Ok(Evaluation {
             overall,
             series: scorer.series.iter().map(compare).collect(),
@@ -142,6 +146,7 @@ impl Predictor {
             missing_points: windows * horizon - overall.points,
             skipped_windows: options.windows.saturating_mul(panel.series().len()) - windows,
             trained_points,
+            known_covariates: dynamic.map(|input| input.name.clone()).collect(),
         })
     }
 }

@@ -34,6 +34,7 @@ pub(crate) struct Scale {
 /// Of the observed values.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Moments {
+    pub(super) count: f64,
     pub(super) mean: f64,
     pub(super) magnitude: f64,
     pub(super) deviation: f64,
@@ -66,53 +67,57 @@ impl Moments {
         let [count, distance, square, magnitude] = sums.map(|strands| strands.iter().sum::<f64>());
         let offset = distance / count;
         let deviation = (square / count - offset * offset).max(0.0).sqrt();
-        Some(Self { mean: shift + offset, magnitude: magnitude / count, deviation })
+        Some(Self { count, mean: shift + offset, magnitude: magnitude / count, deviation })
+    }
+
+    pub(super) fn pooled(parts: &[Self]) -> Self {
+        let Some(first) = parts.first() else { return Self::default() };
+        let count: f64 = parts.iter().map(|part| part.count).sum();
+        let average = |term: &dyn Fn(&Self) -> f64| {
+            parts.iter().map(|part| part.count * term(part)).sum::<f64>() / count
+        };
+        let mean = first.mean + average(&|part| part.mean - first.mean);
+        let variance = average(&|part| part.deviation.powi(2) + (part.mean - mean).powi(2));
+        Self { count, mean, magnitude: average(&|part| part.magnitude), deviation: variance.sqrt() }
+    }
+}
+
+fn first_positive(choices: &[f64]) -> f64 {
+    choices.iter().copied().find(|&choice| choice > 0.0).unwrap_or(FLOOR)
+}
+
+impl Scale {
+    pub(super) fn of_counts(context: Moments, whole: Moments) -> Self {
+        let level = first_positive(&[context.magnitude, whole.magnitude]);
+        Self { centre: 0.0, scale: 1.0 + level, level }
+    }
+
+    /// A series that has only ever been zero stays there.
+    pub(crate) fn undo(self, scaled: f32) -> f64 {
+        self.centre + if self.scale == FLOOR { 0.0 } else { self.scale } * f64::from(scaled)
     }
 }
 
 impl Scaling {
-    /// The scale of a window that sees `past`, whose last `context` steps are its context.
-    pub(super) fn measure(self, past: &[f64], context: usize) -> Scale {
-        let whole = Moments::of(past).unwrap_or_default();
-        let near = Moments::of(&past[past.len().saturating_sub(context)..]).unwrap_or(whole);
-        let first_positive =
-            |choices: &[f64]| choices.iter().copied().find(|&choice| choice > 0.0).unwrap_or(FLOOR);
-        let level = first_positive(&[near.magnitude, whole.magnitude]);
+    /// The scale of a window with this `context`, which falls back on the `whole` of its past.
+    pub(super) fn of(self, context: Moments, whole: Moments) -> Scale {
+        let level = first_positive(&[context.magnitude, whole.magnitude]);
         let (centre, scale) = match self {
-            Self::Standard if near.deviation > 0.0 => {
-                (near.mean, near.deviation + (LEVEL_SHARE * near.magnitude).min(whole.deviation))
+            Self::Standard if context.deviation > 0.0 => {
+                static SHARE: std::sync::LazyLock<f64> =
+                    std::sync::LazyLock::new(|| crate::x("SHARE", LEVEL_SHARE));
+                (
+                    context.mean,
+                    context.deviation + (*SHARE * context.magnitude).min(whole.deviation),
+                )
             }
             Self::Standard => {
-                (near.mean, first_positive(&[whole.deviation, LEVEL_SHARE * whole.magnitude]))
+                let distance = whole.deviation.hypot(whole.mean - context.mean);
+                (context.mean, first_positive(&[distance, LEVEL_SHARE * whole.magnitude]))
             }
             Self::Mean => (0.0, level),
             Self::None => (0.0, 1.0),
         };
         Scale { centre, scale, level }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn standard(past: &[f64], context: usize) -> (f64, f64) {
-        let scale = Scaling::Standard.measure(past, context);
-        (scale.centre, scale.scale)
-    }
-
-    #[test]
-    fn the_context_gives_the_centre_and_the_scale() {
-        assert_eq!(standard(&[0.0, 90.0, f64::NAN, 110.0], 3), (100.0, 12.0));
-        assert_eq!(standard(&[1e9, 1e9 + 1.0], 2), (1e9 + 0.5, 1.0));
-    }
-
-    #[test]
-    fn a_flat_or_empty_context_falls_back_to_the_past_and_then_a_floor() {
-        assert_eq!(standard(&[8.0, 8.0, 0.0, 0.0], 2), (0.0, 4.0));
-        assert_eq!(standard(&[90.0, 110.0, f64::NAN], 1), (100.0, 12.0));
-        assert_eq!(standard(&[50.0; 7], 3), (50.0, 1.0));
-        assert_eq!(standard(&[0.0; 7], 3), (0.0, FLOOR));
-        assert_eq!(standard(&[], 3), (0.0, FLOOR));
     }
 }

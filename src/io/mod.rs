@@ -6,7 +6,9 @@
 mod bad_rows;
 mod cells;
 mod columns;
+mod covariates;
 mod formats;
+mod future;
 mod grid;
 mod read;
 mod records;

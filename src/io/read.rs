@@ -1,15 +1,17 @@
 //! Reads a panel from start to finish.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use jiff::tz::TimeZone;
+use polars::prelude::DataFrame;
 
 use super::bad_rows::BadRowLog;
 use super::columns::{self, Times};
 use super::formats::{self, Contents, Dataset};
 use super::{grid, records, rows};
 use crate::error::{Result, error, list_some, quoted};
-use crate::panel::{DataConfig, Panel, Reading, Series, any_observed};
+use crate::panel::{Covariate, DataConfig, Panel, Reading, Role, Series};
 use crate::time::civil;
 use crate::time::{Time, Timeline, Unit};
 
@@ -25,6 +27,28 @@ impl Panel {
     /// # Ok::<(), deepar::Error>(())
     /// ```
     pub fn read(path: impl AsRef<Path>, config: &DataConfig) -> Result<Self> {
+        let path = path.as_ref();
+        Self::read_from(path.display(), config, |reading| formats::open(path, config, reading))
+    }
+
+    /// Reads a long or wide table by the same rules as a file. Messages count its rows from 1.
+    ///
+    /// ```
+    /// # use deepar::{DataConfig, Panel, polars};
+    /// let frame = polars::df!("ds" => ["2024-01", "2024-02", "2024-03"], "y" => [3, 1, 4]).unwrap();
+    /// let panel = Panel::from_dataframe(&frame, &DataConfig::default())?;
+    /// assert_eq!(panel.series()[0].values(), [3.0, 1.0, 4.0]);
+    /// # Ok::<(), deepar::Error>(())
+    /// ```
+    pub fn from_dataframe(frame: &DataFrame, config: &DataConfig) -> Result<Self> {
+        Self::read_from("the DataFrame", config, |_| Dataset::of_frame(frame).map(Contents::Tables))
+    }
+
+    fn read_from(
+        label: impl Display,
+        config: &DataConfig,
+        open: impl FnOnce(&mut Reading) -> Result<Contents>,
+    ) -> Result<Self> {
         let zone = config.timezone.as_ref().map(|name| {
             time_zone(name).ok_or_else(|| {
                 error!(
@@ -36,15 +60,19 @@ impl Panel {
         });
         let zone = zone.transpose()?;
         let mut reading = Reading { config: config.clone(), ..Reading::default() };
-        let mut series = match formats::open(path.as_ref(), config, &mut reading)? {
+        let mut series = match open(&mut reading)? {
             Contents::Tables(dataset) => read_tables(&dataset, config, zone, &mut reading)?,
             Contents::Records(files) => records::to_series(files, zone.as_ref(), &mut reading)?,
         };
         if !reading.resampled {
             name_anchor(&mut series);
         }
-        let mut panel = Self::new(series).map_err(|error| error.at(path.as_ref().display()))?;
-        warn_of_ends(&panel, &mut reading.warnings);
+        reading.config.fill = columns::checked_fill(&reading.config)?;
+        complete_covariates(&mut series, &mut reading);
+        let mut panel = Self::new(series).map_err(|error| error.at(label))?;
+        if !config.is_future {
+            warn_of_ends(&panel, &mut reading.warnings);
+        }
         reading.config.freq = Some(panel.freq());
         reading.config.training_rows = None;
         panel.reading = reading;
@@ -66,11 +94,43 @@ fn read_tables(
     let roles = columns::detect(dataset, config, reading)?;
     let zone = zone.or_else(|| time_zone(&dataset.zone(*roles.time_columns().first()?)?));
     let mut log = BadRowLog::new(dataset, config.bad_rows);
-    let tracks = rows::collect(dataset, &roles, config, &mut log, reading)?;
+    let (tracks, covariates) = rows::collect(dataset, &roles, config, &mut log, reading)?;
     let is_wide = roles.values.len() > 1 || matches!(roles.times, Times::Headers(_));
-    let series = grid::build(tracks, is_wide, zone.as_ref(), &mut log, reading)?;
+    let series = grid::build(tracks, &covariates, is_wide, zone.as_ref(), &mut log, reading)?;
     log.report(reading);
     Ok(series)
+}
+
+/// Adds the ids where they are a category, and counts the blanks that will be imputed.
+fn complete_covariates(series: &mut [Series], reading: &mut Reading) {
+    for (role, name) in reading.config.covariates() {
+        let mut blanks = 0;
+        for series in series.iter_mut() {
+            let own = series.covariates.iter().find(|own| *own.name == *name);
+            let steps = if role.is_dynamic() { series.values.len() as i64 } else { 1 };
+            if own.is_none() && name == columns::OWN_ID {
+                series.covariates.push(Covariate::of_labels(
+                    name,
+                    role,
+                    [series.item_id().unwrap_or_default()].iter(),
+                ));
+            } else if series.is_observed() && !reading.config.fill.contains_key(name) {
+                blanks +=
+                    (0..steps).filter(|&step| own.is_none_or(|own| own.at(step).is_nan())).count();
+            }
+        }
+        if blanks > 0 {
+            let treated = match role {
+                Role::DynamicReal => "repeat the value before them",
+                Role::StaticReal => "take the mean",
+                Role::StaticCat | Role::DynamicCat => "count as unknown",
+            };
+            reading.warnings.push(format!(
+                "{} has {blanks} blank(s), which {treated}; data.fill can say what a blank means",
+                quoted(name)
+            ));
+        }
+    }
 }
 
 /// Turns `W` into `W-FRI`, or `M` into `MS`, where all series agree.
@@ -94,10 +154,7 @@ fn warn_of_ends(panel: &Panel, warnings: &mut Vec<String>) {
         |series: &Series| series.values.iter().rev().take_while(|value| value.is_nan()).count();
     let long_run = series[0].timeline.freq.seasonality().clamp(3, 24);
     let checks: [Check; 3] = [
-        (
-            &|series| !any_observed(&series.values),
-            "have no observed value, and can't be forecast".to_owned(),
-        ),
+        (&|series| !series.is_observed(), "have no observed value".to_owned()),
         (
             &|series| next(series).instant() <= latest.instant(),
             format!("end before {latest}, and their forecasts will start sooner"),

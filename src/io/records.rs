@@ -1,10 +1,10 @@
 //! Series from GluonTS's and SageMaker's records, which have a start and no other times.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::tz::TimeZone;
 
-use super::columns::DateStyle;
+use super::columns::{DateStyle, OWN_ID};
 use super::formats::{Record, Row};
 use super::grid::Track;
 use crate::error::{Result, ensure, error, quoted};
@@ -15,7 +15,7 @@ fn timeline(freq: Freq, start: Time, zone: Option<&TimeZone>) -> Result<Timeline
     let Some(zone) = zone.filter(|_| freq.unit == Unit::Second) else {
         return Timeline::new(freq, start);
     };
-    let mut track = Track::new(ItemId::new(""));
+    let mut track = Track::new(ItemId::new(""), 0);
     track.push(start, 0.0, Row(0));
     track.localise(zone);
     let (start, _) = track.extent().ok_or_else(|| {
@@ -44,10 +44,16 @@ pub(super) fn to_series(
     let style = DateStyle::detect("start", starts, &config, &mut reading.notes, |_| Ok(()))
         .map_err(|error| error.at(&first_file))?;
     let other_fields: BTreeSet<&String> =
-        records().flat_map(|record| &record.other_fields).collect();
+        records().flat_map(|record| &record.unused_fields).collect();
     reading.unused_columns = other_fields.into_iter().cloned().collect();
     reading.notes.push("each record is a series, with a start and an array of values".to_owned());
     (reading.config.item_id, reading.config.timestamp, reading.config.target) = (None, None, None);
+
+    let mut seen = HashSet::new();
+    let found = records().flat_map(|record| &record.covariates).map(|own| (own.role, &*own.name));
+    let listed =
+        config.covariates().filter(|&(_, name)| name == OWN_ID || config.fill.contains_key(name));
+    reading.config.set_covariates(found.chain(listed).filter(|&(_, name)| seen.insert(name)));
 
     let (mut series, mut first_rows) = (Vec::new(), HashMap::new());
     for (label, records) in files {
@@ -63,10 +69,11 @@ pub(super) fn to_series(
                         style.expectation()
                     )
                 };
-                let series = Series::on_timeline(
-                    timeline(freq, style.read(start).ok_or_else(unreadable)?, zone)?,
-                    record.target,
-                )?;
+                let timeline = timeline(freq, style.read(start).ok_or_else(unreadable)?, zone)?;
+                let series = Series {
+                    covariates: record.covariates,
+                    ..Series::on_timeline(timeline, record.target)?
+                };
                 if record.id.is_blank() {
                     return Ok(series);
                 }

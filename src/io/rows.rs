@@ -8,13 +8,17 @@ use super::cells::Cell;
 use super::cells::number::{self, Decimal, MissingValues, Number};
 use super::cells::numeric_time::NumericTime;
 use super::columns::{self, DateStyle, Roles, Times};
+use super::covariates::{Collected, CovariateRows};
 use super::formats::{Dataset, Row, Slice};
 use super::grid::Track;
-use crate::error::{Result, quoted};
+use crate::error::{Result, error, quoted};
 use crate::panel::{DataConfig, ItemId, Reading};
 use crate::time::{Notation, Time};
 
 type Columns<'a> = [Vec<Cell<&'a str>>];
+
+/// A column, its cell, and what that holds in place of a finite number.
+type BadCell<'a> = (usize, Cell<&'a str>, Number);
 
 /// What is wrong with a row, and what would mend it.
 struct Fault(String, String);
@@ -32,7 +36,11 @@ struct Sorter<'a, 'b> {
     key_numbers: HashMap<Box<str>, usize>,
     last_key: usize,
     key: String,
+    /// One for each value column or, where there are none, for each target.
     values: Vec<f64>,
+    covariates: CovariateRows,
+    /// Each covariate's place among the columns that are read.
+    covariate_places: Vec<usize>,
     /// Rows with neither a time nor a number: a footer, unless data follows.
     possible_footer: Vec<(Row, Fault)>,
     rows: i64,
@@ -46,7 +54,16 @@ pub(super) fn collect(
     config: &DataConfig,
     log: &mut BadRowLog,
     reading: &mut Reading,
-) -> Result<Vec<Track>> {
+) -> Result<(Vec<Track>, Collected)> {
+    let mut wanted = [&roles.ids, roles.time_columns(), &roles.values].concat();
+    // An id or a part of the time may be a covariate too.
+    let mut place = |column: usize| {
+        wanted.iter().position(|&other| other == column).unwrap_or_else(|| {
+            wanted.push(column);
+            wanted.len() - 1
+        })
+    };
+    let covariate_places = roles.covariates.iter().map(|own| place(own.column)).collect();
     let is_epoch = matches!(&roles.times, Times::Columns(_, reader) if matches!(reader.style, DateStyle::Numeric(NumericTime::Epoch(_))));
     let mut sorter = Sorter {
         dataset,
@@ -59,13 +76,15 @@ pub(super) fn collect(
         key_numbers: HashMap::new(),
         last_key: 0,
         key: String::new(),
-        values: vec![0.0; roles.values.len()],
+        values: vec![f64::NAN; roles.values.len().max(roles.targets.len())],
+        covariates: CovariateRows::new(&roles.covariates, roles.decimal),
+        covariate_places,
         possible_footer: Vec::new(),
         rows: 0,
         repeated_headers: 0,
     };
     let mut footer_rows = 0;
-    dataset.scan(&[&roles.ids, roles.time_columns(), &roles.values].concat(), false, |slice| {
+    dataset.scan(&wanted, false, |slice| {
         if sorter
             .possible_footer
             .last()
@@ -87,19 +106,23 @@ pub(super) fn collect(
             reading.notes.push(format!("{count} row(s) {what}, and were left out"));
         }
     }
-    Ok(sorter.tracks)
+    Ok((sorter.tracks, sorter.covariates.finish()))
 }
 
 impl Sorter<'_, '_> {
     fn add_slice(&mut self, slice: &Slice) -> Result<()> {
         let cells: Vec<_> = slice.columns.iter().map(|column| column.cells()).collect();
         let (ids, rest) = cells.split_at(self.roles.ids.len());
-        let (times, values) = rest.split_at(self.roles.time_columns().len());
+        let (times, rest) = rest.split_at(self.roles.time_columns().len());
+        let values = &rest[..self.roles.values.len()];
         for index in 0..slice.len {
             let row = Row(slice.first_row + index as u64);
             let is_overlong = slice.overlong.binary_search(&index).is_ok();
             let time = self.time(times, index);
-            let bad_value = self.read_values(values, index).err();
+            let bad_value = self
+                .read_values(values, index)
+                .and_then(|()| self.read_covariates(&cells, index))
+                .err();
             let blank_id = ids.iter().position(|cells| cells[index].is_blank());
             let has_number = || self.values.iter().any(|value| !value.is_nan());
             let is_timed = time.is_ok() && !times.is_empty();
@@ -112,12 +135,14 @@ impl Sorter<'_, '_> {
                         self.reject_footer()?;
                     }
                     self.add_row(row, time, ids, index);
+                    self.keep_covariates(row)?;
                     continue;
                 }
                 _ if cells.iter().all(|cells| cells[index].is_blank()) => continue,
-                _ if values.iter().zip(&self.roles.values).all(|(cells, &column)| {
-                    cells[index].to_string() == self.dataset.names[column]
-                }) =>
+                _ if !values.is_empty()
+                    && values.iter().zip(&self.roles.values).all(|(cells, &column)| {
+                        cells[index].to_string() == self.dataset.names[column]
+                    }) =>
                 {
                     self.repeated_headers += 1;
                     continue;
@@ -127,9 +152,7 @@ impl Sorter<'_, '_> {
                     "put quotes around cells that hold the separator".to_owned(),
                 ),
                 (Err(place), ..) => self.time_fault(place, times[place][index]),
-                (_, Some((place, number)), _) => {
-                    self.value_fault(place, values[place][index], number)
-                }
+                (_, Some((column, cell, number)), _) => self.value_fault(column, cell, number),
                 (.., Some(place)) => Fault(
                     format!("the id in column {} is blank", self.name(self.roles.ids[place])),
                     "fill it in".to_owned(),
@@ -167,19 +190,51 @@ impl Sorter<'_, '_> {
 
     /// Fills `values`. An error is the first cell that is neither a finite number nor missing.
     #[inline]
-    fn read_values(&mut self, cells: &Columns, index: usize) -> Result<(), (usize, Number)> {
+    fn read_values<'c>(&mut self, cells: &Columns<'c>, index: usize) -> Result<(), BadCell<'c>> {
         let mut outcome = Ok(());
         for (place, (value, cells)) in self.values.iter_mut().zip(cells).enumerate() {
             *value = match number::read(cells[index], self.roles.decimal, &self.missing) {
                 Number::Value(value) => value,
                 Number::Missing => f64::NAN,
                 bad => {
-                    outcome = outcome.and(Err((place, bad)));
+                    outcome = outcome.and(Err((self.roles.values[place], cells[index], bad)));
                     f64::NAN
                 }
             };
         }
         outcome
+    }
+
+    #[inline]
+    fn read_covariates<'c>(
+        &mut self,
+        cells: &Columns<'c>,
+        index: usize,
+    ) -> Result<(), BadCell<'c>> {
+        let cell = |place: usize| cells[self.covariate_places[place]][index];
+        let bad_cell = |(place, number): (usize, Number)| {
+            (self.roles.covariates[place].column, cell(place), number)
+        };
+        self.covariates.parse(cell, &self.missing).map_err(bad_cell)
+    }
+
+    #[inline]
+    fn keep_covariates(&mut self, row: Row) -> Result<()> {
+        if self.covariate_places.is_empty() {
+            return Ok(());
+        }
+        self.covariates.keep(self.last_key, row).map_err(|(place, earlier)| {
+            let covariate = &self.roles.covariates[place];
+            error!(
+                Data,
+                "{}: {} differs from row {} of the same series, but data.{key} says that it never changes; correct it, or list it in data.{}",
+                self.dataset.place(row),
+                quoted(&covariate.name),
+                earlier.number(),
+                covariate.role.key().replace("static", "dynamic"),
+                key = covariate.role.key()
+            )
+        })
     }
 
     #[inline]
@@ -223,14 +278,14 @@ impl Sorter<'_, '_> {
 
     #[cold]
     fn add_key(&mut self, per_key: usize) -> usize {
-        for &column in &self.roles.values[..per_key] {
-            let (key, target) = (&*self.key, &*self.dataset.names[column]);
+        for target in &self.roles.targets {
+            let (key, target) = (&*self.key, &**target);
             let id = match (key, per_key) {
                 ("", _) => ItemId::new(target),
                 (_, 1) => ItemId::new(key),
                 _ => ItemId::new(&[key, target].join(ItemId::SEPARATOR)),
             };
-            self.tracks.push(Track::new(id));
+            self.tracks.push(Track::new(id, self.keys.len()));
         }
         self.key_numbers.insert(self.key.as_str().into(), self.keys.len());
         self.keys.push(self.key.as_str().into());
@@ -251,7 +306,7 @@ impl Sorter<'_, '_> {
         Fault(fault, "correct it, describe the times in data.date_format".to_owned())
     }
 
-    fn value_fault(&self, place: usize, cell: Cell<&str>, number: Number) -> Fault {
+    fn value_fault(&self, column: usize, cell: Cell<&str>, number: Number) -> Fault {
         let text = cell.to_string();
         let other_mark =
             if self.roles.decimal == Decimal::Point { Decimal::Comma } else { Decimal::Point };
@@ -263,9 +318,6 @@ impl Sorter<'_, '_> {
             ),
             _ => ("is not a number", "correct it, list it in data.missing_values"),
         };
-        Fault(
-            format!("{} in column {} {what}", quoted(&text), self.name(self.roles.values[place])),
-            cure.to_owned(),
-        )
+        Fault(format!("{} in column {} {what}", quoted(&text), self.name(column)), cure.to_owned())
     }
 }

@@ -11,6 +11,7 @@ const MAX_STEPS: usize = 20_000;
 const MAX_LAG: usize = 1_000_000;
 const MAX_LAGS: usize = 4096;
 const MAX_LAYERS: usize = 16;
+const MAX_MEMBERS: usize = 64;
 const MAX_HIDDEN: usize = 2048;
 /// Two seasons of finely sampled data would make every update slow; the lags carry the season.
 const LONGEST_SEASONAL_CONTEXT: usize = 200;
@@ -40,6 +41,8 @@ pub struct ModelConfig {
     pub scaling: Scaling,
     /// Whether draws below zero become zero.
     pub non_negative: Option<bool>,
+    /// The networks that are trained, and share the sample paths among them.
+    pub ensemble_size: usize,
 }
 
 impl Default for ModelConfig {
@@ -56,6 +59,7 @@ impl Default for ModelConfig {
             seasonality: None,
             scaling: Scaling::default(),
             non_negative: None,
+            ensemble_size: 1,
         }
     }
 }
@@ -67,6 +71,7 @@ impl ModelConfig {
             ("context_length", self.context_length, MAX_STEPS),
             ("num_layers", Some(self.num_layers), MAX_LAYERS),
             ("hidden_size", Some(self.hidden_size), MAX_HIDDEN),
+            ("ensemble_size", Some(self.ensemble_size), MAX_MEMBERS),
             ("seasonality", self.seasonality, MAX_LAG / 4),
         ];
         for (key, size, limit) in sizes {

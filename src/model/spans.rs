@@ -14,7 +14,7 @@ fn identity(series: &Series) -> i64 {
 }
 
 impl TrainingSpans {
-    pub(super) fn of(panel: &Panel) -> Self {
+    pub(super) fn of(panel: &Panel, earlier: Option<&Self>) -> Self {
         let span = |series: &Series| {
             [
                 identity(series),
@@ -23,7 +23,12 @@ impl TrainingSpans {
             ]
         };
         let mut spans: Vec<_> = panel.series().iter().map(span).collect();
+        spans.extend(earlier.iter().flat_map(|earlier| &earlier.0));
         spans.sort_unstable();
+        spans.dedup_by(|later, kept| {
+            kept[2] = if later[0] == kept[0] { kept[2].max(later[2]) } else { kept[2] };
+            later[0] == kept[0]
+        });
         Self(spans)
     }
 

@@ -1,7 +1,10 @@
 //! The settings that say how to read a file. A model keeps them, with or without a reader built in.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::Role;
 use crate::time::Freq;
 
 /// How to read a file: the `[data]` table. Whatever is `None` is detected.
@@ -34,6 +37,22 @@ pub struct DataConfig {
     pub duplicates: Duplicates,
     /// What to do with a row that won't parse.
     pub bad_rows: BadRows,
+    /// Columns of categories that stay the same within a series. `item_id` means the series' id.
+    /// By default, a table has no covariates, and records have those in their usual fields.
+    #[serde(deserialize_with = "one_or_many")]
+    pub static_cat: Option<Vec<String>>,
+    /// Columns of numbers that stay the same within a series.
+    #[serde(deserialize_with = "one_or_many")]
+    pub static_real: Option<Vec<String>>,
+    /// Columns of categories that change, and are known over the horizon.
+    #[serde(deserialize_with = "one_or_many")]
+    pub dynamic_cat: Option<Vec<String>>,
+    /// Columns of numbers that change, and are known over the horizon.
+    #[serde(deserialize_with = "one_or_many")]
+    pub dynamic_real: Option<Vec<String>>,
+    /// What a blank means in each covariate: a category, or a number as text.
+    #[serde(deserialize_with = "values_as_text")]
+    pub fill: BTreeMap<String, String>,
     /// The character between a text file's cells.
     pub separator: Option<char>,
     /// The decimal mark: `.` or `,`.
@@ -45,6 +64,29 @@ pub struct DataConfig {
     /// Set where the settings are a model's, whose `freq` the rows must then have.
     #[serde(skip)]
     pub(crate) training_rows: Option<TrainingRows>,
+    /// Whether the file holds future covariates, and so no targets.
+    #[serde(skip)]
+    pub(crate) is_future: bool,
+}
+
+impl DataConfig {
+    pub(crate) fn listed(&self, role: Role) -> Option<&Vec<String>> {
+        [&self.static_cat, &self.static_real, &self.dynamic_cat, &self.dynamic_real][role as usize]
+            .as_ref()
+    }
+
+    pub(crate) fn covariates(&self) -> impl Iterator<Item = (Role, &str)> {
+        let of_role =
+            |role| self.listed(role).into_iter().flatten().map(move |name| (role, &**name));
+        Role::ALL.into_iter().flat_map(of_role)
+    }
+
+    /// Lists exactly `covariates`.
+    pub(crate) fn set_covariates<'a>(&mut self, covariates: impl Iterator<Item = (Role, &'a str)>) {
+        let mut lists = Role::ALL.map(|_| Vec::new());
+        covariates.for_each(|(role, name)| lists[role as usize].push(name.to_owned()));
+        [self.static_cat, self.static_real, self.dynamic_cat, self.dynamic_real] = lists.map(Some);
+    }
 }
 
 /// How a model's training rows lay.
@@ -117,4 +159,20 @@ fn one_or_many<'de, D: Deserializer<'de>>(
         Names::One(name) => vec![name],
         Names::Many(names) => names,
     }))
+}
+
+fn values_as_text<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a number or a category for each covariate")]
+    enum Value {
+        Text(String),
+        Number(f64),
+    }
+    let as_text = |(name, value)| match value {
+        Value::Text(text) => (name, text),
+        Value::Number(number) => (name, number.to_string()),
+    };
+    Ok(BTreeMap::<String, Value>::deserialize(deserializer)?.into_iter().map(as_text).collect())
 }

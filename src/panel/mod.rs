@@ -1,12 +1,16 @@
 //! Many series at one frequency.
 
 mod config;
+mod covariate;
 mod series;
 
 use std::collections::HashSet;
 
 pub(crate) use config::TrainingRows;
 pub use config::{BadRows, DataConfig, Duplicates, End, Gaps};
+#[cfg(feature = "polars")]
+pub(crate) use covariate::Labels;
+pub(crate) use covariate::{Covariate, Role};
 pub use series::Series;
 pub(crate) use series::{ItemId, any_observed};
 
@@ -69,6 +73,11 @@ impl Panel {
         Ok(Self { series, reading: Reading { config, ..Reading::default() } })
     }
 
+    #[cfg(feature = "polars")]
+    pub(crate) fn into_parts(self) -> (Vec<Series>, Reading) {
+        (self.series, self.reading)
+    }
+
     /// The series, in input order.
     pub fn series(&self) -> &[Series] {
         &self.series
@@ -97,16 +106,13 @@ impl Panel {
     }
 
     /// A copy without each series' last `steps` steps, and without the series that this empties.
+    /// Covariates stay whole, so they are known over those steps.
     pub fn without_last(&self, steps: usize) -> Result<Self> {
         let shorten = |series: &Series| {
             let kept = series.values.len().checked_sub(steps).filter(|&kept| kept > 0)?;
-            let (id, timeline) = (series.id.clone(), series.timeline.clone());
-            Some(Series {
-                id,
-                timeline,
-                values: series.values[..kept].to_vec(),
-                omitted: series.omitted,
-            })
+            let mut shortened = series.clone();
+            shortened.values.truncate(kept);
+            Some(shortened)
         };
         let series: Vec<Series> = self.series.iter().filter_map(shorten).collect();
         ensure!(

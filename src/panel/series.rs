@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::{Covariate, Role};
 use crate::error::{Result, ensure, error, quoted};
 use crate::time::{Freq, Time, Timeline};
 
@@ -45,6 +46,7 @@ pub struct Series {
     pub(crate) values: Vec<f64>,
     /// The steps from the series' true start to its first value here.
     pub(crate) omitted: i64,
+    pub(crate) covariates: Vec<Covariate>,
 }
 
 impl Series {
@@ -63,7 +65,7 @@ impl Series {
                 "the value at {time} is infinite; use NaN for a missing value"
             ));
         }
-        Ok(Self { id: None, timeline, values, omitted: 0 })
+        Ok(Self { id: None, timeline, values, omitted: 0, covariates: Vec::new() })
     }
 
     /// Names the series. The name also keys the random draws of its forecasts.
@@ -85,6 +87,51 @@ impl Series {
             "the original start {start} must not be after the first value's time, {first}"
         );
         Ok(Self { omitted, ..self })
+    }
+
+    /// Adds a category that the series belongs to throughout. Empty text is unknown.
+    #[must_use]
+    pub fn with_static_cat(self, name: &str, category: &str) -> Self {
+        self.with(Covariate::of_labels(name, Role::StaticCat, [category].into_iter()))
+    }
+
+    /// Adds a number that holds throughout the series. NaN is unknown.
+    pub fn with_static_real(self, name: &str, value: f64) -> Result<Self> {
+        self.with_reals(name, Role::StaticReal, vec![value])
+    }
+
+    /// Adds a category for each step, from the first. To be forecast, the series needs them over
+    /// the horizon too. Empty text is blank.
+    #[must_use]
+    pub fn with_dynamic_cat(
+        self,
+        name: &str,
+        categories: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.with(Covariate::of_labels(name, Role::DynamicCat, categories.into_iter()))
+    }
+
+    /// Adds a number for each step, from the first. To be forecast, the series needs them over the
+    /// horizon too. NaN is blank.
+    pub fn with_dynamic_real(self, name: &str, values: Vec<f64>) -> Result<Self> {
+        self.with_reals(name, Role::DynamicReal, values)
+    }
+
+    fn with_reals(self, name: &str, role: Role, values: Vec<f64>) -> Result<Self> {
+        let is_finite = !values.iter().any(|value| value.is_infinite());
+        ensure!(is_finite, Data, "{} has an infinite value; use NaN for a blank", quoted(name));
+        Ok(self.with(Covariate::of_reals(name, role, values)))
+    }
+
+    fn with(mut self, covariate: Covariate) -> Self {
+        self.covariates.retain(|other| other.name != covariate.name);
+        self.covariates.push(covariate);
+        self
+    }
+
+    /// Whether any value isn't missing.
+    pub fn is_observed(&self) -> bool {
+        any_observed(&self.values)
     }
 
     /// The series' name. The values of several id columns are joined by `/`.
@@ -123,6 +170,28 @@ impl Series {
             .filter(|value| !value.is_nan())
             .for_each(|value| hasher.update(&value.to_le_bytes()));
         hasher.digest()
+    }
+
+    /// Feeds `hasher` all that training can learn from.
+    pub(crate) fn hash_into(&self, hasher: &mut Xxh3) {
+        let times =
+            [self.timeline.first, self.omitted, self.last_time().local, self.values.len() as i64];
+        times.iter().for_each(|number| hasher.update(&number.to_le_bytes()));
+        hasher.update(&self.fingerprint(&[]).to_le_bytes());
+        let bits =
+            |value: f64| if value.is_nan() { u64::MAX } else { value.to_bits() }.to_le_bytes();
+        hasher.update(
+            self.values.iter().map(|&value| bits(value)).collect::<Vec<_>>().as_flattened(),
+        );
+        for covariate in &self.covariates {
+            for &value in covariate.values.iter().take(self.values.len()) {
+                hasher.update(
+                    &covariate
+                        .label(value)
+                        .map_or(bits(value), |label| xxh3_64(label.as_bytes()).to_le_bytes()),
+                );
+            }
+        }
     }
 }
 

@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, ensure, error};
 use crate::model::{Description, Model, TrainingSpans};
+use crate::spec::Parameter;
 
 const FORMAT: &str = "deepar";
 const FORMAT_VERSION: u64 = 1;
+const NO_CHECKSUM: &str = "0000000000000000";
 const SPANS: &str = "training.spans";
 
 /// What every format version begins with.
@@ -29,6 +31,8 @@ impl Header {
 pub(super) struct Manifest {
     #[serde(flatten)]
     header: Header,
+    /// Of this file, with zeros in its own place and without white space.
+    checksum: String,
     pub(super) weights_checksum: String,
     #[serde(flatten)]
     description: Description,
@@ -38,34 +42,52 @@ pub(super) fn checksum(bytes: &[u8]) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes))
 }
 
+fn manifest_checksum(json: &str, own: &str) -> String {
+    let mut bytes = json.replacen(own, NO_CHECKSUM, 1).into_bytes();
+    // Line ends change on the way between systems.
+    bytes.retain(|byte| !byte.is_ascii_whitespace());
+    checksum(&bytes)
+}
+
+pub(super) fn bytes_of(floats: &[f32]) -> Vec<u8> {
+    floats.iter().flat_map(|float| float.to_le_bytes()).collect()
+}
+
+pub(super) fn floats_of(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
+}
+
+fn tensor_name(member: usize, parameter: &str) -> String {
+    format!("member.{member}.{parameter}")
+}
+
 /// The JSON and the tensors.
 pub(super) fn encode(model: &Model) -> Result<(Vec<u8>, Vec<u8>)> {
     fn failed(cause: impl std::fmt::Display) -> Error {
         error!(Compute, "cannot encode the model: {cause}")
     }
-    let weights: Vec<u8> = model.weights.iter().flat_map(|weight| weight.to_le_bytes()).collect();
+    let members: Vec<Vec<u8>> = model.members.iter().map(|weights| bytes_of(weights)).collect();
     let spans: Vec<u8> =
         model.spans.0.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect();
     let mut views = vec![(
         SPANS.to_owned(),
         TensorView::new(Dtype::I64, vec![model.spans.0.len(), 3], &spans).map_err(failed)?,
     )];
-    for parameter in model.description.spec().parameters() {
-        let bytes = &weights[4 * parameter.range.start..4 * parameter.range.end];
-        views.push((
-            parameter.name,
-            TensorView::new(Dtype::F32, parameter.shape, bytes).map_err(failed)?,
-        ));
+    for (member, weights) in members.iter().enumerate() {
+        for Parameter { name, shape, range } in model.description.spec().parameters() {
+            let view = TensorView::new(Dtype::F32, shape, &weights[4 * range.start..4 * range.end]);
+            views.push((tensor_name(member, &name), view.map_err(failed)?));
+        }
     }
     let tensors = safetensors::serialize(views, None).map_err(failed)?;
     let manifest = Manifest {
         header: Header { format: FORMAT.to_owned(), format_version: FORMAT_VERSION },
+        checksum: NO_CHECKSUM.to_owned(),
         weights_checksum: checksum(&tensors),
         description: model.description.clone(),
     };
-    let mut json = serde_json::to_vec_pretty(&manifest).map_err(failed)?;
-    json.push(b'\n');
-    Ok((json, tensors))
+    let json = serde_json::to_string_pretty(&manifest).map_err(failed)? + "\n";
+    Ok((json.replacen(NO_CHECKSUM, &manifest_checksum(&json, NO_CHECKSUM), 1).into(), tensors))
 }
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -83,34 +105,44 @@ impl Manifest {
             "the model has format version {version}, and this deepar reads up to {FORMAT_VERSION}; upgrade deepar"
         );
         let manifest: Self = serde_json::from_slice(json).map_err(damaged)?;
+        if manifest_checksum(&String::from_utf8_lossy(json), &manifest.checksum)
+            != manifest.checksum
+        {
+            return Err(damaged("model.json doesn't match its own checksum"));
+        }
         manifest.description.check().map_err(damaged)?;
         Ok(manifest)
     }
 
     pub(super) fn with_tensors(self, bytes: &[u8]) -> Result<Model> {
+        if checksum(bytes) != self.weights_checksum {
+            return Err(damaged("the weights don't match the checksum in model.json"));
+        }
         let tensors = SafeTensors::deserialize(bytes).map_err(damaged)?;
-        let parameters = self.description.spec().parameters();
-        if tensors.len() != parameters.len() + 1 {
+        let (parameters, count) =
+            (self.description.spec().parameters(), self.description.model.ensemble_size);
+        if tensors.len() != count * parameters.len() + 1 {
             return Err(damaged("model.json and the weights describe different networks"));
         }
-        let mut weights = Vec::new();
-        for parameter in parameters {
-            let tensor = tensors.tensor(&parameter.name).map_err(damaged)?;
-            if tensor.dtype() != Dtype::F32 || tensor.shape() != parameter.shape {
-                let (name, found, expected) = (parameter.name, tensor.shape(), parameter.shape);
-                return Err(damaged(format!(
-                    "{name} has the shape {found:?}, but model.json implies {expected:?}"
-                )));
+        let mut members = vec![Vec::new(); count];
+        for (member, weights) in members.iter_mut().enumerate() {
+            for Parameter { name, shape, .. } in &parameters {
+                let tensor = tensors.tensor(&tensor_name(member, name)).map_err(damaged)?;
+                if tensor.dtype() != Dtype::F32 || tensor.shape() != shape {
+                    let found = tensor.shape();
+                    return Err(damaged(format!(
+                        "{name} has the shape {found:?}, but model.json implies {shape:?}"
+                    )));
+                }
+                weights.extend(floats_of(tensor.data()));
             }
-            weights
-                .extend(tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)));
         }
         let spans = tensors.tensor(SPANS).map_err(damaged)?;
         let numbers: Vec<i64> =
             spans.data().as_chunks().0.iter().map(|&bytes| i64::from_le_bytes(bytes)).collect();
         Ok(Model {
             description: self.description,
-            weights,
+            members,
             spans: TrainingSpans(numbers.as_chunks().0.to_vec()),
         })
     }

@@ -4,17 +4,20 @@
 //! written under a name that holds their checksum, `model.json` is replaced, and only then do the
 //! weights take their usual name. At every point, the weights that `model.json` names are there.
 
+mod checkpoint;
 mod format;
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use format::{Header, Manifest, checksum, damaged};
+use checkpoint::{CHECKPOINT, SET_ASIDE};
+pub(crate) use checkpoint::{CheckpointFile, damaged_checkpoint};
+use format::{Header, Manifest, checksum};
 
 use crate::error::{Error, ErrorKind, Result, ensure, error, list_some};
 use crate::model::Model;
-use crate::staged::{STAGED_PREFIX, StagedFile, check_writable};
+use crate::staged::{STAGED_PREFIX, check_writable, remove_leftovers, write};
 
 const MANIFEST: &str = "model.json";
 const WEIGHTS: &str = "weights.safetensors";
@@ -52,7 +55,10 @@ pub(crate) fn check_destination(folder: &Path) -> Result<()> {
         );
         let mut names = entry_names(folder).map_err(|cause| Error::io("list", folder, cause))?;
         // A fresh volume has a lost+found.
-        names.retain(|name| !name.starts_with(STAGED_PREFIX) && name != "lost+found");
+        names.retain(|name| {
+            !name.starts_with(STAGED_PREFIX)
+                && ![CHECKPOINT, SET_ASIDE, "lost+found"].contains(&&**name)
+        });
         names.sort();
         let holds_model =
             || fs::read(folder.join(MANIFEST)).is_ok_and(|json| Header::read(&json).is_some());
@@ -66,12 +72,6 @@ pub(crate) fn check_destination(folder: &Path) -> Result<()> {
     check_writable(&folder.join(MANIFEST))
 }
 
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = StagedFile::create(path)?;
-    file.write_all(bytes).map_err(|cause| Error::io("write", path, cause))?;
-    file.commit()
-}
-
 pub(crate) fn save(model: &Model, folder: &Path) -> Result<()> {
     check_destination(folder)?;
     let (json, tensors) = format::encode(model)?;
@@ -83,8 +83,9 @@ pub(crate) fn save(model: &Model, folder: &Path) -> Result<()> {
     write(&folder.join(MANIFEST), &json)?;
     fs::rename(&pending, &weights).map_err(|cause| Error::io("replace", &weights, cause))?;
 
+    remove_leftovers(&folder.join(MANIFEST));
     for name in entry_names(folder).unwrap_or_default() {
-        if name.starts_with(STAGED_PREFIX) && name.ends_with(PENDING_SUFFIX) {
+        if name.starts_with(STAGED_PREFIX) && name.contains(PENDING_SUFFIX) {
             // Left by a save that was cut short. If it stays, it only takes up room.
             fs::remove_file(folder.join(name)).ok();
         }
@@ -109,12 +110,11 @@ pub(crate) fn load(folder: &Path) -> Result<Model> {
         Manifest::decode(&read(&manifest)?).map_err(|error| error.at(folder.display()))?;
     let pending = pending_weights(folder, &manifest.weights_checksum);
     let tensors = read(&if pending.exists() { pending } else { folder.join(WEIGHTS) })?;
-    let model = if checksum(&tensors) == manifest.weights_checksum {
-        manifest.with_tensors(&tensors)
-    } else {
-        Err(damaged(format!("{WEIGHTS} doesn't match the checksum in {MANIFEST}")))
-    };
-    model.map_err(|error| error.at(folder.display()))
+    manifest.with_tensors(&tensors).map_err(|error| error.at(folder.display()))
+}
+
+pub(crate) fn from_bytes(json: &[u8], tensors: &[u8]) -> Result<Model> {
+    Manifest::decode(json)?.with_tensors(tensors)
 }
 
 #[cfg(test)]
@@ -128,9 +128,9 @@ mod tests {
         let series = Series::new("step".parse().unwrap(), Time::step(0), vec![1.0; 30]).unwrap();
         let panel = Panel::new(vec![series]).unwrap();
         let config = ModelConfig { prediction_length: 2, ..ModelConfig::default() };
-        let description = Description::new(&config, &panel, seed, serde_json::Value::Null).unwrap();
-        let weights = description.spec().initial_weights(seed);
-        Model::new(description, weights, &panel)
+        let description = Description { seed, ..Description::new(&config, &panel).unwrap() };
+        let weights = description.spec().initial_weights(seed, 0);
+        Model::new(description, vec![weights], &panel, None)
     }
 
     #[test]
@@ -141,12 +141,12 @@ mod tests {
         let (json, tensors) = format::encode(&new).unwrap();
 
         write(&pending_weights(folder, &checksum(&tensors)), &tensors).unwrap();
-        assert_eq!(load(folder).unwrap().weights, old.weights);
+        assert_eq!(load(folder).unwrap().members, old.members);
         write(&folder.join(MANIFEST), &json).unwrap();
-        assert_eq!(load(folder).unwrap().weights, new.weights);
+        assert_eq!(load(folder).unwrap().members, new.members);
 
         save(&old, folder).unwrap();
-        assert_eq!(load(folder).unwrap().weights, old.weights);
+        assert_eq!(load(folder).unwrap().members, old.members);
         assert_eq!(entry_names(folder).unwrap().len(), 2);
     }
 
@@ -161,7 +161,7 @@ mod tests {
             }
             for _ in 0..if cfg!(unix) { 100 } else { 0 } {
                 let loaded = load(folder).unwrap();
-                assert_eq!(loaded.weights, models[loaded.description.seed as usize - 1].weights);
+                assert_eq!(loaded.members, models[loaded.description.seed as usize - 1].members);
             }
         });
     }

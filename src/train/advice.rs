@@ -4,7 +4,7 @@ use super::{Event, Trainer};
 use crate::batch::INPUT_LIMIT;
 use crate::error::{Result, ensure};
 use crate::features::Scaling;
-use crate::model::Description;
+use crate::model::{Description, is_count};
 use crate::panel::Panel;
 
 /// The most numbers that a batch's windows may hold, and likewise one thread's activations: 4 GB.
@@ -20,7 +20,7 @@ pub(super) fn before_training(
 ) -> Result<Vec<Event>> {
     let (model, shape, rows) =
         (&description.model, description.layout().shape(), trainer.config.batch_size);
-    let in_batch = rows as u64 * (shape.values() + shape.steps() * shape.reals) as u64;
+    let in_batch = (rows * model.ensemble_size) as u64 * shape.size() as u64;
     let in_thread =
         KEPT_PER_UNIT * shape.steps() as u64 * (model.hidden_size * model.num_layers) as u64;
     ensure!(
@@ -31,8 +31,12 @@ pub(super) fn before_training(
         in_batch.max(in_thread) >> 28
     );
 
+    for (index, series) in panel.series().iter().enumerate() {
+        description.check_values(series, index, 0)?;
+    }
+
     let mut events = Vec::new();
-    let saturating = trainer.device.saturating_rows();
+    let saturating = trainer.device.saturating_rows() / model.ensemble_size;
     if 2 * rows <= saturating {
         events.push(Event::Note(format!(
             "a batch of {rows} leaves threads idle; trainer.batch_size = {saturating} would use all {}, \
@@ -41,7 +45,23 @@ pub(super) fn before_training(
         )));
     }
     let values = || panel.series().iter().flat_map(|series| &series.values);
-    if model.scaling == Scaling::None && values().any(|value| value.abs() > INPUT_LIMIT.into()) {
+    let (zeros, observed) = (
+        values().filter(|&&value| value == 0.0).count(),
+        values().filter(|value| !value.is_nan()).count(),
+    );
+    if !model.likelihood.is_count()
+        && 10 * zeros > 3 * observed
+        && values().all(|&value| is_count(value))
+    {
+        events.push(Event::Warning(format!(
+            "the values are counts, of which {}% are zero, and cutting off draws at zero inflates their mean; set model.likelihood = \"negative_binomial\"",
+            100 * zeros / observed
+        )));
+    }
+    if model.scaling == Scaling::None
+        && !model.likelihood.is_count()
+        && values().any(|value| value.abs() > INPUT_LIMIT.into())
+    {
         events.push(Event::Warning(format!(
             "model.scaling is \"none\", so values beyond {INPUT_LIMIT} are cut off in training; use \"standard\""
         )));

@@ -1,20 +1,38 @@
 //! A model that hasn't been trained yet.
 
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
-use super::{Event, Trainer, run};
-use crate::error::Result;
+use serde_json::json;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::checkpoints::{Checkpoints, Identity};
+use super::position::Position;
+use super::run::{Run, Snapshot, emit};
+use super::{Event, Trainer, advice};
+use crate::engine::State;
+use crate::error::{Result, ensure};
 use crate::features::Scaling;
 use crate::likelihood::Likelihood;
 use crate::model::{Description, Model, ModelConfig};
 use crate::panel::Panel;
 use crate::predict::Predictor;
+use crate::store;
 
 /// Checked model settings and a trainer. Training gives a [`Predictor`].
 #[derive(Clone, Debug)]
 pub struct Estimator {
     config: ModelConfig,
     trainer: Trainer,
+    plan: Plan,
+}
+
+/// Where a run comes from and goes to.
+#[derive(Clone, Debug, Default)]
+struct Plan {
+    parent: Option<Model>,
+    folder: Option<PathBuf>,
+    resume: bool,
 }
 
 impl Estimator {
@@ -35,11 +53,74 @@ impl Estimator {
         panel: &Panel,
         mut observe: impl FnMut(&Event) -> ControlFlow<()>,
     ) -> Result<Predictor> {
-        let settings = &self.trainer.config;
-        let description = Description::new(&self.config, panel, settings.seed, settings.record())?;
-        let weights = run::train(&self.trainer, &description, panel, &mut observe)?;
-        Predictor::new(Model::new(description, weights, panel), self.trainer.device.clone())
+        let (settings, Plan { parent, folder, resume }) = (&self.trainer.config, &self.plan);
+        let epochs = settings.epochs_for(panel);
+        let fresh = Description {
+            seed: settings.seed,
+            trainer: settings.record(epochs),
+            ..Description::new(&self.config, panel)?
+        };
+        let (description, members) = match parent {
+            Some(parent) => parent.carried_over(fresh, &self.config, panel)?,
+            None => {
+                let initial = |member| fresh.spec().initial_weights(settings.seed, member);
+                let members = (0..self.config.ensemble_size).map(initial).collect();
+                (fresh, members)
+            }
+        };
+        for event in advice::before_training(&self.trainer, &description, panel)? {
+            emit(&mut observe, &event)?;
+        }
+
+        let claim = |folder: &PathBuf| {
+            Checkpoints::new(folder, identity(&description, panel, parent.as_ref()))
+        };
+        let mut checkpoints = folder.as_ref().map(claim).transpose()?;
+        let mut start = Snapshot {
+            position: Position::start(settings, epochs),
+            members: members.iter().map(|weights| State::new(weights)).collect(),
+            best_weights: Vec::new(),
+        };
+        if let Some(checkpoints) = &checkpoints {
+            start = checkpoints.start(*resume, start, &mut observe)?;
+        }
+        let members = Run::new(&self.trainer, &description, panel, start)?
+            .finish(checkpoints.as_mut(), &mut observe)?;
+        let model = Model::new(description, members, panel, parent.as_ref());
+        if let Some((folder, checkpoints)) = folder.as_ref().zip(checkpoints) {
+            store::save(&model, folder)?;
+            checkpoints.remove();
+        }
+        Predictor::new(model, self.trainer.device.clone())
     }
+
+    /// Finds out before training whether `panel` has the future covariates that forecasting it will need.
+    pub fn check_future(&self, panel: &Panel) -> Result<()> {
+        Description::new(&self.config, panel)?
+            .check_future(panel, self.config.prediction_length)
+            .map(drop)
+    }
+}
+
+fn identity(description: &Description, panel: &Panel, parent: Option<&Model>) -> Identity {
+    let (mut data, mut weights) = (Xxh3::new(), Xxh3::new());
+    panel.series().iter().for_each(|series| series.hash_into(&mut data));
+    let inherited = parent.iter().flat_map(|parent| parent.members.iter().flatten());
+    inherited.for_each(|weight| weights.update(&weight.to_le_bytes()));
+    let mut identity = Identity::from([
+        ("the data".to_owned(), json!(data.digest())),
+        ("the model to start from".to_owned(), json!(weights.digest())),
+    ]);
+    let tables = [
+        ("data", json!(description.data)),
+        ("model", json!(description.model)),
+        ("trainer", description.trainer.clone()),
+    ];
+    for (table, keys) in tables {
+        let keys = keys.as_object().into_iter().flatten();
+        identity.extend(keys.map(|(key, value)| (format!("{table}.{key}"), value.clone())));
+    }
+    identity
 }
 
 /// Builds an [`Estimator`]. It also converts from a [`ModelConfig`].
@@ -48,11 +129,12 @@ impl Estimator {
 pub struct EstimatorBuilder {
     config: ModelConfig,
     trainer: Option<Trainer>,
+    plan: Plan,
 }
 
 impl From<ModelConfig> for EstimatorBuilder {
     fn from(config: ModelConfig) -> Self {
-        Self { config, trainer: None }
+        Self { config, trainer: None, plan: Plan::default() }
     }
 }
 
@@ -69,18 +151,46 @@ macro_rules! setters {
 impl EstimatorBuilder {
     setters!(context_length: usize, num_layers: usize, hidden_size: usize, dropout_rate: f64);
     setters!(likelihood: Likelihood, lags: Vec<usize>, seasonality: usize);
-    setters!(scaling: Scaling, non_negative: bool);
+    setters!(scaling: Scaling, non_negative: bool, ensemble_size: usize);
 
     /// Replaces the default trainer.
     pub fn trainer(self, trainer: Trainer) -> Self {
         Self { trainer: Some(trainer), ..self }
     }
 
-    /// Checks the settings.
+    /// Starts from the weights of `model`, whose lags and statistics are kept. New categories start
+    /// from "unknown". Training refuses another architecture or other covariates.
+    pub fn start_from(mut self, model: &Predictor) -> Self {
+        self.plan.parent = Some(model.model.clone());
+        self
+    }
+
+    /// Saves the trained model in `folder`. Until then a checkpoint is kept there, written every
+    /// few seconds and when training is cancelled.
+    pub fn save_to(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.plan.folder = Some(folder.into());
+        self
+    }
+
+    /// Goes on from the checkpoint in the [`save_to`](Self::save_to) folder, to the weights that an
+    /// unbroken run would have had. Training refuses changed data or settings.
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.plan.resume = resume;
+        self
+    }
+
+    /// Checks the settings, and the folder to save to.
     pub fn build(self) -> Result<Estimator> {
+        ensure!(
+            !self.plan.resume || self.plan.folder.is_some(),
+            Config,
+            "there is nowhere to resume from; name the model's folder"
+        );
+        self.plan.folder.as_deref().map(store::check_destination).transpose()?;
         self.config.check()?;
         Ok(Estimator {
             config: self.config,
+            plan: self.plan,
             trainer: self.trainer.map_or_else(|| Trainer::builder().build(), Ok)?,
         })
     }

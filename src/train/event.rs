@@ -18,6 +18,14 @@ pub enum Event {
         /// The same over the validation windows, while they are held out.
         validation_loss: Option<f64>,
     },
+    /// Training goes on from a checkpoint.
+    #[non_exhaustive]
+    Resumed {
+        /// The updates that had been made.
+        updates: usize,
+        /// The loss of each epoch that had ended.
+        losses: Vec<f64>,
+    },
     /// Something that explains the run, or could make it faster.
     Note(String),
     /// Something that a person should look at.
@@ -32,7 +40,7 @@ pub struct Progress {
     pub epoch: usize,
     /// The epochs planned, which early stopping lowers.
     pub epochs: usize,
-    /// The updates made.
+    /// The updates made, by each member of an ensemble.
     pub updates: usize,
     /// The updates planned.
     pub total_updates: usize,

@@ -1,8 +1,10 @@
 //! Fits a model to a panel.
 
 mod advice;
+mod checkpoints;
 mod estimator;
 mod event;
+mod position;
 mod run;
 mod schedule;
 mod trainer;

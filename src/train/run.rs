@@ -1,186 +1,247 @@
-//! The training loop.
+//! The training loop. An ensemble's members go through it side by side.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
-use super::schedule::Schedule;
+use rayon::prelude::*;
+
+use super::checkpoints::Checkpoints;
+use super::position::{Best, Position};
 use super::validation::Validation;
-use super::{Event, Progress, Trainer, advice};
+use super::{Event, Progress, Trainer};
 use crate::batch::Batch;
-use crate::engine::{AdamStep, Engine};
-use crate::error::{Result, ensure, error};
+use crate::engine::{AdamStep, Engine, State};
+use crate::error::{ErrorKind, Result, ensure, error};
 use crate::features::{Layout, Sampler};
 use crate::model::Description;
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
-/// Updates run on the device's threads for this long before the caller hears of them.
+/// Updates run on the device's threads for about this long before the caller hears of them.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
-/// With validation, one epoch in this many comes at the end and learns from all the data.
-const EPOCHS_PER_CLOSING_EPOCH: usize = 5;
 
-type Observer<'a> = &'a mut dyn FnMut(&Event) -> ControlFlow<()>;
+pub(super) type Observer<'a> = &'a mut dyn FnMut(&Event) -> ControlFlow<()>;
 
-fn emit(observe: Observer, event: &Event) -> Result<()> {
+pub(super) fn emit(observe: Observer, event: &Event) -> Result<()> {
     ensure!(observe(event).is_continue(), Cancelled, "training was cancelled");
     Ok(())
 }
 
-struct Run<'a> {
-    trainer: &'a Trainer,
-    layout: &'a Layout,
+/// All that a run needs to go on.
+pub(super) struct Snapshot {
+    pub(super) position: Position,
+    pub(super) members: Vec<State>,
+    /// Each member's weights at the best epoch, while validation goes on.
+    pub(super) best_weights: Vec<Vec<f32>>,
+}
+
+struct Member {
     engine: Box<dyn Engine>,
     batch: Batch,
-    schedule: Schedule,
-    updates: usize,
-    skipped: u64,
-    started: Instant,
+    key: Key,
 }
 
-/// Gives the trained weights.
-pub(super) fn train(
-    trainer: &Trainer,
-    description: &Description,
-    panel: &Panel,
-    observe: Observer,
-) -> Result<Vec<f32>> {
-    let (config, layout, spec) = (&trainer.config, description.layout(), description.spec());
-    let sampler = Sampler::new(&layout, panel, 0).ok_or_else(|| {
-        error!(Data, "no series has two observed values, so there is nothing to learn from")
-    })?;
-    for event in advice::before_training(trainer, description, panel)? {
-        emit(observe, &event)?;
+pub(super) struct Run<'a> {
+    trainer: &'a Trainer,
+    layout: Layout<'a>,
+    sampler: Sampler<'a>,
+    validation: Option<Validation<'a>>,
+    members: Vec<Member>,
+    position: Position,
+    best_weights: Vec<Vec<f32>>,
+    /// When this process began to train, and from which update.
+    started: (Instant, usize),
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(
+        trainer: &'a Trainer,
+        description: &'a Description,
+        panel: &'a Panel,
+        start: Snapshot,
+    ) -> Result<Self> {
+        let (config, layout) = (&trainer.config, description.layout());
+        let sampler = Sampler::new(layout, panel, 0).ok_or_else(|| {
+            error!(Data, "no series has two observed values, so there is nothing to learn from")
+        })?;
+        let member = |(index, state): (usize, State)| {
+            Ok(Member {
+                engine: trainer.device.engine(description.spec(), state)?,
+                batch: Batch::new(layout.shape(), config.batch_size),
+                key: Key::new(config.seed, Purpose::Windows).child(index as u64),
+            })
+        };
+        let windows = Some(config.validation_windows).filter(|&windows| windows > 0);
+        Ok(Self {
+            trainer,
+            layout,
+            sampler,
+            validation: windows
+                .map(|windows| Validation::new(layout, panel, windows))
+                .transpose()?,
+            members: start.members.into_iter().enumerate().map(member).collect::<Result<_>>()?,
+            started: (Instant::now(), start.position.updates),
+            position: start.position,
+            best_weights: start.best_weights,
+        })
     }
-    let weights = spec.initial_weights(config.seed);
-    let mut run = Run {
-        trainer,
-        layout: &layout,
-        engine: trainer.device.engine(spec, &weights)?,
-        batch: Batch::new(layout.shape(), config.batch_size),
-        schedule: Schedule::new(config.learning_rate, config.epochs * config.num_batches_per_epoch),
-        updates: 0,
-        skipped: 0,
-        started: Instant::now(),
-    };
-    if config.validation_windows > 0 {
-        run.validated_epochs(
-            &Validation::new(&layout, panel, config.validation_windows)?,
-            observe,
-        )?;
-    }
-    while run.updates < run.schedule.end {
-        run.epoch(&sampler, None, observe)?;
-    }
-    if run.skipped > 0 {
-        let warning = format!(
-            "{} of {} updates were skipped, because their loss wasn't finite",
-            run.skipped, run.updates
+
+    /// Gives each member's trained weights. A cancelled run leaves a checkpoint.
+    pub(super) fn finish(
+        mut self,
+        mut checkpoints: Option<&mut Checkpoints>,
+        observe: Observer,
+    ) -> Result<Vec<Vec<f32>>> {
+        while self.position.updates < self.position.schedule.end {
+            let outcome = self.advance()?.iter().try_for_each(|event| emit(observe, event));
+            let is_cancelled =
+                outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled);
+            if let Some(checkpoints) =
+                checkpoints.as_mut().filter(|own| is_cancelled || own.is_due())
+            {
+                checkpoints.save(|| self.snapshot(), observe)?;
+            }
+            outcome?;
+        }
+        if let Position { skipped: skipped @ 1.., .. } = self.position {
+            let warning =
+                format!("{skipped} updates were skipped, because their loss wasn't finite");
+            emit(observe, &Event::Warning(warning))?;
+        }
+        let weights = self.weights()?;
+        ensure!(
+            weights.iter().flatten().all(|weight| weight.is_finite()),
+            Compute,
+            "training diverged; lower trainer.learning_rate"
         );
-        emit(observe, &Event::Warning(warning))?;
+        Ok(weights)
     }
-    let weights = run.engine.weights()?;
-    ensure!(
-        weights.iter().all(|weight| weight.is_finite()),
-        Compute,
-        "training diverged; lower trainer.learning_rate"
-    );
-    Ok(weights)
-}
 
-impl Run<'_> {
-    /// Trains without the validation windows, until only the closing epochs are left or patience
-    /// runs out. In that case it goes back to the best weights and plans fewer closing epochs.
-    fn validated_epochs(&mut self, validation: &Validation, observe: Observer) -> Result<()> {
-        let config = &self.trainer.config;
-        let closing_epochs = |epochs: usize| epochs.div_ceil(EPOCHS_PER_CLOSING_EPOCH);
-        let (mut best_loss, mut best_epoch, mut best_weights) =
-            (f64::INFINITY, 1, self.engine.weights()?);
-        for epoch in 1..=config.epochs - closing_epochs(config.epochs) {
-            let loss = self.epoch(&validation.sampler, Some(validation), observe)?;
-            if loss < best_loss {
-                (best_loss, best_epoch, best_weights) = (loss, epoch, self.engine.weights()?);
-            } else if config.patience > 0 && epoch - best_epoch >= config.patience {
-                self.trainer.device.run(|| self.engine.set_weights(&best_weights))?;
-                let (closing, batches) = (closing_epochs(best_epoch), config.num_batches_per_epoch);
-                let updates = self.updates..self.updates + closing * batches;
-                self.schedule = self.schedule.closing(best_epoch * batches - 1, updates);
-                let note = format!(
-                    "stopping early: epoch {best_epoch} was the best, and gets {closing} more on all the data"
-                );
-                return emit(observe, &Event::Note(note));
+    /// Makes a burst of updates within one epoch, and says what happened.
+    fn advance(&mut self) -> Result<Vec<Event>> {
+        let (batches, first) = (self.trainer.config.num_batches_per_epoch, self.position.updates);
+        let burst = if first == self.started.1 {
+            1.0
+        } else {
+            REPORT_EVERY.as_secs_f64() / self.seconds_per_update()
+        };
+        let end = first + (burst as usize).clamp(1, batches - first % batches);
+        self.update(first..end)?;
+        self.position.updates = end;
+        let mut events = vec![Event::Progress(self.progress())];
+        if end % batches == 0 {
+            self.end_epoch(&mut events)?;
+        }
+        Ok(events)
+    }
+
+    fn update(&mut self, updates: Range<usize>) -> Result<()> {
+        let (Trainer { config, device }, schedule) = (self.trainer, self.position.schedule);
+        let held_out =
+            self.validation.as_ref().filter(|_| updates.start < self.position.validate_until);
+        let (sampler, layout) = (held_out.map_or(&self.sampler, |own| &own.sampler), self.layout);
+        let train = |Member { engine, batch, key }: &mut Member| {
+            updates.clone().try_for_each(|update| {
+                let key = key.child(update as u64);
+                batch.fill(|row, window| {
+                    window.key = key.child(row as u64);
+                    layout.write(sampler.pick(window.key), window);
+                });
+                engine.gradient(batch)?;
+                engine.apply(AdamStep {
+                    learning_rate: schedule.rate(update),
+                    clip: config.clip_gradient,
+                    weight_decay: config.weight_decay,
+                })
+            })
+        };
+        device.run(|| self.members.par_iter_mut().try_for_each(train))
+    }
+
+    fn end_epoch(&mut self, events: &mut Vec<Event>) -> Result<()> {
+        let (Trainer { config, device }, progress) = (self.trainer, self.progress());
+        let mut tally = crate::engine::Tally::default();
+        for member in &mut self.members {
+            tally += member.engine.take_tally()?;
+        }
+        self.position.skipped += tally.skipped;
+        let (epoch, updates) = (progress.epoch, config.num_batches_per_epoch * self.members.len());
+        ensure!(
+            2 * tally.skipped <= updates as u64,
+            Compute,
+            "in epoch {epoch}, {} of {updates} updates had a loss that wasn't finite; lower trainer.learning_rate",
+            tally.skipped
+        );
+        let loss = tally.loss.mean().ok_or_else(|| {
+            error!(Data, "no window of epoch {epoch} held an observed value; if gaps are zeros, set data.gaps = \"zero\"")
+        })?;
+        let held_out =
+            self.validation.as_ref().filter(|_| progress.updates <= self.position.validate_until);
+        let mut engines: Vec<_> =
+            self.members.iter_mut().map(|member| &mut member.engine).collect();
+        let validation_loss =
+            held_out.map(|own| device.run(|| own.loss(&mut engines))).transpose()?;
+        self.position.losses.push(loss);
+        events.push(Event::EpochEnded { progress, loss, validation_loss });
+        validation_loss.map_or(Ok(()), |loss| self.judge(epoch, loss, events))
+    }
+
+    /// Keeps the best weights, and goes back to them when patience runs out.
+    fn judge(&mut self, epoch: usize, loss: f64, events: &mut Vec<Event>) -> Result<()> {
+        let Trainer { config, device } = self.trainer;
+        match self.position.best {
+            _ if config.patience == 0 || !loss.is_finite() => {}
+            Some(best) if best.loss <= loss => {
+                if epoch - best.epoch >= config.patience {
+                    for (member, weights) in self.members.iter_mut().zip(&self.best_weights) {
+                        device.run(|| member.engine.set_weights(weights))?;
+                    }
+                    let closing =
+                        self.position.stop_early(best.epoch, config.num_batches_per_epoch);
+                    events.push(Event::Note(format!(
+                        "stopping early: epoch {} was the best, and gets {closing} more on all the data",
+                        best.epoch
+                    )));
+                }
+            }
+            _ => {
+                (self.position.best, self.best_weights) =
+                    (Some(Best { epoch, loss }), self.weights()?)
             }
         }
         Ok(())
     }
 
-    /// Gives the validation loss, or without validation the training loss.
-    fn epoch(
-        &mut self,
-        sampler: &Sampler,
-        validation: Option<&Validation>,
-        observe: Observer,
-    ) -> Result<f64> {
-        let Trainer { config, device } = self.trainer;
-        let end = self.updates + config.num_batches_per_epoch;
-        while self.updates < end {
-            let report_at = Instant::now() + REPORT_EVERY;
-            device.run(|| {
-                loop {
-                    self.update(sampler)?;
-                    if self.updates == end || Instant::now() >= report_at {
-                        return Ok(());
-                    }
-                }
-            })?;
-            emit(observe, &Event::Progress(self.progress()))?;
-        }
-
-        let (tally, progress) = (self.engine.take_tally()?, self.progress());
-        self.skipped += tally.skipped;
-        ensure!(
-            2 * tally.skipped <= config.num_batches_per_epoch as u64,
-            Compute,
-            "in epoch {}, {} of {} updates had a loss that wasn't finite; lower trainer.learning_rate",
-            progress.epoch,
-            tally.skipped,
-            config.num_batches_per_epoch
-        );
-        let loss = tally.loss.mean().ok_or_else(|| {
-            error!(Data, "no window of epoch {} held an observed value; if gaps are zeros, set data.gaps = \"zero\"", progress.epoch)
-        })?;
-        let validate = |validation: &Validation| device.run(|| validation.loss(&mut *self.engine));
-        let validation_loss = validation.map(validate).transpose()?;
-        emit(observe, &Event::EpochEnded { progress, loss, validation_loss })?;
-        Ok(validation_loss.unwrap_or(loss))
+    fn weights(&self) -> Result<Vec<Vec<f32>>> {
+        self.members.iter().map(|member| Ok(member.engine.state()?.weights)).collect()
     }
 
-    fn update(&mut self, sampler: &Sampler) -> Result<()> {
-        let config = &self.trainer.config;
-        let key = Key::new(config.seed, Purpose::Windows).child(self.updates as u64);
-        self.batch.fill(|row, window| {
-            window.key = key.child(row as u64);
-            self.layout.write(sampler.pick(window.key), window);
-        });
-        self.engine.gradient(&self.batch)?;
-        let learning_rate = self.schedule.rate(self.updates);
-        self.updates += 1;
-        self.engine.apply(AdamStep {
-            learning_rate,
-            clip: config.clip_gradient,
-            weight_decay: config.weight_decay,
+    fn snapshot(&self) -> Result<Snapshot> {
+        Ok(Snapshot {
+            position: self.position.clone(),
+            members: self
+                .members
+                .iter()
+                .map(|member| member.engine.state())
+                .collect::<Result<_>>()?,
+            best_weights: self.best_weights.clone(),
         })
     }
 
+    fn seconds_per_update(&self) -> f64 {
+        self.started.0.elapsed().as_secs_f64() / (self.position.updates - self.started.1) as f64
+    }
+
     fn progress(&self) -> Progress {
-        let config = &self.trainer.config;
-        let seconds_per_update = self.started.elapsed().as_secs_f64() / self.updates as f64;
-        let seconds_left = seconds_per_update * (self.schedule.end - self.updates) as f64;
+        let (config, Position { updates, schedule, .. }) = (&self.trainer.config, &self.position);
+        let seconds_left = self.seconds_per_update() * (schedule.end - updates) as f64;
         Progress {
-            epoch: self.updates.div_ceil(config.num_batches_per_epoch),
-            epochs: self.schedule.end / config.num_batches_per_epoch,
-            updates: self.updates,
-            total_updates: self.schedule.end,
-            windows_per_second: config.batch_size as f64 / seconds_per_update,
+            epoch: updates.div_ceil(config.num_batches_per_epoch),
+            epochs: schedule.end / config.num_batches_per_epoch,
+            updates: *updates,
+            total_updates: schedule.end,
+            windows_per_second: (config.batch_size * self.members.len()) as f64
+                / self.seconds_per_update(),
             time_left: Duration::try_from_secs_f64(seconds_left).unwrap_or(Duration::MAX),
         }
     }

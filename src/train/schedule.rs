@@ -2,10 +2,12 @@
 
 use std::f64::consts::PI;
 
+use serde::{Deserialize, Serialize};
+
 const WARM_UP_SHARE: f64 = 0.05;
 
 /// A linear rise to `peak`, then a cosine fall that reaches zero after update `end`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Schedule {
     peak: f64,
     decay_from: usize,

@@ -4,6 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::{Ctx, Device};
 use crate::error::{Result, ensure};
+use crate::panel::Panel;
+
+/// The default epochs follow the root of the number of observed values.
+const EPOCHS_PER_ROOT: f64 = 0.1;
+const FEWEST_EPOCHS: usize = 2;
+const MOST_EPOCHS: usize = 200;
 
 /// The `[trainer]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,8 +18,8 @@ use crate::error::{Result, ensure};
 pub struct TrainerConfig {
     /// The device to train on.
     pub ctx: Ctx,
-    /// The most epochs to train for.
-    pub epochs: usize,
+    /// The most epochs to train for; by default, more for more data.
+    pub epochs: Option<usize>,
     /// The updates in an epoch.
     pub num_batches_per_epoch: usize,
     /// The windows in an update.
@@ -38,7 +44,7 @@ impl Default for TrainerConfig {
     fn default() -> Self {
         Self {
             ctx: Ctx::Auto,
-            epochs: 50,
+            epochs: None,
             num_batches_per_epoch: 50,
             batch_size: 32,
             learning_rate: 0.005,
@@ -55,7 +61,7 @@ impl Default for TrainerConfig {
 impl TrainerConfig {
     fn check(&self) -> Result<()> {
         let counts = [
-            ("epochs", self.epochs, 1, 1_000_000),
+            ("epochs", self.epochs.unwrap_or(1), 1, 1_000_000),
             ("num_batches_per_epoch", self.num_batches_per_epoch, 1, 1_000_000),
             ("batch_size", self.batch_size, 1, 65_536),
             ("validation_windows", self.validation_windows, 0, 10_000),
@@ -89,16 +95,26 @@ impl TrainerConfig {
             self.patience
         );
         ensure!(
-            self.validation_windows == 0 || self.epochs > 1,
+            self.validation_windows == 0 || self.epochs != Some(1),
             Config,
             "trainer.epochs is 1, which leaves none to learn from the validation windows; set it to 2 or more"
         );
         Ok(())
     }
 
+    /// Longer training learns a small panel by heart, which narrows its intervals.
+    pub(super) fn epochs_for(&self, panel: &Panel) -> usize {
+        self.epochs.unwrap_or_else(|| {
+            let values = panel.series().iter().flat_map(|series| series.values());
+            let observed = values.filter(|value| !value.is_nan()).count();
+            ((crate::x("EPOCHS", EPOCHS_PER_ROOT) * (observed as f64).sqrt()).round() as usize)
+                .clamp(FEWEST_EPOCHS, MOST_EPOCHS)
+        })
+    }
+
     /// The settings that shaped the weights. A model names no device.
-    pub(super) fn record(&self) -> serde_json::Value {
-        let mut record = serde_json::json!(self);
+    pub(super) fn record(&self, epochs: usize) -> serde_json::Value {
+        let mut record = serde_json::json!(Self { epochs: Some(epochs), ..self.clone() });
         if let Some(keys) = record.as_object_mut() {
             keys.retain(|key, _| key != "ctx" && key != "threads");
         }
@@ -140,7 +156,7 @@ macro_rules! setters {
     ($($name:ident: $type:ty),+) => {$(
         #[doc = concat!("Sets [`TrainerConfig::", stringify!($name), "`].")]
         pub fn $name(mut self, $name: $type) -> Self {
-            self.0.$name = $name;
+            self.0.$name = $name.into();
             self
         }
     )+};

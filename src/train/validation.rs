@@ -13,17 +13,22 @@ const ROWS_PER_BATCH: usize = 128;
 pub(super) struct Validation<'a> {
     /// Picks training windows that stop short of the validation windows.
     pub(super) sampler: Sampler<'a>,
-    layout: &'a Layout,
+    layout: Layout<'a>,
     cuts: Vec<Cut<'a>>,
 }
 
 impl<'a> Validation<'a> {
-    pub(super) fn new(layout: &'a Layout, panel: &'a Panel, windows: usize) -> Result<Self> {
+    pub(super) fn new(layout: Layout<'a>, panel: &'a Panel, windows: usize) -> Result<Self> {
         let (shape, horizon) = (layout.shape(), layout.prediction_length);
         let all = panel.series().iter().flat_map(|series| {
             let end = series.values.len();
             (1..=windows).map_while(move |window| {
-                Some(Cut { series, origin: end.checked_sub(window * horizon)?, end })
+                Some(Cut {
+                    series,
+                    origin: end.checked_sub(window * horizon)?,
+                    end,
+                    training: None,
+                })
             })
         });
         let usable =
@@ -41,12 +46,15 @@ impl<'a> Validation<'a> {
         Ok(Self { sampler, layout, cuts })
     }
 
-    pub(super) fn loss(&self, engine: &mut dyn Engine) -> Result<f64> {
+    /// The mean over `engines`.
+    pub(super) fn loss(&self, engines: &mut [&mut Box<dyn Engine>]) -> Result<f64> {
         let mut sum = LossSum::default();
         for cuts in self.cuts.chunks(ROWS_PER_BATCH) {
             let mut batch = Batch::new(self.layout.shape(), cuts.len());
             batch.fill(|row, window| self.layout.write(cuts[row], window));
-            sum += engine.loss(&batch)?;
+            for engine in &mut *engines {
+                sum += engine.loss(&batch)?;
+            }
         }
         Ok(sum.mean().unwrap_or(f64::NAN))
     }

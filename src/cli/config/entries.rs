@@ -108,6 +108,15 @@ impl Entries {
             Failure::input(format!("--set {assignment:?} has no value; write table.key=VALUE"))
         })?;
         let key = key.trim();
+        if let Some(covariate) = key.strip_prefix("data.fill.") {
+            let mut fill = self
+                .0
+                .get("data.fill")
+                .and_then(|entry| entry.value.as_object().cloned())
+                .unwrap_or_default();
+            fill.insert(covariate.to_owned(), parse_value(text, Kind::Text));
+            return self.add_flag("--set", "data.fill", Some(fill));
+        }
         self.add_flag("--set", key, Some(parse_value(text, keys::kind(key, "--set")?)))
     }
 

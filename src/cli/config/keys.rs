@@ -56,6 +56,9 @@ pub(super) fn kind(key: &str, origin: &str) -> Result<Kind> {
     Ok(match key {
         "data.path" | "output.model" | "output.forecast" => Kind::Path,
         "data.item_id" | "data.timestamp" | "data.target" | "data.missing_values" => Kind::Texts,
+        "data.static_cat" | "data.static_real" | "data.dynamic_cat" | "data.dynamic_real" => {
+            Kind::Texts
+        }
         "data.sheet" | "data.separator" | "data.date_format" | "data.timezone" => Kind::Text,
         _ => Kind::Other,
     })

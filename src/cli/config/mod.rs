@@ -140,23 +140,57 @@ impl Config {
         options
     }
 
+    /// Fills what wasn't given from the model that training starts from.
+    pub(super) fn inherit(&mut self, parent: &Predictor) -> Result<()> {
+        self.refuse_changes(parent, |name| name.starts_with("data."))?;
+        self.data = self.overridden(parent.data_config());
+        for (key, value) in json!(parent.config()).as_object().into_iter().flatten() {
+            let name = format!("model.{key}");
+            // New data may hold the first negative value.
+            if !self.has(&name) && key != "non_negative" {
+                self.entries.add_flag("--from", &name, Some(value.clone()))?;
+            }
+        }
+        self.model = self.entries.table("model")?;
+        Ok(())
+    }
+
     /// The model's way of reading data, with the keys about parsing that were given. Any other
     /// change to the model is refused.
     pub(super) fn data_for(&self, predictor: &Predictor) -> Result<DataConfig> {
-        let mut data = predictor.data_config();
-        let mut model = self.model.clone();
+        self.refuse_changes(predictor, |_| true)?;
+        Ok(self.overridden(predictor.data_config()))
+    }
+
+    /// The flags that name this run's data and `model` again.
+    pub(super) fn flags_for(&self, model: &Path) -> Result<String> {
+        let config = self.file.as_ref().map(|file| format!("--config {} ", file.display()));
+        Ok(format!(
+            "{}--model {} --data {}",
+            config.unwrap_or_default(),
+            model.display(),
+            self.data_path()?.display()
+        ))
+    }
+
+    fn refuse_changes(&self, predictor: &Predictor, applies: impl Fn(&str) -> bool) -> Result<()> {
+        let (data, mut model) = (predictor.data_config(), self.model.clone());
         if let Some(lags) = &mut model.lags {
             lags.sort_unstable();
             lags.dedup();
         }
         let given = json!({"data": self.data, "model": model});
         let fixed = json!({"data": data, "model": predictor.config()});
-        for (name, entry) in &self.entries.0 {
+        for (name, entry) in self.entries.0.iter().filter(|(name, _)| applies(name)) {
             let (table, key) = name.split_once('.').unwrap_or_default();
             let change = match (table, key) {
                 ("data", "freq") => self.data.freq != data.freq,
                 ("model", "prediction_length") | ("trainer", "ctx" | "seed" | "threads") => false,
-                ("model", _) => given[table][key] != fixed[table][key],
+                (
+                    "data",
+                    "static_cat" | "static_real" | "dynamic_cat" | "dynamic_real" | "fill",
+                )
+                | ("model", _) => given[table][key] != fixed[table][key],
                 ("trainer", _) if !entry.is_from_file => {
                     return Err(Failure::input(format!(
                         "{}: {name} has no effect on a trained model; leave it out, or train again",
@@ -172,6 +206,10 @@ impl Config {
                 )));
             }
         }
+        Ok(())
+    }
+
+    fn overridden(&self, mut data: DataConfig) -> DataConfig {
         macro_rules! take {
             ($($key:ident),+) => {$(
                 if self.has(concat!("data.", stringify!($key))) {
@@ -181,7 +219,7 @@ impl Config {
         }
         take!(item_id, timestamp, target, timezone, date_format, missing_values, gaps, end);
         take!(duplicates, bad_rows, separator, decimal, encoding, sheet);
-        Ok(data)
+        data
     }
 }
 

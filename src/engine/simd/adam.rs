@@ -2,11 +2,10 @@
 
 use crate::engine::{AdamStep, BETA_1, BETA_2, EPSILON, NORM_EPSILON};
 
-#[derive(Default)]
 pub(super) struct Adam {
-    first_moment: Vec<f32>,
-    second_moment: Vec<f32>,
-    steps_taken: i32,
+    pub(super) first_moment: Vec<f32>,
+    pub(super) second_moment: Vec<f32>,
+    pub(super) steps_taken: i32,
 }
 
 /// Summed in f64, which no f32 overflows, and in eight strands, which vectorise.
@@ -29,8 +28,6 @@ impl Adam {
         (count, norm): (f64, f64),
         weights: &mut [f32],
     ) {
-        self.first_moment.resize(weights.len(), 0.0);
-        self.second_moment.resize(weights.len(), 0.0);
         self.steps_taken = self.steps_taken.saturating_add(1);
         let scale = ((step.clip / (norm / count + NORM_EPSILON)).min(1.0) / count) as f32;
         let rate = (step.learning_rate / (1.0 - BETA_1.powi(self.steps_taken))) as f32;

@@ -4,30 +4,33 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
 use super::lanes::{InstructionSet, Lanes};
-use crate::likelihood::OUTPUTS;
+use crate::likelihood::MAX_OUTPUTS;
 
 pub(super) struct Head<'a> {
     pub(super) set: InstructionSet,
-    /// `[hidden + 1]`; the last is the bias.
-    pub(super) weights: &'a [[f32; OUTPUTS]],
+    pub(super) outputs: usize,
+    /// `[hidden + 1, outputs]`; the last row is the bias.
+    pub(super) weights: &'a [f32],
     /// `[lags]`.
     pub(super) linear: &'a [f32],
 }
 
 impl Head<'_> {
     /// `state` ends with a one. A short `lagged` counts as ending in zeros.
-    pub(super) fn forward(&self, state: &[Lanes], lagged: &[Lanes]) -> [Lanes; OUTPUTS] {
-        let mut outputs = [Lanes::ZERO; OUTPUTS];
+    pub(super) fn forward(&self, state: &[Lanes], lagged: &[Lanes]) -> [Lanes; MAX_OUTPUTS] {
+        let mut outputs = [Lanes::ZERO; MAX_OUTPUTS];
         dispatch!(self.set.level, simd => {
-            let mut sums = [f32x16::splat(simd, 0.0); OUTPUTS];
-            for (weights, unit) in self.weights.iter().zip(state) {
-                for output in 0..OUTPUTS {
-                    sums[output] = unit.load(simd).mul_add(weights[output], sums[output]);
+            let mut sums = [f32x16::splat(simd, 0.0); MAX_OUTPUTS];
+            for (weights, unit) in self.weights.chunks_exact(self.outputs).zip(state) {
+                for (output, sum) in sums.iter_mut().enumerate() {
+                    if let Some(&weight) = weights.get(output) {
+                        *sum = unit.load(simd).mul_add(weight, *sum);
+                    }
                 }
             }
             sums[0] += self.linear_sum(simd, lagged);
-            for output in 0..OUTPUTS {
-                outputs[output].store(sums[output]);
+            for (output, sum) in outputs.iter_mut().zip(sums) {
+                output.store(sum);
             }
         });
         outputs
@@ -53,13 +56,13 @@ impl Head<'_> {
     pub(super) fn backward(
         &self,
         (state, lagged): (&[Lanes], &[Lanes]),
-        d_outputs: &[Lanes; OUTPUTS],
+        d_outputs: &[Lanes; MAX_OUTPUTS],
         d_state: &mut [Lanes],
         d_weights: &mut [Lanes],
     ) {
-        let (d_weights, d_linear) = d_weights.split_at_mut(self.weights.len() * OUTPUTS);
+        let (d_weights, d_linear) = d_weights.split_at_mut(self.weights.len());
         dispatch!(self.set.level, simd => {
-            for (sums, unit) in d_weights.as_chunks_mut::<OUTPUTS>().0.iter_mut().zip(state) {
+            for (sums, unit) in d_weights.chunks_exact_mut(self.outputs).zip(state) {
                 for (sum, d_output) in sums.iter_mut().zip(d_outputs) {
                     sum.store(unit.load(simd).mul_add(d_output.load(simd), sum.load(simd)));
                 }
@@ -67,7 +70,7 @@ impl Head<'_> {
             for (sum, value) in d_linear.iter_mut().zip(lagged) {
                 sum.store(value.load(simd).mul_add(d_outputs[0].load(simd), sum.load(simd)));
             }
-            for (d_unit, weights) in d_state.iter_mut().zip(self.weights) {
+            for (d_unit, weights) in d_state.iter_mut().zip(self.weights.chunks_exact(self.outputs)) {
                 let mut sum = f32x16::splat(simd, 0.0);
                 for (d_output, &weight) in d_outputs.iter().zip(weights) {
                     sum = d_output.load(simd).mul_add(weight, sum);

@@ -19,7 +19,7 @@ use network::Network;
 use rayon::prelude::*;
 use tape::Tape;
 
-use super::{AdamStep, Engine, LossSum, Tally};
+use super::{AdamStep, Engine, LossSum, State, Tally};
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::spec::Spec;
@@ -43,15 +43,16 @@ impl SimdEngine {
     /// The windows that keep one thread busy.
     pub(crate) const ROWS_PER_THREAD: usize = LANES;
 
-    pub fn new(set: InstructionSet, spec: Spec, weights: &[f32]) -> Self {
+    pub fn new(set: InstructionSet, spec: Spec, state: State) -> Self {
+        let State { weights, first_moment, second_moment, steps_taken, tally } = state;
         Self {
-            network: Network::new(set, spec, weights),
-            adam: Adam::default(),
+            network: Network::new(set, spec, &weights),
+            adam: Adam { first_moment, second_moment, steps_taken },
             tapes: Vec::new(),
             tile_gradients: Vec::new(),
             gradient: vec![0.0; weights.len()],
             pending_loss: LossSum::default(),
-            tally: Tally::default(),
+            tally,
         }
     }
 }
@@ -74,7 +75,7 @@ impl Engine for SimdEngine {
                 .map(|(windows, gradient)| {
                     let mut tape = own_tape(&self.tapes);
                     let loss = tape.forward(&self.network, batch.shape, windows, true);
-                    tape.backward(&self.network, batch.shape, gradient);
+                    tape.backward(&self.network, batch.shape, windows, gradient);
                     loss
                 })
                 .collect();
@@ -128,8 +129,14 @@ impl Engine for SimdEngine {
         Ok(())
     }
 
-    fn weights(&self) -> Result<Vec<f32>> {
-        Ok(self.network.weights.clone())
+    fn state(&self) -> Result<State> {
+        Ok(State {
+            weights: self.network.weights.clone(),
+            first_moment: self.adam.first_moment.clone(),
+            second_moment: self.adam.second_moment.clone(),
+            steps_taken: self.adam.steps_taken,
+            tally: self.tally,
+        })
     }
 
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::head::Head;
-use super::lanes::{InstructionSet, Lanes};
+use super::lanes::{InstructionSet, Lanes, zeroed};
 use super::matmul::Packed;
 use crate::batch::{Shape, Window};
 use crate::spec::{GATES, Spec};
@@ -11,7 +11,8 @@ use crate::spec::{GATES, Spec};
 pub(super) struct Layer {
     /// From the previous state, a one and the inputs to the gates.
     pub(super) forward: Packed,
-    /// From the gates to the previous state and, above the first layer, the inputs.
+    /// From the gates to the previous state and the inputs that are learned: the layer below, or
+    /// the embeddings.
     pub(super) backward: Packed,
 }
 
@@ -32,7 +33,7 @@ impl Network {
             backward: Packed::new(
                 set,
                 gates,
-                if layer == 0 { spec.hidden } else { 2 * spec.hidden },
+                spec.hidden + if layer == 0 { spec.embedded() } else { spec.hidden },
             ),
         };
         let layers = (0..spec.layers).map(layer).collect();
@@ -47,14 +48,18 @@ impl Network {
             let matrix = &self.weights[self.spec.layer_range(index)];
             layer.forward.pack(matrix);
             let rows = matrix.chunks_exact(GATES * hidden);
-            layer.backward.pack_transposed(rows.clone().take(hidden).chain(rows.skip(hidden + 1)));
+            let given = if index == 0 { self.spec.lags.len() + self.spec.reals } else { 0 };
+            layer
+                .backward
+                .pack_transposed(rows.clone().take(hidden).chain(rows.skip(hidden + 1 + given)));
         });
     }
 
     pub(super) fn head(&self) -> Head<'_> {
         Head {
             set: self.set,
-            weights: self.weights[self.spec.head_range()].as_chunks().0,
+            outputs: self.spec.likelihood.outputs(),
+            weights: &self.weights[self.spec.head_range()],
             linear: &self.weights[self.spec.linear_range()],
         }
     }
@@ -67,21 +72,49 @@ pub(super) struct TileInputs {
     values: Vec<Lanes>,
     /// `[steps, reals]`.
     reals: Vec<Lanes>,
+    /// `[steps, embedded]`.
+    embedded: Vec<Lanes>,
 }
 
 impl TileInputs {
-    pub(super) fn load(&mut self, windows: &[Window]) {
+    pub(super) fn load(&mut self, network: &Network, shape: Shape, windows: &[Window]) {
         interleave(windows, |window| &window.values, &mut self.values);
         interleave(windows, |window| &window.reals, &mut self.reals);
+        zeroed(&mut self.embedded, shape.steps() * network.spec.embedded());
+        visit_embedded(&network.spec, windows, |input, row, weight| {
+            self.embedded[input].0[row] = network.weights[weight];
+        });
     }
 
-    /// Writes the first layer's inputs at step `t`: the lags, then the reals.
+    /// Writes the first layer's inputs at step `t`: the lags, the reals, then the embeddings.
     pub(super) fn gather(&self, spec: &Spec, shape: Shape, t: usize, inputs: &mut [Lanes]) {
         let (lagged, reals) = inputs.split_at_mut(spec.lags.len());
         for (input, lag) in lagged.iter_mut().zip(&spec.lags) {
             *input = self.values[shape.reach + t - lag];
         }
-        reals[..shape.reals].copy_from_slice(&self.reals[t * shape.reals..][..shape.reals]);
+        let (reals, embedded) = reals.split_at_mut(shape.reals);
+        reals.copy_from_slice(&self.reals[t * shape.reals..][..shape.reals]);
+        embedded.copy_from_slice(&self.embedded[t * embedded.len()..][..embedded.len()]);
+    }
+}
+
+/// Shows `visit` every embedded input: its place in `[steps, embedded]`, its row, and its weight's place.
+pub(super) fn visit_embedded(
+    spec: &Spec,
+    windows: &[Window],
+    mut visit: impl FnMut(usize, usize, usize),
+) {
+    let (stride, mut first_input) = (spec.embedded(), 0);
+    for (column, (embedding, first_weight)) in spec.placed_embeddings().enumerate() {
+        for (row, window) in windows.iter().enumerate() {
+            let categories = window.categories[column..].iter().step_by(spec.embeddings.len());
+            for (t, &category) in categories.enumerate() {
+                let (input, weight) =
+                    (t * stride + first_input, first_weight + category as usize * embedding.size);
+                (0..embedding.size).for_each(|part| visit(input + part, row, weight + part));
+            }
+        }
+        first_input += embedding.size;
     }
 }
 

@@ -76,7 +76,7 @@ struct Encoded {
 fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     let (spec, first_layer) = (&network.spec, &network.layers[0].forward);
     let mut inputs = TileInputs::default();
-    inputs.load(windows);
+    inputs.load(network, shape, windows);
     let mut stack = Stack::new(network);
     for t in 0..shape.warmup {
         inputs.gather(spec, shape, t, &mut stack.layers[0].x[spec.hidden + 1..]);
@@ -128,11 +128,7 @@ fn roll_out(
         add_shared(set, &owners, &shared.x[..hidden], &mut layer.x);
         add_shared(set, &owners, &shared.cell, &mut layer.cell);
     }
-    // `out` holds each step's noise until its draw replaces it.
-    for (lane, path) in out.chunks_exact_mut(horizon).enumerate() {
-        let noise = windows[owners[lane] as usize].key.normals((first + lane) % paths);
-        path.iter_mut().zip(noise).for_each(|(slot, noise)| *slot = noise);
-    }
+    let numbers: [usize; LANES] = std::array::from_fn(|lane| (first + lane) % paths);
 
     let mut drawn = vec![Lanes::ZERO; horizon];
     for (ahead, shared_gates) in encoded.gates.chunks_exact(stack.gates.len()).enumerate() {
@@ -149,11 +145,14 @@ fn roll_out(
             head.forward(&stack.layers[spec.layers - 1].x, &stack.layers[0].x[own_inputs]);
         add_shared(set, &owners, &encoded.means[ahead..=ahead], &mut outputs);
         for (lane, path) in out.chunks_exact_mut(horizon).enumerate() {
-            path[ahead] = spec
-                .likelihood
-                .draw(std::array::from_fn(|output| outputs[output].0[lane]), path[ahead]);
-            let floor = windows[owners[lane] as usize].floor;
-            drawn[ahead].0[lane] = path[ahead].max(floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
+            let window = &windows[owners[lane] as usize];
+            let noise = window.key.noise(numbers[lane], ahead);
+            path[ahead] = spec.likelihood.draw(
+                std::array::from_fn(|output| outputs[output].0[lane]),
+                window.scale,
+                noise,
+            );
+            drawn[ahead].0[lane] = path[ahead].max(window.floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
         }
     }
 }

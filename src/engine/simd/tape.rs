@@ -4,10 +4,10 @@
 use super::cell::{self, Recorded};
 use super::lanes::{LANES, Lanes, zeroed};
 use super::matmul::{STEPS_PER_PASS, WeightGradient, padded};
-use super::network::{Network, TileInputs};
+use super::network::{Network, TileInputs, visit_embedded};
 use crate::batch::{Shape, Window};
 use crate::engine::LossSum;
-use crate::likelihood::OUTPUTS;
+use crate::likelihood::MAX_OUTPUTS;
 use crate::spec::GATES;
 
 /// What a layer's forward pass keeps for its backward pass.
@@ -38,9 +38,11 @@ pub(super) struct Tape {
     inputs: TileInputs,
     layers: Vec<LayerTape>,
     /// `[horizon]`.
-    d_outputs: Vec<[Lanes; OUTPUTS]>,
+    d_outputs: Vec<[Lanes; MAX_OUTPUTS]>,
     /// `[steps, hidden]`: the gradient that the current layer's states get from above.
     d_states: Vec<Lanes>,
+    /// `[steps, embedded]`.
+    d_embedded: Vec<Lanes>,
     weight_gradient: WeightGradient,
 }
 
@@ -52,7 +54,7 @@ impl Tape {
         windows: &[Window],
         dropout: bool,
     ) -> LossSum {
-        self.inputs.load(windows);
+        self.inputs.load(network, shape, windows);
         self.layers.resize_with(network.spec.layers, LayerTape::default);
         let keys = [0, 1].map(|word| {
             std::array::from_fn(|row| windows.get(row).map_or(0, |window| window.key.0[word]))
@@ -113,13 +115,16 @@ impl Tape {
         for (ahead, t) in (shape.warmup..shape.steps()).enumerate() {
             let (state, lagged) = head_inputs(&self.layers, network, t);
             let outputs = head.forward(state, lagged);
-            let mut d_outputs = [Lanes::ZERO; OUTPUTS];
+            let mut d_outputs = [Lanes::ZERO; MAX_OUTPUTS];
             for (row, window) in
                 windows.iter().enumerate().filter(|(_, window)| window.observed[ahead])
             {
                 let row_outputs = std::array::from_fn(|output| outputs[output].0[row]);
-                let (loss, gradient) =
-                    network.spec.likelihood.loss(row_outputs, window.values[shape.reach + t]);
+                let (loss, gradient) = network.spec.likelihood.loss(
+                    row_outputs,
+                    window.values[shape.reach + t],
+                    window.scale,
+                );
                 sum += LossSum { total: loss.into(), count: 1 };
                 for (d_output, value) in d_outputs.iter_mut().zip(gradient) {
                     d_output.0[row] = value;
@@ -131,7 +136,13 @@ impl Tape {
     }
 
     /// Overwrites `gradient` with that of the last forward pass's summed loss.
-    pub(super) fn backward(&mut self, network: &Network, shape: Shape, gradient: &mut [f32]) {
+    pub(super) fn backward(
+        &mut self,
+        network: &Network,
+        shape: Shape,
+        windows: &[Window],
+        gradient: &mut [f32],
+    ) {
         let (spec, head) = (&network.spec, network.head());
         let d_head = &mut gradient[spec.head_range().start..spec.linear_range().end];
         let mut d_head_rows = vec![Lanes::ZERO; d_head.len()];
@@ -152,6 +163,10 @@ impl Tape {
             self.backward_layer(network, shape.steps(), layer);
             self.weight_gradient.write(&mut gradient[spec.layer_range(layer)]);
         }
+        gradient[spec.linear_range().end..].fill(0.0);
+        visit_embedded(spec, windows, |input, row, weight| {
+            gradient[weight] += self.d_embedded[input].0[row]
+        });
     }
 
     /// Sums the layer's weight gradient, and leaves in `d_states` what the layer below gets.
@@ -162,7 +177,9 @@ impl Tape {
         let mut d_gates = vec![Lanes::ZERO; gates.next_multiple_of(LANES)];
         let mut d_cell = vec![Lanes::ZERO; hidden];
         // The gradient of the previous state, then of the inputs.
-        let mut d_x = vec![Lanes::ZERO; padded(2 * hidden)];
+        let embedded = network.spec.embedded();
+        let mut d_x = vec![Lanes::ZERO; padded(hidden + hidden.max(embedded))];
+        self.d_embedded.resize(steps * embedded, Lanes::ZERO);
 
         for first in (0..steps).step_by(STEPS_PER_PASS).rev() {
             let end = steps.min(first + STEPS_PER_PASS);
@@ -180,6 +197,9 @@ impl Tape {
                     cell::masked(set, &d_x[hidden..], &tape.mask[t * hidden..], d_state);
                 } else if layer > 0 {
                     d_state.copy_from_slice(&d_x[hidden..2 * hidden]);
+                } else {
+                    self.d_embedded[t * embedded..][..embedded]
+                        .copy_from_slice(&d_x[hidden..][..embedded]);
                 }
             }
             self.weight_gradient.add_pass(set, &tape.x[first * tape.stride..end * tape.stride]);

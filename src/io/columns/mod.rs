@@ -1,5 +1,6 @@
 //! Decides what each column is for.
 
+mod covariates;
 mod date_style;
 mod decimal;
 mod ids;
@@ -8,6 +9,7 @@ mod time_column;
 
 use std::collections::HashSet;
 
+pub(super) use covariates::{OWN_ID, checked_fill};
 pub(super) use date_style::DateStyle;
 use sample::Sample;
 pub(super) use time_column::TimeReader;
@@ -15,9 +17,10 @@ pub(super) use time_column::TimeReader;
 use super::cells::number::Decimal;
 use super::cells::numeric_time::NumericTime;
 use super::cells::{Cell, Classifier, Kind, names};
+use super::covariates::CovariateColumn;
 use super::formats::Dataset;
 use crate::error::{Error, Result, ensure, error, list_some, quoted};
-use crate::panel::{DataConfig, Reading};
+use crate::panel::{DataConfig, Reading, Role};
 use crate::time::{Notation, Time};
 
 /// Where a value's time comes from.
@@ -31,7 +34,11 @@ pub(super) enum Times {
 pub(super) struct Roles {
     pub(super) ids: Vec<usize>,
     pub(super) times: Times,
+    /// Empty in a file of future covariates.
     pub(super) values: Vec<usize>,
+    /// The name of each series that a row's ids stand for.
+    pub(super) targets: Vec<String>,
+    pub(super) covariates: Vec<CovariateColumn>,
     pub(super) decimal: Decimal,
 }
 
@@ -41,6 +48,41 @@ impl Roles {
             Times::Columns(columns, _) => columns,
             _ => &[],
         }
+    }
+
+    /// Checks the covariates against the other roles, and settles what follows from all of them.
+    fn complete(
+        &mut self,
+        dataset: &Dataset,
+        config: &DataConfig,
+        reading: &mut Reading,
+    ) -> Result<()> {
+        let are_headers = matches!(self.times, Times::Headers(_));
+        let mut numeric = self.values.clone();
+        for CovariateColumn { name, role, column } in &self.covariates {
+            let (name, key) = (quoted(name), role.key());
+            ensure!(
+                !self.values.contains(column),
+                Config,
+                "data.{key} lists {name}, which is to be forecast, and so can't be known ahead; leave it out"
+            );
+            ensure!(
+                !(are_headers && role.is_dynamic()),
+                Config,
+                "data.{key} lists {name}, but here a row is a whole series; list it as static"
+            );
+            numeric.extend((!role.is_categorical()).then_some(column));
+        }
+        if !numeric.is_empty() {
+            self.decimal = decimal::detect(dataset, &numeric, config, reading)?;
+        }
+        let named = self.values.iter().map(|&column| dataset.names[column].clone());
+        self.targets = match &config.target {
+            Some(targets) if config.is_future => targets.clone(),
+            None if config.is_future || are_headers => vec![String::new()],
+            _ => named.collect(),
+        };
+        Ok(())
     }
 }
 
@@ -54,6 +96,18 @@ fn fault(dataset: &Dataset, message: &str) -> Error {
         "{}: {message}; the columns are {}",
         dataset.label,
         listed(dataset, 0..dataset.names.len())
+    )
+}
+
+fn no_column(dataset: &Dataset, config: &DataConfig, key: &str, name: &str) -> Error {
+    let (asker, cure) = match config.training_rows {
+        Some(_) if key.contains("static") || key.contains("dynamic") => ("the model's ", "add it"),
+        Some(_) => ("the model's ", "rename it, or set that key"),
+        None => ("", "rename it, or change that key"),
+    };
+    fault(
+        dataset,
+        &format!("there is no column {}, which {asker}data.{key} names; {cure}", quoted(name)),
     )
 }
 
@@ -71,12 +125,7 @@ fn given(
         "data.{key} is an empty list; name a column, or leave the key out"
     );
     let find = |name: &String| {
-        let asker = if config.training_rows.is_some() { "the model's " } else { "" };
-        let message = format!(
-            "there is no column {}, which {asker}data.{key} names; rename it, or set that key",
-            quoted(name)
-        );
-        names::position(&dataset.names, name).ok_or_else(|| fault(dataset, &message))
+        names::position(&dataset.names, name).ok_or_else(|| no_column(dataset, config, key, name))
     };
     names.iter().map(find).collect::<Result<_>>().map(Some)
 }
@@ -186,7 +235,11 @@ pub(super) fn detect(
 ) -> Result<Roles> {
     let ids = given(dataset, config, "item_id", config.item_id.as_ref())?;
     let times = given(dataset, config, "timestamp", config.timestamp.as_ref())?;
-    let targets = given(dataset, config, "target", config.target.as_ref())?;
+    let targets = match config.is_future {
+        true => Some(Vec::new()),
+        false => given(dataset, config, "target", config.target.as_ref())?,
+    };
+    let covariates = covariates::find(dataset, config)?;
     let mut taken = HashSet::new();
     if let Some(&twice) = [&ids, &times, &targets]
         .into_iter()
@@ -219,7 +272,10 @@ pub(super) fn detect(
     };
     let (times, values) = if headers.is_empty() {
         let conventional = |target: &&str| {
-            free(&taken).into_iter().find(|&column| names::plain(&dataset.names[column]) == *target)
+            let is_covariate = |column: usize| covariates.iter().any(|own| own.column == column);
+            free(&taken).into_iter().find(|&column| {
+                names::plain(&dataset.names[column]) == *target && !is_covariate(column)
+            })
         };
         let targets = targets
             .or_else(|| names::TARGETS.iter().find_map(conventional).map(|column| vec![column]));
@@ -231,13 +287,26 @@ pub(super) fn detect(
         taken.extend(&headers);
         (Times::Headers(read_headers(dataset, &headers, config, reading)?), Some(headers))
     };
-    let mut roles = Roles { ids: Vec::new(), times, values: Vec::new(), decimal: Decimal::Point };
+    let mut roles = Roles {
+        ids: Vec::new(),
+        times,
+        values: Vec::new(),
+        targets: Vec::new(),
+        covariates,
+        decimal: Decimal::Point,
+    };
     taken.extend(roles.time_columns());
     roles.ids = match ids {
         Some(ids) => ids,
-        None if matches!(roles.times, Times::RowNumbers) => Vec::new(),
+        None if matches!(roles.times, Times::RowNumbers) || config.is_future => Vec::new(),
         None => {
             let mut candidates = free(&taken);
+            candidates.retain(|&column| {
+                roles
+                    .covariates
+                    .iter()
+                    .all(|own| own.column != column || own.role == Role::StaticCat)
+            });
             // The only numbers are the values, whatever their column is called.
             if let (None, [only]) = (
                 &values,
@@ -253,12 +322,13 @@ pub(super) fn detect(
         }
     };
     taken.extend(&roles.ids);
+    taken.extend(roles.covariates.iter().map(|own| own.column));
     roles.values = values.map_or_else(
         || detect_targets(dataset, &sample, &free(&taken), !roles.ids.is_empty(), reading),
         Ok,
     )?;
     taken.extend(&roles.values);
-    roles.decimal = decimal::detect(dataset, &roles.values, config, reading)?;
+    roles.complete(dataset, config, reading)?;
 
     let is_spacer = |column: usize| {
         sampled.len() == all.len()

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use polars::io::parquet::read::FileMetadata;
 use polars::prelude::*;
 use polars_arrow::io::ipc::read as ipc;
+use serde_json::Value;
 
 use super::source::{Opened, Stored};
-use super::{Column, Record, Slice, Slices, Table, json};
+use super::{Column, Record, Slice, Slices, Table, record};
 use crate::error::{Result, error};
 use crate::io::cells::{Cell, names};
 use crate::panel::DataConfig;
@@ -20,6 +21,7 @@ use crate::time::{DAY, Notation, Time};
 /// Cells in a slice of Parquet.
 const SLICE_CELLS: usize = 1 << 19;
 const START_ROWS: usize = 2048;
+const RECORD_ROWS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {
@@ -217,46 +219,71 @@ impl ColumnarTable {
         Ok(std::iter::from_fn(move || guarded(self.format.name(), &mut next).transpose()))
     }
 
-    /// `columns` are the target, the start and perhaps the id.
-    fn records(&self, columns: Vec<usize>) -> Result<Vec<Record>> {
-        let others = (0..self.names.len()).filter(|index| !columns.contains(index));
-        let mut other_fields: Vec<String> = others.map(|index| self.names[index].clone()).collect();
+    fn records(
+        &self,
+        [target, start]: [usize; 2],
+        id: Option<usize>,
+        config: &DataConfig,
+    ) -> Result<Vec<Record>> {
         let convert = |first_row: u64, columns: Vec<Series>| {
-            let targets = columns[0].strict_cast(&DataType::List(Box::new(DataType::Float64)))?;
-            let (starts, ids) =
-                (TypedColumn::new(&columns[1])?, columns.get(2).map(TypedColumn::new).transpose()?);
+            let targets =
+                columns[target].strict_cast(&DataType::List(Box::new(DataType::Float64)))?;
+            let (starts, ids) = (
+                TypedColumn::new(&columns[start])?,
+                id.map(|id| TypedColumn::new(&columns[id])).transpose()?,
+            );
             let (starts, ids) = (starts.cells(), ids.as_ref().map(TypedColumn::cells));
             let record = |index: usize| {
-                let values = |target: Series| {
-                    PolarsResult::Ok(
-                        target.f64()?.iter().map(|value| value.unwrap_or(f64::NAN)).collect(),
-                    )
-                };
-                Ok(Record {
+                let values = targets.list()?.get_as_series(index);
+                let values = values.as_ref().map(Series::f64).transpose()?;
+                let record = Record {
                     row: first_row + index as u64,
                     id: ids.as_ref().map_or(Cell::Blank, |ids| ids[index].owned()),
                     start: starts[index].owned(),
-                    target: targets
-                        .list()?
-                        .get_as_series(index)
-                        .map(values)
-                        .transpose()?
-                        .unwrap_or_default(),
-                    other_fields: Vec::new(),
-                })
+                    target: values
+                        .iter()
+                        .flat_map(|values| values.iter())
+                        .map(|value| value.unwrap_or(f64::NAN))
+                        .collect(),
+                    covariates: Vec::new(),
+                    unused_fields: Vec::new(),
+                };
+                let field = |(place, column): (usize, &Series)| match place == target {
+                    true => Ok(Value::Null),
+                    false => column.get(index).map(to_json),
+                };
+                Ok((
+                    record,
+                    columns.iter().enumerate().map(field).collect::<PolarsResult<Vec<_>>>()?,
+                ))
             };
             (0..starts.len()).map(record).collect::<PolarsResult<Vec<_>>>()
         };
-        let mut records: Vec<Record> = self
-            .read(columns, START_ROWS, convert)?
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-            .collect();
-        if let Some(first) = records.first_mut() {
-            first.other_fields.append(&mut other_fields);
+        let mut records = Vec::new();
+        for slice in self.read((0..self.names.len()).collect(), RECORD_ROWS, convert)? {
+            for (mut record, values) in slice? {
+                let row = record.row;
+                record
+                    .add_fields((&self.names, &values), config)
+                    .map_err(|error| error.at(format!("row {row}")))?;
+                records.push(record);
+            }
         }
         Ok(records)
+    }
+}
+
+fn to_json(value: AnyValue) -> Value {
+    match value {
+        AnyValue::Null => Value::Null,
+        AnyValue::Boolean(flag) => flag.into(),
+        AnyValue::List(items) => items.rechunk().iter().map(to_json).collect(),
+        _ if value.dtype().is_integer() => value.extract::<i64>().into(),
+        _ if value.dtype().is_float() => {
+            let number = value.extract::<f64>().unwrap_or(f64::NAN);
+            if number.is_infinite() { number.to_string().into() } else { number.into() }
+        }
+        _ => value.str_value().into(),
     }
 }
 
@@ -303,9 +330,9 @@ pub(super) fn open(stored: Stored, format: Format, config: &DataConfig) -> Resul
     let table = ColumnarTable { stored, format, names, schema, parquet };
     let is_list =
         |column: usize| table.schema.get_at_index(column).is_some_and(|(_, kind)| kind.is_nested());
-    match json::record_fields(&table.names, config) {
+    match record::main_fields(&table.names, config) {
         [Some(target), Some(start), id] if is_list(target) => {
-            table.records([target, start].into_iter().chain(id).collect()).map(Opened::Records)
+            table.records([target, start], id, config).map(Opened::Records)
         }
         _ => Ok(Opened::Table(Box::new(table))),
     }

@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 
+use super::decode;
 use super::memory::MemoryTable;
+use super::record::{self, Record, cell};
 use super::source::{Opened, Stored, unreadable};
-use super::{Record, decode};
 use crate::error::{Result, ensure, error, list_some, quoted};
-use crate::io::cells::number::{self, Decimal, MissingValues, Number};
-use crate::io::cells::{Cell, OwnedCell, names};
+use crate::io::cells::number::MissingValues;
+use crate::io::cells::{Cell, names};
 use crate::panel::DataConfig;
 
 /// For a line, or for a file that is one JSON value. serde_json limits nesting to 128 levels.
@@ -41,23 +42,6 @@ impl<'de> Deserialize<'de> for Object {
     }
 }
 
-/// Where the target, the start and the id are among a record's fields.
-pub(super) fn record_fields(fields: &[String], config: &DataConfig) -> [Option<usize>; 3] {
-    let find = |given: &Option<Vec<String>>, usual: &[&str]| {
-        let given = given.iter().flatten().find_map(|name| names::position(fields, name));
-        given.or_else(|| {
-            usual
-                .iter()
-                .find_map(|&usual| fields.iter().position(|field| names::plain(field) == usual))
-        })
-    };
-    [
-        find(&config.target, &["target"]),
-        find(&None, &["start"]),
-        find(&config.item_id, &["itemid", "uniqueid", "id"]),
-    ]
-}
-
 /// Python writes `NaN` and `Infinity` bare, which JSON doesn't allow.
 fn quote_bare_words(text: &str) -> Cow<'_, str> {
     if !text.contains("NaN") && !text.contains("Infinity") {
@@ -78,17 +62,6 @@ fn quote_bare_words(text: &str) -> Cow<'_, str> {
     out.into()
 }
 
-fn cell(value: &Value) -> OwnedCell {
-    match value {
-        Value::Null => Cell::Blank,
-        Value::String(text) => Cell::from_text(text).owned(),
-        Value::Number(number) if number.is_f64() => {
-            number.as_f64().map_or(Cell::Blank, Cell::Number)
-        }
-        other => other.as_i64().map_or_else(|| Cell::Text(other.to_string().into()), Cell::Integer),
-    }
-}
-
 struct Collector<'a> {
     config: &'a DataConfig,
     missing: MissingValues,
@@ -98,7 +71,7 @@ struct Collector<'a> {
 
 impl Collector<'_> {
     fn add(&mut self, row: u64, Object(fields, values): Object) -> Result<()> {
-        let [target, start, id] = record_fields(&fields, self.config);
+        let [target, start, id] = record::main_fields(&fields, self.config);
         let Some((target, Value::Array(items))) = target.map(|target| (target, &values[target]))
         else {
             let found = list_some(fields.iter().map(|field| quoted(field)));
@@ -117,35 +90,16 @@ impl Collector<'_> {
         let start = start.ok_or_else(|| {
             error!(Data, "there is no \"start\"; add the time of the first value")
         })?;
-        let read = |(index, item): (usize, &Value)| {
-            // "1,234" could be either of two numbers.
-            let item_cell =
-                Some(cell(item)).filter(|_| !item.as_str().is_some_and(|text| text.contains(',')));
-            match item_cell.map_or(Number::Bad, |cell| {
-                number::read(cell.borrowed(), Decimal::Point, &self.missing)
-            }) {
-                Number::Value(value) => Ok(value),
-                Number::Missing => Ok(f64::NAN),
-                Number::Infinite => Ok(f64::INFINITY),
-                Number::Bad => Err(error!(
-                    Data,
-                    "value {} of \"target\" is {}, which is not a number; write a number or null",
-                    index + 1,
-                    quoted(&cell(item).to_string())
-                )),
-            }
-        };
-        let others = fields
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| ![Some(target), Some(start), id].contains(&Some(*index)));
-        self.records.push(Record {
+        let mut record = Record {
             row,
             id: id.map_or(Cell::Blank, |id| cell(&values[id])),
             start: cell(&values[start]),
-            target: items.iter().enumerate().map(read).collect::<Result<_>>()?,
-            other_fields: others.map(|(_, field)| field.clone()).collect(),
-        });
+            target: record::numbers(&fields[target], items, &self.missing)?,
+            covariates: Vec::new(),
+            unused_fields: Vec::new(),
+        };
+        record.add_fields((&fields, &values), self.config)?;
+        self.records.push(record);
         Ok(())
     }
 

@@ -3,15 +3,18 @@
 mod columnar;
 mod dataset;
 mod decode;
+mod frame;
 mod header;
 mod json;
 mod memory;
+mod record;
 mod sheet;
 mod source;
 mod split;
 mod text;
 
 pub(super) use dataset::{Dataset, Row};
+pub(super) use record::Record;
 pub(super) use source::{Contents, open};
 
 use super::cells::{Cell, OwnedCell};
@@ -62,15 +65,6 @@ pub(super) trait Table: Sync {
     fn zone(&self, _column: usize) -> Option<String> {
         None
     }
-}
-
-/// One series in GluonTS's and SageMaker's layout.
-pub(super) struct Record {
-    pub(super) row: u64,
-    pub(super) id: OwnedCell,
-    pub(super) start: OwnedCell,
-    pub(super) target: Vec<f64>,
-    pub(super) other_fields: Vec<String>,
 }
 
 fn check_width(columns: usize) -> Result<()> {

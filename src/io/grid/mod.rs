@@ -14,6 +14,7 @@ use steps::{Fit, Steps};
 pub(super) use track::Track;
 
 use super::bad_rows::BadRowLog;
+use super::covariates::Collected;
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::panel::{DataConfig, Duplicates, End, Gaps, Reading, Series, TrainingRows};
 use crate::time::{Freq, Notation, Time, Unit, Zone};
@@ -125,7 +126,9 @@ fn check_size(tracks: &[Track], freq: Freq, common_end: Option<Time>) -> Result<
     let step = freq.seconds().unwrap_or(freq.count as f64);
     let steps_of = |track: &Track| {
         track.extent().map_or(0.0, |(first, last)| {
-            (common_end.unwrap_or(last).instant() - first.instant()) as f64 / step + 1.0
+            (common_end.unwrap_or(last).instant().max(last.instant()) - first.instant()) as f64
+                / step
+                + 1.0
         })
     };
     let (steps, values): (f64, usize) =
@@ -179,6 +182,7 @@ fn report(
 
 pub(super) fn build(
     mut tracks: Vec<Track>,
+    covariates: &Collected,
     is_wide: bool,
     zone: Option<&TimeZone>,
     log: &mut BadRowLog,
@@ -225,13 +229,20 @@ pub(super) fn build(
     });
     let (freq, fit) =
         choose_freq(&intervals, &config, gaps, reading).map_err(|error| error.at(label))?;
+    let has_future_rows = covariates.any_dynamic() || config.is_future;
+    let observed = tracks.iter().filter(|_| has_future_rows).filter_map(Track::last_observed);
+    let last = observed.max_by_key(|time| time.instant()).unwrap_or(last);
     let common_end =
         (config.end.unwrap_or(if gaps == Gaps::Zero { End::Panel } else { End::Series })
             == End::Panel)
             .then_some(last);
     check_size(&tracks, freq, common_end).map_err(|error| error.at(label))?;
 
-    if fit == Fit::Resample && config.duplicates == Duplicates::Sum && !intervals.fit(freq) {
+    if !config.is_future
+        && fit == Fit::Resample
+        && config.duplicates == Duplicates::Sum
+        && !intervals.fit(freq)
+    {
         // Readings every 15 minutes complete an hour at a quarter to.
         let row_length = intervals
             .infer()
@@ -249,6 +260,8 @@ pub(super) fn build(
         }
     }
     let mut placer = Placer {
+        covariates,
+        has_future_rows,
         freq,
         fit,
         gaps,

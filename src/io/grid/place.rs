@@ -4,7 +4,8 @@ use super::steps::{Fit, Steps, observed_zone};
 use super::track::{Point, Track};
 use crate::error::{Error, Result, error, quoted};
 use crate::io::bad_rows::BadRowLog;
-use crate::io::formats::Dataset;
+use crate::io::covariates::Collected;
+use crate::io::formats::{Dataset, Row};
 use crate::panel::{Duplicates, Gaps, Series};
 use crate::time::{DAY, Freq, Time, Unit, Zone};
 
@@ -18,7 +19,10 @@ pub(super) struct Tally {
     pub(super) long_gaps: Vec<String>,
 }
 
-pub(super) struct Placer {
+pub(super) struct Placer<'a> {
+    pub(super) covariates: &'a Collected,
+    /// Whether blank targets at a series' end are its future, rather than missing.
+    pub(super) has_future_rows: bool,
     pub(super) freq: Freq,
     pub(super) fit: Fit,
     pub(super) gaps: Gaps,
@@ -31,7 +35,7 @@ pub(super) struct Placer {
     pub(super) tally: Tally,
 }
 
-impl Placer {
+impl Placer<'_> {
     /// `None` if every row was bad.
     pub(super) fn place(
         &mut self,
@@ -43,7 +47,8 @@ impl Placer {
             Unit::Day => Some(self.freq.count * DAY),
             Unit::BusinessDay | Unit::Month => None,
         };
-        let is_placed = self.fit != Fit::Resample
+        let is_placed = !self.has_future_rows
+            && self.fit != Fit::Resample
             && track.as_even().is_some_and(|(_, stride)| Some(stride) == even_stride);
         let points = if is_placed {
             track.first_point().into_iter().collect()
@@ -52,19 +57,31 @@ impl Placer {
         };
         let steps = Steps::of(&points, self.freq, self.fit);
         let zone = self.zone.clone().unwrap_or_else(|| observed_zone(&points));
+        let mut rows = Vec::new();
         let (mut first_step, mut values) = if is_placed {
             (steps.locate(points[0].time).0, std::mem::take(&mut track.values))
         } else {
             track.values = Vec::new();
-            self.merge(&track, points, &steps, log)?
+            let located = self.locate(&points, &steps, log)?;
+            if self.has_future_rows {
+                rows.extend(located.iter().map(|&(step, index)| (step, points[index])));
+            }
+            self.merge(&track, &points, &located, log)?
         };
         if values.is_empty() {
             return Ok(None);
         }
 
-        if let Some(end) = self.common_end {
-            let len =
-                (steps.last_by(end, self.fit) - first_step + 1).max(values.len() as i64) as usize;
+        let common_end = self.common_end.map(|end| steps.last_by(end, self.fit));
+        let last_observed =
+            rows.iter().rfind(|(_, point)| !point.value.is_nan()).map(|&(step, _)| step);
+        if self.has_future_rows && last_observed.is_none() {
+            // A launch is one blank step, so that its forecast begins with its first row.
+            (first_step, values) = (first_step - 1, vec![f64::NAN]);
+        } else {
+            let own_end = last_observed.unwrap_or(first_step + values.len() as i64 - 1);
+            let len = (own_end.max(common_end.unwrap_or(own_end)) - first_step + 1) as usize;
+            values.truncate(len);
             self.fill_to(&mut values, len);
         }
         if let Some(blanks) =
@@ -74,11 +91,16 @@ impl Placer {
             first_step += blanks as i64;
         }
         values.shrink_to_fit();
+        let position = |(step, point): (i64, Point)| {
+            Some((usize::try_from(step - first_step).ok()?, point.row))
+        };
+        let rows: Vec<(usize, Row)> = rows.into_iter().filter_map(position).collect();
         Ok(Some(Series {
             id: Some(track.id),
             timeline: steps.timeline(first_step, zone),
             values,
             omitted: 0,
+            covariates: self.covariates.place(track.key, &rows, self.duplicates),
         }))
     }
 
@@ -87,14 +109,13 @@ impl Placer {
         values.resize(len, if self.gaps == Gaps::Zero { 0.0 } else { f64::NAN });
     }
 
-    /// The first step, and the values from it on.
-    fn merge(
+    /// Each point's step and index, by step.
+    fn locate(
         &mut self,
-        track: &Track,
-        points: Vec<Point>,
+        points: &[Point],
         steps: &Steps,
         log: &mut BadRowLog,
-    ) -> Result<(i64, Vec<f64>)> {
+    ) -> Result<Vec<(i64, usize)>> {
         let mut located = Vec::with_capacity(points.len());
         for (index, point) in points.iter().enumerate() {
             let (step, is_on) = steps.locate(point.time);
@@ -112,6 +133,17 @@ impl Placer {
         }
         // Offsets that differ can put local dates out of order.
         located.sort_by_key(|&(step, _)| step);
+        Ok(located)
+    }
+
+    /// The first step, and the values from it on.
+    fn merge(
+        &mut self,
+        track: &Track,
+        points: &[Point],
+        located: &[(i64, usize)],
+        log: &BadRowLog,
+    ) -> Result<(i64, Vec<f64>)> {
         let Some((&(first, _), &(last, _))) = located.first().zip(located.last()) else {
             return Ok((0, Vec::new()));
         };

@@ -42,13 +42,15 @@ pub(in crate::io) struct Point {
 
 pub(in crate::io) struct Track {
     pub(super) id: ItemId,
+    /// The number of its rows' ids, under which their covariates are kept.
+    pub(super) key: usize,
     pub(super) values: Vec<f64>,
     runs: Vec<Run>,
 }
 
 impl Track {
-    pub(in crate::io) fn new(id: ItemId) -> Self {
-        Self { id, values: Vec::new(), runs: Vec::with_capacity(1) }
+    pub(in crate::io) fn new(id: ItemId, key: usize) -> Self {
+        Self { id, key, values: Vec::new(), runs: Vec::with_capacity(1) }
     }
 
     /// Rows come in the file's order.
@@ -100,7 +102,7 @@ impl Track {
     }
 
     pub(super) fn replace(&mut self, points: impl IntoIterator<Item = Point>) {
-        *self = Self::new(self.id.clone());
+        *self = Self::new(self.id.clone(), self.key);
         points.into_iter().for_each(|point| self.push(point.time, point.value, point.row));
     }
 
@@ -121,6 +123,11 @@ impl Track {
     pub(in crate::io) fn extent(&self) -> Option<(Time, Time)> {
         let ends = || self.runs.iter().flat_map(|run| [run.first, run.time(run.len - 1)]);
         ends().min_by_key(|time| time.instant()).zip(ends().max_by_key(|time| time.instant()))
+    }
+
+    pub(super) fn last_observed(&self) -> Option<Time> {
+        let observed = self.points().into_iter().filter(|point| !point.value.is_nan());
+        observed.map(|point| point.time).max_by_key(|time| time.instant())
     }
 
     /// Shows `visit` stretches of rows that lie on one side of `split`: their least and greatest

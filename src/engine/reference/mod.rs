@@ -1,15 +1,17 @@
 //! The network in plain candle-nn with autograd: the definition that other engines are held to.
 
+mod density;
+
 use std::collections::HashMap;
 
-use candle_core::{D, DType, Device, Tensor, Var};
+use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::rnn::LSTMState;
 use candle_nn::{LSTM, LSTMConfig, Linear, Module, RNN, VarBuilder};
 
-use super::{AdamStep, BETA_1, BETA_2, EPSILON, Engine, LossSum, NORM_EPSILON, Tally};
+use super::{AdamStep, BETA_1, BETA_2, EPSILON, Engine, LossSum, NORM_EPSILON, State, Tally};
 use crate::batch::{Batch, INPUT_LIMIT, Window};
 use crate::error::{Error, Result, error};
-use crate::likelihood::{LN_SQRT_2PI, MIN_SIGMA};
+
 use crate::spec::Spec;
 
 type CandleResult<T> = candle_core::Result<T>;
@@ -31,7 +33,9 @@ struct Network<'a> {
     layers: Vec<LSTM>,
     head: Linear,
     /// `[lags, 1]`.
-    linear: Tensor,
+    linear: Option<Tensor>,
+    embeddings: Vec<Tensor>,
+    device: Device,
 }
 
 impl<'a> Network<'a> {
@@ -56,7 +60,11 @@ impl<'a> Network<'a> {
             spec,
             layers: (0..spec.layers).map(layer).collect::<CandleResult<_>>()?,
             head: Linear::new(named["head.weight"].t()?, Some(named["head.bias"].clone())),
-            linear: named["head.lags"].unsqueeze(1)?,
+            linear: named.get("head.lags").map(|weights| weights.unsqueeze(1)).transpose()?,
+            embeddings: (0..spec.embeddings.len())
+                .map(|index| named[&format!("embedding.{index}")].clone())
+                .collect(),
+            device: weights.device().clone(),
         })
     }
 
@@ -64,22 +72,29 @@ impl<'a> Network<'a> {
         self.layers.iter().map(|layer| layer.zero_state(rows)).collect()
     }
 
-    /// Advances `states` by step `t`, and gives the mean and sigma, each `[rows]`.
+    /// Advances `states` by step `t`, and gives the outputs: `[rows, outputs]`.
     fn step(
         &self,
         batch: &Batch,
         t: usize,
         states: &mut [LSTMState],
         dropout: bool,
-    ) -> CandleResult<(Tensor, Tensor)> {
-        let (shape, device) = (batch.shape, self.linear.device());
+    ) -> CandleResult<Tensor> {
+        let (shape, device) = (batch.shape, &self.device);
         let lagged = table(batch, device, |window| {
             self.spec.lags.iter().map(|lag| window.values[shape.reach + t - lag]).collect()
         })?;
         let reals =
             table(batch, device, |window| window.reals[t * shape.reals..][..shape.reals].to_vec())?;
 
-        let mut signal = Tensor::cat(&[&lagged, &reals], 1)?;
+        let mut inputs = vec![lagged.clone(), reals];
+        for (column, embedding) in self.embeddings.iter().enumerate() {
+            let categories =
+                batch.windows.iter().map(|window| window.categories[t * shape.categories + column]);
+            inputs.push(embedding.index_select(&Tensor::from_iter(categories, device)?, 0)?);
+        }
+
+        let mut signal = Tensor::cat(&inputs, 1)?;
         for (index, (layer, state)) in self.layers.iter().zip(states).enumerate() {
             if dropout && index > 0 {
                 signal =
@@ -90,10 +105,8 @@ impl<'a> Network<'a> {
         }
 
         let outputs = self.head.forward(&signal)?;
-        let mean = (outputs.narrow(1, 0, 1)? + lagged.matmul(&self.linear)?)?.squeeze(1)?;
-        let spread = outputs.narrow(1, 1, 1)?;
-        let softplus = Tensor::cat(&[&spread, &spread.zeros_like()?], 1)?.log_sum_exp(D::Minus1)?;
-        Ok((mean, (softplus + f64::from(MIN_SIGMA))?))
+        let Some(linear) = &self.linear else { return Ok(outputs) };
+        outputs + lagged.matmul(linear)?.pad_with_zeros(1, 0, self.spec.likelihood.outputs() - 1)?
     }
 
     fn dropout_mask(&self, window: &Window, layer: usize, t: usize) -> Vec<f32> {
@@ -104,11 +117,11 @@ impl<'a> Network<'a> {
 
     /// The negative log likelihood, summed over the horizon's observed points.
     fn loss(&self, batch: &Batch, dropout: bool) -> CandleResult<(Tensor, LossSum)> {
-        let (shape, device) = (batch.shape, self.linear.device());
+        let (shape, device) = (batch.shape, &self.device);
         let mut states = self.zero_states(batch.windows.len())?;
         let mut total = Tensor::zeros((), DType::F32, device)?;
         for t in 0..shape.steps() {
-            let (mean, sigma) = self.step(batch, t, &mut states, dropout)?;
+            let outputs = self.step(batch, t, &mut states, dropout)?;
             let Some(ahead) = t.checked_sub(shape.warmup) else { continue };
             let windows = || batch.windows.iter();
             let target =
@@ -117,8 +130,8 @@ impl<'a> Network<'a> {
                 windows().map(|window| u8::from(window.observed[ahead])),
                 device,
             )?;
-            let z = ((target - mean)? / &sigma)?;
-            let loss = (((z.sqr()? * 0.5)? + sigma.log()?)? + f64::from(LN_SQRT_2PI))?;
+            let scale = Tensor::from_iter(windows().map(|window| window.scale), device)?;
+            let loss = density::loss(self.spec.likelihood, &outputs, &target, &scale)?;
             total = (total + observed.where_cond(&loss, &loss.zeros_like()?)?.sum_all()?)?;
         }
         let count =
@@ -132,17 +145,21 @@ impl<'a> Network<'a> {
         let shape = batch.shape;
         let windows = batch.windows.iter().flat_map(|window| vec![window.clone(); paths]).collect();
         let mut batch = Batch { shape, windows };
-        let rows = batch.windows.iter().enumerate();
-        let mut noises: Vec<_> =
-            rows.map(|(row, window)| window.key.normals(row % paths)).collect();
+
         let mut states = self.zero_states(batch.windows.len())?;
         for t in 0..shape.steps() {
-            let (mean, sigma) = self.step(&batch, t, &mut states, false)?;
+            let outputs = self.step(&batch, t, &mut states, false)?;
             let Some(ahead) = t.checked_sub(shape.warmup) else { continue };
-            let noise =
-                Tensor::from_iter(noises.iter_mut().filter_map(Iterator::next), mean.device())?;
-            let draws = (mean + (sigma * noise)?)?.to_vec1::<f32>()?;
-            for (row, (window, draw)) in batch.windows.iter_mut().zip(draws).enumerate() {
+            for (row, (window, outputs)) in
+                batch.windows.iter_mut().zip(outputs.to_vec2::<f32>()?).enumerate()
+            {
+                let outputs =
+                    std::array::from_fn(|index| outputs.get(index).copied().unwrap_or(0.0));
+                let draw = self.spec.likelihood.draw(
+                    outputs,
+                    window.scale,
+                    window.key.noise(row % paths, ahead),
+                );
                 out[row * shape.horizon + ahead] = draw;
                 window.values[shape.reach + t] =
                     draw.max(window.floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
@@ -166,18 +183,21 @@ fn failed(cause: candle_core::Error) -> Error {
 }
 
 impl ReferenceEngine {
-    pub fn new(spec: Spec, weights: &[f32]) -> Result<Self> {
-        let weights = Var::new(weights, &Device::Cpu).map_err(failed)?;
-        let zeros = weights.zeros_like().map_err(failed)?;
+    pub fn new(spec: Spec, state: State) -> Result<Self> {
+        Self::on(&Device::Cpu, spec, state).map_err(failed)
+    }
+
+    fn on(device: &Device, spec: Spec, state: State) -> CandleResult<Self> {
+        let weights = Var::new(state.weights, device)?;
         Ok(Self {
             spec,
+            gradient: weights.zeros_like()?,
             weights,
-            gradient: zeros.clone(),
-            first_moment: zeros.clone(),
-            second_moment: zeros,
-            steps_taken: 0,
+            first_moment: Tensor::new(state.first_moment, device)?,
+            second_moment: Tensor::new(state.second_moment, device)?,
+            steps_taken: state.steps_taken,
             pending_loss: LossSum::default(),
-            tally: Tally::default(),
+            tally: state.tally,
         })
     }
 
@@ -237,8 +257,14 @@ impl Engine for ReferenceEngine {
         self.frozen()?.sample(batch, paths, out).map_err(failed)
     }
 
-    fn weights(&self) -> Result<Vec<f32>> {
-        self.weights.to_vec1().map_err(failed)
+    fn state(&self) -> Result<State> {
+        Ok(State {
+            weights: self.weights.to_vec1().map_err(failed)?,
+            first_moment: self.first_moment.to_vec1().map_err(failed)?,
+            second_moment: self.second_moment.to_vec1().map_err(failed)?,
+            steps_taken: self.steps_taken,
+            tally: self.tally,
+        })
     }
 
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {

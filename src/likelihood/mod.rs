@@ -1,0 +1,107 @@
+//! The distribution that the network predicts: its loss, the loss's gradient, and a draw.
+
+mod counts;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+use statrs::function::gamma::{digamma, ln_gamma};
+
+use crate::random::Noise;
+
+/// The most outputs that a likelihood reads for one step.
+pub(crate) const MAX_OUTPUTS: usize = 3;
+/// Keeps the loss finite on a constant series.
+pub(crate) const MIN_SIGMA: f32 = 1e-3;
+/// Above this, Student's t has a variance.
+pub(crate) const MIN_FREEDOM: f32 = 2.0;
+/// The least scaled mean of a count, and its least dispersion.
+pub(crate) const MIN_COUNT_PARAMETER: f64 = 1e-8;
+const LN_SQRT_2PI: f32 = statrs::consts::LN_SQRT_2PI as f32;
+
+pub(crate) type Outputs = [f32; MAX_OUTPUTS];
+
+/// The distribution of a series' next value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Likelihood {
+    /// A normal distribution with a predicted mean and standard deviation.
+    #[default]
+    Gaussian,
+    /// Like the Gaussian, with tails as heavy as the data's outliers ask for.
+    StudentT,
+    /// For counts: whole numbers from zero up, many of which may be zero.
+    NegativeBinomial,
+}
+
+impl Likelihood {
+    pub(crate) fn outputs(self) -> usize {
+        if self == Self::StudentT { 3 } else { 2 }
+    }
+
+    pub(crate) fn is_count(self) -> bool {
+        self == Self::NegativeBinomial
+    }
+
+    /// The negative log density of the scaled `target`, and its gradient with respect to
+    /// `outputs`. Only counts need the `scale` that they were divided by.
+    pub(crate) fn loss(self, outputs: Outputs, target: f32, scale: f32) -> (f32, Outputs) {
+        let [mean, spread, tails] = outputs;
+        let sigma = softplus(spread) + MIN_SIGMA;
+        let z = (target - mean) / sigma;
+        match self {
+            Self::Gaussian => (
+                0.5 * z * z + sigma.ln() + LN_SQRT_2PI,
+                [-z / sigma, (1.0 - z * z) / sigma * sigmoid(spread), 0.0],
+            ),
+            Self::StudentT => {
+                let (freedom, square) =
+                    (f64::from(softplus(tails) + MIN_FREEDOM), f64::from(z).powi(2));
+                let (half, log_kernel) = (freedom / 2.0, (square / freedom).ln_1p());
+                let normaliser = ln_gamma(half) - ln_gamma(half + 0.5)
+                    + 0.5 * (freedom * std::f64::consts::PI).ln();
+                // How much the point counts, beside 1 under a Gaussian.
+                let weight = (freedom + 1.0) / (freedom + square);
+                let d_freedom = digamma(half) - digamma(half + 0.5)
+                    + log_kernel
+                    + (1.0 - weight * square) / freedom;
+                (
+                    (normaliser + (half + 0.5) * log_kernel) as f32 + sigma.ln(),
+                    [
+                        -(weight as f32) * z / sigma,
+                        (1.0 - weight * square) as f32 / sigma * sigmoid(spread),
+                        0.5 * d_freedom as f32 * sigmoid(tails),
+                    ],
+                )
+            }
+            Self::NegativeBinomial => counts::loss(outputs, target, scale),
+        }
+    }
+
+    /// A scaled draw.
+    #[inline]
+    pub(crate) fn draw(self, outputs: Outputs, scale: f32, noise: Noise) -> f32 {
+        let [mean, spread, tails] = outputs;
+        let (surprise, cosine) = noise.polar();
+        let square_radius = match self {
+            Self::Gaussian => 2.0 * surprise,
+            // Bailey's polar method, which is Box and Muller's with a wider radius.
+            Self::StudentT => {
+                let freedom = softplus(tails) + MIN_FREEDOM;
+                freedom * (2.0 * surprise / freedom).exp_m1()
+            }
+            Self::NegativeBinomial => return counts::draw(outputs, scale, noise),
+        };
+        mean + (softplus(spread) + MIN_SIGMA) * square_radius.sqrt() * cosine
+    }
+}
+
+fn softplus(x: f32) -> f32 {
+    // `ln_1p` is slow, and its extra precision would vanish beside `MIN_SIGMA`.
+    x.max(0.0) + (1.0 + (-x.abs()).exp()).ln()
+}
+
+fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + (-x).exp())
+}

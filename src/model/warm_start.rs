@@ -1,0 +1,129 @@
+//! A new model that begins where an old one ended.
+
+use serde_json::json;
+
+use super::{Description, Model, ModelConfig};
+use crate::error::{Result, ensure};
+use crate::features::{Input, LaunchLevels};
+use crate::panel::Panel;
+
+const ARCHITECTURE: [&str; 6] =
+    ["num_layers", "hidden_size", "likelihood", "lags", "scaling", "ensemble_size"];
+
+impl Model {
+    /// `fresh` describes a model that would be trained on `panel` from nothing, as `given` asks.
+    /// The result has this model's inputs and statistics, and its weights.
+    pub(crate) fn carried_over(
+        &self,
+        fresh: Description,
+        given: &ModelConfig,
+        panel: &Panel,
+    ) -> Result<(Description, Vec<Vec<f32>>)> {
+        let old = &self.description;
+        let names = |description: &Description| {
+            let mut names: Vec<_> = description
+                .covariates
+                .iter()
+                .map(|input| format!("{} {}", input.role.key(), input.name))
+                .collect();
+            names.sort();
+            json!(names)
+        };
+        let (then, now, asked) = (json!(old.model), json!(fresh.model), json!(given));
+        let settings = ARCHITECTURE.into_iter().filter(|&key| !asked[key].is_null());
+        let mut compared: Vec<_> = settings
+            .map(|key| (format!("model.{key}"), then[key].clone(), now[key].clone()))
+            .collect();
+        compared.push(("the covariates".to_owned(), names(old), names(&fresh)));
+        compared.extend(
+            (old.freq != fresh.freq)
+                .then(|| ("the frequency".to_owned(), json!(old.freq), json!(fresh.freq))),
+        );
+        for (what, then, now) in compared {
+            ensure!(
+                then == now,
+                Config,
+                "{what} would be {now}, but the model to start from has {then}; keep that, or train from nothing"
+            );
+        }
+
+        let covariates: Vec<Input> =
+            old.covariates.iter().map(|input| input.extended(panel)).collect();
+        let mut data = fresh.data;
+        data.set_covariates(covariates.iter().map(|input| (input.role, &*input.name)));
+        data.fill.clone_from(&old.data.fill);
+        let description = Description {
+            data,
+            model: ModelConfig {
+                lags: old.model.lags.clone(),
+                context_length: given.context_length.or(old.model.context_length),
+                seasonality: given.seasonality.or(old.model.seasonality),
+                non_negative: given
+                    .non_negative
+                    .or(fresh.model.non_negative.min(old.model.non_negative)),
+                ..fresh.model
+            },
+            calendar: old.calendar.clone(),
+            log_level: old.log_level,
+            launches: LaunchLevels::of(panel, &covariates),
+            covariates,
+            ..fresh
+        };
+        description.check()?;
+        let members = self
+            .members
+            .iter()
+            .map(|weights| with_new_categories(old, &description, weights))
+            .collect();
+        Ok((description, members))
+    }
+}
+
+/// Each new category gets a copy of the "unknown" row.
+fn with_new_categories(old: &Description, new: &Description, weights: &[f32]) -> Vec<f32> {
+    let spec = old.spec();
+    let mut grown = weights[..spec.linear_range().end].to_vec();
+    let inputs =
+        old.covariates.iter().zip(&new.covariates).filter(|(input, _)| input.role.is_categorical());
+    for ((before, after), (embedding, first)) in inputs.zip(spec.placed_embeddings()) {
+        for label in [None].into_iter().chain(after.labels.iter().map(|label| Some(&**label))) {
+            grown.extend(
+                &weights[first + before.category(label) as usize * embedding.size..]
+                    [..embedding.size],
+            );
+        }
+    }
+    grown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::panel::Series;
+    use crate::time::Time;
+
+    #[test]
+    fn old_categories_keep_their_rows_and_new_ones_start_from_unknown() {
+        let described = |labels: &[&str]| {
+            let series = |label: &&str| {
+                Series::new("step".parse().unwrap(), Time::step(0), vec![1.0; 30])
+                    .unwrap()
+                    .with_static_cat("kind", label)
+            };
+            let panel = Panel::new(labels.iter().map(series).collect()).unwrap();
+            let config = ModelConfig { prediction_length: 2, ..ModelConfig::default() };
+            (Description::new(&config, &panel).unwrap(), config, panel)
+        };
+        let (old, _, panel) = described(&["b", "d"]);
+        let mut weights = old.spec().initial_weights(0, 0);
+        let first = weights.len() - 6;
+        weights[first..].copy_from_slice(&[0.5, 0.5, 1.0, 1.0, 2.0, 2.0]);
+        let model = Model::new(old, vec![weights.clone()], &panel, None);
+
+        let (fresh, config, panel) = described(&["a", "c", "d"]);
+        let (description, members) = model.carried_over(fresh, &config, &panel).unwrap();
+        assert_eq!(description.covariates[0].labels, ["a", "b", "c", "d"]);
+        assert_eq!(members[0][..first], weights[..first]);
+        assert_eq!(members[0][first..], [0.5, 0.5, 0.5, 0.5, 1.0, 1.0, 0.5, 0.5, 2.0, 2.0]);
+    }
+}

@@ -1,0 +1,155 @@
+//! When a run is written down, and whether it may go on from what was.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Event;
+use super::position::Position;
+use super::run::{Observer, Snapshot, emit};
+use crate::engine::{State, Tally};
+use crate::error::{Result, ensure};
+use crate::store::{CheckpointFile, damaged_checkpoint};
+
+/// Between checkpoints, training runs this many times as long as writing one took.
+const WORK_PER_WRITE: u32 = 200;
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(45);
+
+/// Each thing that shapes a run, by the name that a person knows it by.
+pub(super) type Identity = BTreeMap<String, Value>;
+
+/// All of a checkpoint but its arrays, which are each member's weights and two moments, and then
+/// the best weights.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    identity: Identity,
+    position: Position,
+    /// Each member's Adam steps, and its epoch so far.
+    members: Vec<(i32, Tally)>,
+}
+
+pub(super) struct Checkpoints {
+    file: CheckpointFile,
+    identity: Identity,
+    due: Instant,
+    has_failed: bool,
+}
+
+impl Checkpoints {
+    pub(super) fn new(folder: &Path, identity: Identity) -> Result<Self> {
+        let due = Instant::now() + SHORTEST_INTERVAL;
+        Ok(Self { file: CheckpointFile::claim(folder)?, identity, due, has_failed: false })
+    }
+
+    /// Where to begin: at the checkpoint if `resume` asks for it and there is one, or else `fresh`.
+    pub(super) fn start(
+        &self,
+        resume: bool,
+        fresh: Snapshot,
+        observe: Observer,
+    ) -> Result<Snapshot> {
+        if !resume {
+            if let Some(aside) = self.file.set_aside()? {
+                let (aside, usual) = (aside.display(), self.file.path().display());
+                let warning = format!(
+                    "an unfinished run's checkpoint was moved to {aside}; to go on with that run, move it back to {usual} and use --resume"
+                );
+                emit(observe, &Event::Warning(warning))?;
+            }
+            return Ok(fresh);
+        }
+        let Some((record, arrays)) = self.file.read()? else {
+            emit(
+                observe,
+                &Event::Warning(
+                    "there is no checkpoint to resume, so training starts from the beginning"
+                        .to_owned(),
+                ),
+            )?;
+            return Ok(fresh);
+        };
+        let start = self
+            .restore(record, arrays, &fresh)
+            .map_err(|error| error.at(self.file.path().display()))?;
+        let Position { updates, losses, .. } = start.position.clone();
+        emit(observe, &Event::Resumed { updates, losses })?;
+        Ok(start)
+    }
+
+    fn restore(&self, record: Value, arrays: Vec<Vec<f32>>, fresh: &Snapshot) -> Result<Snapshot> {
+        let record = Record::deserialize(record).map_err(damaged_checkpoint)?;
+        let change = |(name, then): (&String, &Value)| match self.identity.get(name) {
+            Some(now) if now != then && name.contains('.') => {
+                Some(format!("{name} was {then} and is {now}"))
+            }
+            Some(now) if now != then => Some(format!("{name} changed")),
+            _ => None,
+        };
+        let changes: Vec<String> = record.identity.iter().filter_map(change).collect();
+        ensure!(
+            changes.is_empty(),
+            Config,
+            "cannot resume, because {}; undo that, or train without --resume",
+            changes.join(", and ")
+        );
+        let (members, size) = (fresh.members.len(), fresh.members[0].weights.len());
+        let kept = if record.position.best.is_some() { 4 } else { 3 };
+        if record.members.len() != members
+            || arrays.len() != kept * members
+            || arrays.iter().any(|array| array.len() != size)
+        {
+            return Err(damaged_checkpoint("its arrays don't fit the network"));
+        }
+        let mut arrays = arrays.into_iter();
+        let member = |(steps_taken, tally)| {
+            let [weights, first_moment, second_moment] =
+                [(); 3].map(|()| arrays.next().unwrap_or_default());
+            State { weights, first_moment, second_moment, steps_taken, tally }
+        };
+        let members = record.members.into_iter().map(member).collect();
+        Ok(Snapshot { position: record.position, members, best_weights: arrays.collect() })
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        Instant::now() >= self.due
+    }
+
+    /// A checkpoint that can't be written is no reason to lose the run, so that is a warning.
+    pub(super) fn save(
+        &mut self,
+        snapshot: impl FnOnce() -> Result<Snapshot>,
+        observe: Observer,
+    ) -> Result<()> {
+        let started = Instant::now();
+        let Snapshot { position, members, best_weights } = snapshot()?;
+        let record = Record {
+            identity: self.identity.clone(),
+            position,
+            members: members.iter().map(|state| (state.steps_taken, state.tally)).collect(),
+        };
+        let states = members
+            .iter()
+            .flat_map(|state| [&state.weights, &state.first_moment, &state.second_moment]);
+        let outcome = self.file.write(&serde_json::json!(record), states.chain(&best_weights));
+        self.due = Instant::now()
+            + (WORK_PER_WRITE * started.elapsed()).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+        match (outcome, std::mem::replace(&mut self.has_failed, false)) {
+            (Ok(()), _) => Ok(()),
+            (Err(error), has_warned) => {
+                self.has_failed = true;
+                let warning =
+                    format!("{error:#}; training goes on, but can't be resumed from here");
+                if has_warned { Ok(()) } else { emit(observe, &Event::Warning(warning)) }
+            }
+        }
+    }
+
+    /// For when the model has been saved.
+    pub(super) fn remove(self) {
+        self.file.remove();
+    }
+}

@@ -1,0 +1,51 @@
+//! How far a run has come, and what it still plans.
+
+use serde::{Deserialize, Serialize};
+
+use super::TrainerConfig;
+use super::schedule::Schedule;
+
+/// With validation, one epoch in this many comes at the end and learns from all the data.
+const EPOCHS_PER_CLOSING_EPOCH: usize = 5;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Best {
+    pub(super) epoch: usize,
+    pub(super) loss: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Position {
+    pub(super) updates: usize,
+    pub(super) skipped: u64,
+    pub(super) schedule: Schedule,
+    /// The updates before this one keep clear of the validation windows.
+    pub(super) validate_until: usize,
+    pub(super) best: Option<Best>,
+    /// One for each whole epoch.
+    pub(super) losses: Vec<f64>,
+}
+
+impl Position {
+    pub(super) fn start(config: &TrainerConfig, epochs: usize) -> Self {
+        let batches = config.num_batches_per_epoch;
+        let validated = epochs - epochs.div_ceil(EPOCHS_PER_CLOSING_EPOCH);
+        Self {
+            updates: 0,
+            skipped: 0,
+            schedule: Schedule::new(config.learning_rate, epochs * batches),
+            validate_until: if config.validation_windows > 0 { validated * batches } else { 0 },
+            best: None,
+            losses: Vec::new(),
+        }
+    }
+
+    /// Plans only the closing epochs that go with `best_epoch`, and says how many those are.
+    pub(super) fn stop_early(&mut self, best_epoch: usize, batches: usize) -> usize {
+        let closing = best_epoch.div_ceil(EPOCHS_PER_CLOSING_EPOCH);
+        let updates = self.updates..self.updates + closing * batches;
+        self.schedule = self.schedule.closing(best_epoch * batches - 1, updates);
+        self.validate_until = self.updates;
+        closing
+    }
+}
