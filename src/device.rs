@@ -122,7 +122,8 @@ impl Device {
         &self.reason
     }
 
-    pub(crate) fn threads(&self) -> usize {
+    /// The CPU threads that work for it.
+    pub fn threads(&self) -> usize {
         self.pool.current_num_threads()
     }
 

@@ -37,6 +37,10 @@ pub(super) enum Command {
     /// Write a commented config for a file
     #[command(after_help = "Example: deepar init --data sales.csv --prediction-length 28")]
     Init(InitArgs),
+    /// Serve forecasts over HTTP, as a SageMaker DeepAR endpoint does
+    #[cfg(feature = "serve")]
+    #[command(after_help = "Example: deepar serve --model model --port 8080")]
+    Serve(super::serve::ServeArgs),
 }
 
 /// Where the settings, the data and the model are.

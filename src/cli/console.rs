@@ -49,7 +49,7 @@ impl Console {
 
     pub(super) fn result(self, summary: &Summary) -> Result<()> {
         if self.json {
-            to_stdout(&format!("{:#}", Value::from(summary.json.clone())))
+            to_stdout(&format!("{:#}", summary.to_json()))
         } else {
             to_stdout(&summary.lines.join("\n"))
         }
@@ -68,6 +68,10 @@ impl Summary {
         let mut summary = Self::default();
         summary.add(serde_json::json!({"device": device.name(), "device_reason": device.reason()}));
         summary
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        self.json.clone().into()
     }
 
     /// Adds an object's keys.

@@ -42,6 +42,11 @@ impl Failure {
         Self { status, message: format!("{action}: {cause}") }
     }
 
+    #[cfg(feature = "serve")]
+    pub(super) fn message(&self) -> &str {
+        &self.message
+    }
+
     pub(super) fn report(self) -> ExitCode {
         if self.status != 0 {
             console::to_stderr(&format!("error: {}", self.message));

@@ -110,7 +110,7 @@ fn of_data(panel: &Panel) -> Summary {
     summary
 }
 
-fn of_model(predictor: &Predictor) -> Summary {
+pub(super) fn of_model(predictor: &Predictor) -> Summary {
     let mut summary = Summary::default();
     let (data, model) = (json!(predictor.data_config()), json!(predictor.config()));
     for (table, keys) in [("data", &data), ("model", &model)] {

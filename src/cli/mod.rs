@@ -12,6 +12,8 @@ mod inspect;
 mod interrupt;
 mod predict;
 mod progress;
+#[cfg(feature = "serve")]
+mod serve;
 mod train;
 
 use std::panic;
@@ -23,7 +25,11 @@ use clap::Parser;
 use failure::{Failure, Result};
 
 fn run(command: Command) -> Result<()> {
-    interrupt::install()?;
+    match command {
+        #[cfg(feature = "serve")]
+        Command::Serve(_) => {}
+        _ => interrupt::install()?,
+    }
     match command {
         Command::Train(args) => train::train(&args),
         Command::Predict(args) => predict::predict(&args),
@@ -32,6 +38,8 @@ fn run(command: Command) -> Result<()> {
         Command::Backtest(args) => evaluate::backtest(&args),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Init(args) => init::init(&args),
+        #[cfg(feature = "serve")]
+        Command::Serve(args) => serve::serve(&args),
     }
 }
 

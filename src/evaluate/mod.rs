@@ -2,6 +2,8 @@
 
 mod naive;
 mod scores;
+#[cfg(feature = "polars")]
+mod table;
 
 pub use scores::Scores;
 use scores::{LEVELS, Point, Sums};

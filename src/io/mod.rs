@@ -16,3 +16,4 @@ mod rows;
 mod write;
 
 pub use write::{ForecastWriter, OutputOptions, Rows};
+pub(crate) use write::{TableWriter, Value, header, id_cells, id_names};

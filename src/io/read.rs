@@ -10,10 +10,10 @@ use super::bad_rows::BadRowLog;
 use super::columns::{self, Times};
 use super::formats::{self, Contents, Dataset};
 use super::{grid, records, rows};
-use crate::error::{Result, error, list_some, quoted};
+use crate::error::{Result, list_some, quoted};
 use crate::panel::{Covariate, DataConfig, Panel, Reading, Role, Series};
 use crate::time::civil;
-use crate::time::{Time, Timeline, Unit};
+use crate::time::{Time, Timeline, Unit, time_zone};
 
 impl Panel {
     /// Reads CSV, Parquet, Arrow, xlsx or JSON Lines, plain or in gzip: a file, a folder of files,
@@ -49,16 +49,7 @@ impl Panel {
         config: &DataConfig,
         open: impl FnOnce(&mut Reading) -> Result<Contents>,
     ) -> Result<Self> {
-        let zone = config.timezone.as_ref().map(|name| {
-            time_zone(name).ok_or_else(|| {
-                error!(
-                    Config,
-                    "data.timezone is {}; use an IANA name such as \"Europe/Berlin\"",
-                    quoted(name)
-                )
-            })
-        });
-        let zone = zone.transpose()?;
+        let zone = config.timezone.as_deref().map(time_zone).transpose()?;
         let mut reading = Reading { config: config.clone(), ..Reading::default() };
         let mut series = match open(&mut reading)? {
             Contents::Tables(dataset) => read_tables(&dataset, config, zone, &mut reading)?,
@@ -80,11 +71,6 @@ impl Panel {
     }
 }
 
-/// An IANA name, or a fixed offset such as `+01:00`.
-fn time_zone(name: &str) -> Option<TimeZone> {
-    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).ok()
-}
-
 fn read_tables(
     dataset: &Dataset,
     config: &DataConfig,
@@ -92,7 +78,8 @@ fn read_tables(
     reading: &mut Reading,
 ) -> Result<Vec<Series>> {
     let roles = columns::detect(dataset, config, reading)?;
-    let zone = zone.or_else(|| time_zone(&dataset.zone(*roles.time_columns().first()?)?));
+    let own_zone = roles.time_columns().first().and_then(|&column| dataset.zone(column));
+    let zone = zone.or_else(|| time_zone(&own_zone?).ok());
     let mut log = BadRowLog::new(dataset, config.bad_rows);
     let (tracks, covariates) = rows::collect(dataset, &roles, config, &mut log, reading)?;
     let is_wide = roles.values.len() > 1 || matches!(roles.times, Times::Headers(_));

@@ -5,27 +5,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use jiff::tz::TimeZone;
 
 use super::columns::{DateStyle, OWN_ID};
-use super::formats::{Record, Row};
-use super::grid::Track;
+use super::formats::Record;
 use crate::error::{Result, ensure, error, quoted};
-use crate::panel::{ItemId, Reading, Series};
-use crate::time::{Freq, Time, Timeline, Unit, Zone};
-
-fn timeline(freq: Freq, start: Time, zone: Option<&TimeZone>) -> Result<Timeline> {
-    let Some(zone) = zone.filter(|_| freq.unit == Unit::Second) else {
-        return Timeline::new(freq, start);
-    };
-    let mut track = Track::new(ItemId::new(""), 0);
-    track.push(start, 0.0, Row(0));
-    track.localise(zone);
-    let (start, _) = track.extent().ok_or_else(|| {
-        error!(
-            Data,
-            "the start {start} doesn't exist in data.timezone, where the clocks skipped it"
-        )
-    })?;
-    Ok(Timeline { zone: Zone::Named(zone.clone()), ..Timeline::new(freq, start)? })
-}
+use crate::panel::{Reading, Series};
+use crate::time::Timeline;
 
 /// `files` has each file's name with its records.
 pub(super) fn to_series(
@@ -69,7 +52,8 @@ pub(super) fn to_series(
                         style.expectation()
                     )
                 };
-                let timeline = timeline(freq, style.read(start).ok_or_else(unreadable)?, zone)?;
+                let timeline = Timeline::new(freq, style.read(start).ok_or_else(unreadable)?)?;
+                let timeline = zone.into_iter().try_fold(timeline, Timeline::in_zone)?;
                 let series = Series {
                     covariates: record.covariates,
                     ..Series::on_timeline(timeline, record.target)?

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::{Covariate, Role};
 use crate::error::{Result, ensure, error, quoted};
-use crate::time::{Freq, Time, Timeline};
+use crate::time::{Freq, Time, Timeline, Zone, time_zone};
 
 /// The cells that name a series: one for each id column.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -56,6 +56,19 @@ impl Series {
         Self::on_timeline(Timeline::new(freq, start)?, values)
     }
 
+    /// A series with no history, whose forecast begins at `start`. It has one missing value, a step
+    /// before that, and its dynamic covariates begin there too.
+    pub fn launch(freq: Freq, start: Time) -> Result<Self> {
+        let timeline = Timeline::new(freq, start)?;
+        Self::on_timeline(Timeline { first: timeline.units_at(-1), ..timeline }, vec![f64::NAN])
+    }
+
+    /// Puts a series of steps below a day in an IANA time zone, whose clock a start without an
+    /// offset is read on. Its calendar features then follow daylight saving.
+    pub fn with_timezone(self, name: &str) -> Result<Self> {
+        Ok(Self { timeline: self.timeline.in_zone(&time_zone(name)?)?, ..self })
+    }
+
     pub(crate) fn on_timeline(timeline: Timeline, values: Vec<f64>) -> Result<Self> {
         ensure!(!values.is_empty(), Data, "a series needs at least one value");
         if let Some(position) = values.iter().position(|value| value.is_infinite()) {
@@ -78,8 +91,11 @@ impl Series {
     /// reads a series' age, so this keeps the forecast equal to that from the whole history.
     pub fn with_original_start(self, start: Time) -> Result<Self> {
         let freq = self.timeline.freq;
-        let omitted =
-            (self.timeline.first - Timeline::new(freq, start)?.first).div_euclid(freq.count);
+        let mut original = Timeline::new(freq, start)?;
+        if let Zone::Named(zone) = &self.timeline.zone {
+            original = original.in_zone(zone)?;
+        }
+        let omitted = (self.timeline.first - original.first).div_euclid(freq.count);
         let first = self.first_time();
         ensure!(
             omitted >= 0,
@@ -162,7 +178,7 @@ impl Series {
     /// A hash of the id or, without one, of `values`.
     pub(crate) fn fingerprint(&self, values: &[f64]) -> u64 {
         if let Some(id) = &self.id {
-            return xxh3_64(id.0.as_bytes());
+            return xxh3_64(id.text().as_bytes());
         }
         let mut hasher = Xxh3::new();
         values

@@ -9,7 +9,7 @@ pub use freq::Freq;
 pub(crate) use freq::Unit;
 pub(crate) use point::Notation;
 pub use point::Time;
-pub(crate) use timeline::{Timeline, Zone};
+pub(crate) use timeline::{Timeline, Zone, time_zone};
 
 pub(crate) const MINUTE: i64 = 60;
 pub(crate) const HOUR: i64 = 60 * MINUTE;

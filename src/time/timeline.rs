@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
+use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::civil::{self, Date};
 use super::{DAY, Freq, Notation, Time, Unit};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error, quoted};
 
 /// How a series' local clock relates to UTC.
 #[derive(Clone, Debug)]
@@ -15,8 +15,19 @@ pub(crate) enum Zone {
     Naive,
     /// The offsets that the data showed, each with the instant from which it held.
     Observed(Arc<[(i64, i32)]>),
-    #[cfg_attr(not(feature = "polars"), expect(dead_code, reason = "only files name a zone"))]
+
     Named(TimeZone),
+}
+
+/// An IANA name, or a fixed offset such as `+01:00`.
+pub(crate) fn time_zone(name: &str) -> Result<TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).map_err(|_| {
+        error!(
+            Config,
+            "data.timezone is {}; use an IANA name such as \"Europe/Berlin\"",
+            quoted(name)
+        )
+    })
 }
 
 impl Zone {
@@ -74,6 +85,31 @@ impl Timeline {
                 _ => Zone::Naive,
             },
         })
+    }
+
+    /// Puts steps below a day in `zone`. A start with no offset is on its clock, and in the repeated
+    /// autumn hour it is the earlier.
+    pub(crate) fn in_zone(mut self, zone: &TimeZone) -> Result<Self> {
+        if self.freq.unit != Unit::Second {
+            return Ok(self);
+        }
+        if let Zone::Naive = self.zone {
+            let clock = jiff::Timestamp::from_second(self.first).unwrap_or(jiff::Timestamp::MAX);
+            match zone.to_ambiguous_timestamp(TimeZone::UTC.to_datetime(clock)).offset() {
+                AmbiguousOffset::Unambiguous { offset }
+                | AmbiguousOffset::Fold { before: offset, .. } => {
+                    self.first -= i64::from(offset.seconds())
+                }
+                AmbiguousOffset::Gap { .. } => {
+                    return Err(error!(
+                        Data,
+                        "the start {} doesn't exist in data.timezone, where the clocks skipped it",
+                        self.at(0)
+                    ));
+                }
+            }
+        }
+        Ok(Self { zone: Zone::Named(zone.clone()), ..self })
     }
 
     /// The whole units from the epoch to `time`.

@@ -1,6 +1,5 @@
 //! The commands, through the real binary.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use serde_json::json;
@@ -8,10 +7,6 @@ use serde_json::json;
 use crate::support::*;
 
 const PREDICT: &str = "predict --model model --data sales.csv";
-
-fn column(csv: &str, index: usize) -> Vec<f64> {
-    csv.lines().skip(1).map(|row| row.split(',').nth(index).unwrap().parse().unwrap()).collect()
-}
 
 #[test]
 fn the_readme_command_and_the_bundled_configs_write_forecasts() {
@@ -205,11 +200,13 @@ fn a_damaged_or_newer_model_is_refused() {
         ("\"format_version\": 1", "\"format_version\": 99", "upgrade"),
         ("\"hidden_size\": 40", "\"hidden_size\": 2000", "damaged"),
         ("}", "", "damaged"),
+        ("\"seed\": 0", "\"seed\": 1", "checksum"),
     ] {
         desk.write("model/model.json", json.replace(from, to));
         desk.refuses(PREDICT, &[part]);
     }
-    desk.write("model/model.json", json);
+    desk.write("model/model.json", json.replace('\n', "\r\n"));
+    desk.ok(PREDICT);
     desk.write("model/weights.safetensors", &weights[..weights.len() - 1]);
     desk.refuses(PREDICT, &["checksum"]);
 }
@@ -279,20 +276,4 @@ fn standard_input_is_read_and_a_closed_pipe_ends_quietly() {
     let closed: Outcome =
         desk.command(&format!("{PREDICT} --quiet")).stdout(writer).output().unwrap().into();
     assert_eq!((closed.status, &*closed.stderr), (Some(0), ""));
-}
-
-#[cfg(unix)]
-#[test]
-fn an_interrupt_exits_130_and_keeps_the_old_model() {
-    let desk = Desk::with_model();
-    let before = desk.ok(PREDICT).stdout;
-    let train = "train --data sales.csv --prediction-length 5 --set trainer.epochs=100000";
-    let mut child = desk.command(train).spawn().unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    lines.find(|line| line.starts_with("epoch")).unwrap();
-    let kill = format!("kill -INT {}", child.id());
-    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-    assert!(lines.last().unwrap().contains("interrupted"));
-    assert_eq!(child.wait().unwrap().code(), Some(130));
-    assert_eq!(desk.ok(PREDICT).stdout, before);
 }

@@ -2,7 +2,12 @@
 //! it is linked once.
 
 mod commands;
+mod covariates;
 mod forecasts;
+mod hard_series;
 mod reading;
 mod reading_properties;
+#[cfg(feature = "serve")]
+mod serving;
 mod support;
+mod training;

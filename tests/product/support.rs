@@ -69,6 +69,16 @@ pub(crate) fn sales_csv() -> String {
     format!("store,date,sales\n{}", rows.collect::<String>())
 }
 
+#[cfg(unix)]
+pub(crate) fn signal(child: &std::process::Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+pub(crate) fn column(csv: &str, index: usize) -> Vec<f64> {
+    csv.lines().skip(1).map(|row| row.split(',').nth(index).unwrap().parse().unwrap()).collect()
+}
+
 /// An empty folder to run the binary in.
 pub(crate) struct Desk(tempfile::TempDir);
 

@@ -132,6 +132,11 @@ impl Config {
         options
     }
 
+    #[cfg(feature = "serve")]
+    pub(super) fn given_quantiles(&self) -> Option<&[f64]> {
+        self.has("predict.quantiles").then_some(&self.predict.quantiles)
+    }
+
     pub(super) fn output_options(&self, rows: deepar::Rows) -> OutputOptions {
         let mut options = OutputOptions::default();
         options.rows = rows;

@@ -34,7 +34,7 @@ impl Run {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::io) struct Point {
+pub(super) struct Point {
     pub(super) time: Time,
     pub(super) value: f64,
     pub(super) row: Row,
@@ -120,7 +120,7 @@ impl Track {
     }
 
     /// The earliest and the latest time.
-    pub(in crate::io) fn extent(&self) -> Option<(Time, Time)> {
+    pub(super) fn extent(&self) -> Option<(Time, Time)> {
         let ends = || self.runs.iter().flat_map(|run| [run.first, run.time(run.len - 1)]);
         ends().min_by_key(|time| time.instant()).zip(ends().max_by_key(|time| time.instant()))
     }
@@ -154,7 +154,7 @@ impl Track {
     /// Gives every time the offset that `zone` has then. The repeated autumn hour is first summer
     /// time and then winter time, or the reverse in a file that runs backwards. Times that don't
     /// exist there are taken out and returned.
-    pub(in crate::io) fn localise(&mut self, zone: &TimeZone) -> Vec<Point> {
+    pub(super) fn localise(&mut self, zone: &TimeZone) -> Vec<Point> {
         let mut points = self.points();
         let backwards =
             2 * points.windows(2).filter(|pair| pair[1].time.local < pair[0].time.local).count()

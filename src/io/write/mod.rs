@@ -1,5 +1,6 @@
 //! Forecasts and scores as tables.
 
+mod columns;
 mod parquet;
 mod table;
 
@@ -7,11 +8,13 @@ use std::fmt;
 use std::io::Write;
 use std::path::Path;
 
-use table::{Format, Sink, TableWriter, Value};
+use polars::prelude::DataFrame;
+use table::{Format, Sink};
+pub(crate) use table::{TableWriter, Value};
 
 use super::cells::names;
-use crate::error::{Result, ensure, quoted};
-use crate::evaluate::{Comparison, Evaluation};
+use crate::error::{Result, ensure};
+
 use crate::forecast::{Forecast, check_level};
 use crate::panel::{ItemId, Panel};
 use crate::time::Zone;
@@ -62,7 +65,7 @@ impl OutputOptions {
     }
 }
 
-fn id_names(panel: &Panel) -> Vec<String> {
+pub(crate) fn id_names(panel: &Panel) -> Vec<String> {
     let config = &panel.reading.config;
     match config.item_id.clone().filter(|names| !names.is_empty()) {
         Some(names) if config.target.as_ref().is_some_and(|targets| targets.len() > 1) => {
@@ -74,7 +77,7 @@ fn id_names(panel: &Panel) -> Vec<String> {
 }
 
 /// The input's names, then ours. Ours stay as they are, and one of theirs that clashes is numbered.
-fn header(theirs: Vec<String>, ours: Vec<String>) -> Vec<String> {
+pub(crate) fn header(theirs: Vec<String>, ours: Vec<String>) -> Vec<String> {
     let count = ours.len();
     let mut names = names::distinct(ours.into_iter().chain(theirs));
     names.rotate_left(count);
@@ -82,7 +85,7 @@ fn header(theirs: Vec<String>, ours: Vec<String>) -> Vec<String> {
 }
 
 /// One text for each of `columns` id columns. A series with no id goes by its place in the panel.
-fn id_cells(id: Option<&ItemId>, index: usize, columns: usize) -> Vec<String> {
+pub(crate) fn id_cells(id: Option<&ItemId>, index: usize, columns: usize) -> Vec<String> {
     let mut cells = match id {
         Some(id) if columns > 1 => id.parts().map(str::to_owned).collect(),
         Some(id) => vec![id.text()],
@@ -90,17 +93,6 @@ fn id_cells(id: Option<&ItemId>, index: usize, columns: usize) -> Vec<String> {
     };
     cells.resize(columns, String::new());
     cells
-}
-
-fn escape_warning(escaped: Option<String>) -> Vec<String> {
-    let warn = |text: String| {
-        format!(
-            "text such as {} was written with a ' before it, so that no spreadsheet runs it as a formula; \
-             output.escape_formulas = false turns that off",
-            quoted(&text)
-        )
-    };
-    escaped.map(warn).into_iter().collect()
 }
 
 /// Writes forecasts as they come. A file takes its name only on [`finish`](Self::finish), so the
@@ -141,6 +133,29 @@ impl ForecastWriter {
                 options.escape_formulas,
             )
         })
+    }
+
+    /// Gathers `forecasts` of `panel` into the table that a file would hold.
+    ///
+    /// ```
+    /// # use deepar::*;
+    /// let frame = polars::df!("step" => [1, 2, 3, 4, 5, 6], "y" => [3, 1, 4, 1, 5, 9]).unwrap();
+    /// let panel = Panel::from_dataframe(&frame, &DataConfig::default())?;
+    /// let predictor = Estimator::builder(2).build()?.train(&panel)?;
+    /// let forecasts = predictor.predict(&panel, &PredictOptions::default())?;
+    /// let table = ForecastWriter::dataframe(forecasts, &panel, &OutputOptions::default())?;
+    /// assert_eq!(table.get_column_names(), ["item_id", "step", "mean", "0.1", "0.5", "0.9"]);
+    /// assert_eq!(table.height(), 2);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn dataframe(
+        forecasts: impl IntoIterator<Item = Result<Forecast>>,
+        panel: &Panel,
+        options: &OutputOptions,
+    ) -> Result<DataFrame> {
+        let mut writer = Self::new(panel, options, |names| Ok(TableWriter::in_memory(names)))?;
+        forecasts.into_iter().try_for_each(|forecast| writer.write(&forecast?, &[]))?;
+        writer.table.into_frame()
     }
 
     fn new(
@@ -214,46 +229,6 @@ impl ForecastWriter {
 
     /// Completes the table, and gives the warnings that a person should see.
     pub fn finish(self) -> Result<Vec<String>> {
-        self.table.finish().map(escape_warning)
-    }
-}
-
-impl Evaluation {
-    /// Writes a row for each series of `panel` and for each step, as `.csv`, `.parquet` or
-    /// `.jsonl`. Gives the warnings that a person should see.
-    pub fn write(
-        &self,
-        path: impl AsRef<Path>,
-        panel: &Panel,
-        options: &OutputOptions,
-    ) -> Result<Vec<String>> {
-        let ids = id_names(panel);
-        let columns = ids.len();
-        let score_names =
-            |prefix| self.overall.model.named().map(move |(name, _)| format!("{prefix}{name}"));
-        let ours = ["step", "points"]
-            .map(String::from)
-            .into_iter()
-            .chain(score_names(""))
-            .chain(score_names("seasonal_naive_"));
-        let mut table = TableWriter::create(
-            path.as_ref(),
-            header(ids, ours.collect()),
-            options.escape_formulas,
-        )?;
-        let mut write = |ids: Vec<String>, step: Option<usize>, comparison: &Comparison| {
-            let scores = comparison.model.named().chain(comparison.seasonal_naive.named());
-            let row = (ids.iter().map(|id| Value::Text(id)))
-                .chain([Value::Count(step), Value::Count(Some(comparison.points))])
-                .chain(scores.map(|(_, score)| Value::Number(score.unwrap_or(f64::NAN))));
-            table.write(&row.collect::<Vec<_>>())
-        };
-        for (index, (series, comparison)) in panel.series().iter().zip(&self.series).enumerate() {
-            write(id_cells(series.id.as_ref(), index, columns), None, comparison)?;
-        }
-        for (step, comparison) in (1..).zip(&self.steps) {
-            write(vec![String::new(); columns], Some(step), comparison)?;
-        }
-        table.finish().map(escape_warning)
+        self.table.finish()
     }
 }

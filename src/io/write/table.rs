@@ -5,13 +5,16 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use polars::prelude::DataFrame;
+
+use super::columns::Columns;
 use super::parquet::ParquetRows;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, error, quoted};
 use crate::staged::{StagedFile, check_writable};
 use crate::time::Time;
 
 #[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
+pub(crate) enum Value<'a> {
     /// Empty text is blank.
     Text(&'a str),
     Time(Time),
@@ -81,9 +84,10 @@ enum Encoder {
     Csv(Box<csv::Writer<Sink>>),
     JsonLines(BufWriter<Sink>),
     Parquet(Box<ParquetRows>),
+    Memory(Columns),
 }
 
-pub(super) struct TableWriter {
+pub(crate) struct TableWriter {
     /// For messages.
     path: PathBuf,
     names: Vec<String>,
@@ -109,7 +113,7 @@ fn csv_failure(failure: csv::Error) -> io::Error {
 }
 
 impl TableWriter {
-    pub(super) fn create(path: &Path, names: Vec<String>, escape_formulas: bool) -> Result<Self> {
+    pub(crate) fn create(path: &Path, names: Vec<String>, escape_formulas: bool) -> Result<Self> {
         let format = Format::of(path)?;
         let sink = if is_stream(path) {
             Sink::Stream(Box::new(
@@ -140,11 +144,9 @@ impl TableWriter {
         };
         let mut writer = Self {
             path: path.to_owned(),
-            names: names.clone(),
             encoder,
             escape_formulas,
-            escaped: None,
-            scratch: String::new(),
+            ..Self::in_memory(names.clone())
         };
         if format == Format::Csv {
             writer.write(&names.iter().map(|name| Value::Text(name)).collect::<Vec<_>>())?;
@@ -152,20 +154,47 @@ impl TableWriter {
         Ok(writer)
     }
 
-    /// Names the zone of times with an offset, for the formats that store one.
-    pub(super) fn set_zone(&mut self, zone: Option<&str>) {
-        if let Encoder::Parquet(rows) = &mut self.encoder {
-            rows.zone = zone.map(str::to_owned);
+    pub(super) fn in_memory(names: Vec<String>) -> Self {
+        Self {
+            path: "the DataFrame".into(),
+            encoder: Encoder::Memory(Columns::new(names.clone())),
+            names,
+            escape_formulas: false,
+            escaped: None,
+            scratch: String::new(),
         }
     }
 
-    pub(super) fn write(&mut self, row: &[Value]) -> Result<()> {
+    fn columns(&mut self) -> Option<&mut Columns> {
+        match &mut self.encoder {
+            Encoder::Parquet(rows) => Some(&mut rows.columns),
+            Encoder::Memory(columns) => Some(columns),
+            Encoder::Csv(_) | Encoder::JsonLines(_) => None,
+        }
+    }
+
+    /// Names the zone of times with an offset, for the formats that store one.
+    pub(super) fn set_zone(&mut self, zone: Option<&str>) {
+        if let Some(columns) = self.columns() {
+            columns.zone = zone.map(str::to_owned);
+        }
+    }
+
+    pub(super) fn into_frame(mut self) -> Result<DataFrame> {
+        let frame = self.columns().map(Columns::take).transpose();
+        Ok(frame
+            .map_err(|cause| error!(Data, "cannot build the DataFrame: {cause}"))?
+            .unwrap_or_default())
+    }
+
+    pub(crate) fn write(&mut self, row: &[Value]) -> Result<()> {
         self.encode(row).map_err(|cause| Error::io("write", &self.path, cause))
     }
 
     fn encode(&mut self, row: &[Value]) -> io::Result<()> {
         match &mut self.encoder {
             Encoder::Parquet(rows) => rows.push(row),
+            Encoder::Memory(columns) => columns.push(row),
             Encoder::Csv(out) => {
                 for value in row {
                     self.scratch.clear();
@@ -210,12 +239,13 @@ impl TableWriter {
         }
     }
 
-    /// Puts the file in place, and gives the first text that was escaped.
-    pub(super) fn finish(self) -> Result<Option<String>> {
+    /// Puts the file in place, and gives the warnings that a person should see.
+    pub(crate) fn finish(self) -> Result<Vec<String>> {
         let sink = match self.encoder {
             Encoder::Csv(out) => out.into_inner().map_err(csv::IntoInnerError::into_error),
             Encoder::JsonLines(out) => out.into_inner().map_err(io::IntoInnerError::into_error),
             Encoder::Parquet(rows) => rows.finish(),
+            Encoder::Memory(_) => return Ok(Vec::new()),
         };
         if let Sink::Staged(file) = sink
             .and_then(|mut sink| sink.flush().map(|()| sink))
@@ -223,6 +253,13 @@ impl TableWriter {
         {
             file.commit()?;
         }
-        Ok(self.escaped)
+        let warn = |text: &String| {
+            format!(
+                "text such as {} was written with a ' before it, so that no spreadsheet runs it as a formula; \
+                 output.escape_formulas = false turns that off",
+                quoted(text)
+            )
+        };
+        Ok(self.escaped.iter().map(warn).collect())
     }
 }
