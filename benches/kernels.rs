@@ -10,24 +10,6 @@ use deepar::internals::{
 const STEP: AdamStep = AdamStep { learning_rate: 1e-4, clip: 1.0, weight_decay: 0.0 };
 const PATHS: usize = 100;
 
-/// The shape of hourly data with two days of context and of horizon.
-fn hourly(hidden: usize, rows: usize) -> Problem {
-    let seasons = [24, 48, 72, 96, 120, 144, 168, 336, 504, 672, 720];
-    let lags = (1..=7).chain(seasons.into_iter().flat_map(|lag| lag - 1..=lag + 1)).collect();
-    Problem {
-        lags,
-        reals: 7,
-        embeddings: Vec::new(),
-        likelihood: deepar::Likelihood::Gaussian,
-        layers: 2,
-        hidden,
-        dropout: 0.1,
-        context: 48,
-        horizon: 48,
-        rows,
-    }
-}
-
 fn engines(problem: &Problem) -> Vec<(&'static str, Box<dyn Engine>)> {
     let (spec, weights) = (problem.spec(), problem.weights());
     let fused = |set: InstructionSet| {
@@ -44,7 +26,7 @@ fn engines(problem: &Problem) -> Vec<(&'static str, Box<dyn Engine>)> {
 
 fn kernels(criterion: &mut Criterion) {
     for (hidden, rows) in [(40, 32), (128, 256)] {
-        let problem = hourly(hidden, rows);
+        let problem = Problem::hourly(hidden, rows);
         let batch = problem.training_batch(0);
         for (name, mut engine) in engines(&problem) {
             criterion.bench_function(
@@ -62,7 +44,7 @@ fn kernels(criterion: &mut Criterion) {
             );
         }
     }
-    let problem = hourly(40, 32);
+    let problem = Problem::hourly(40, 32);
     let batch = problem.sampling_batch();
     let mut draws = vec![0.0; problem.rows * PATHS * problem.horizon];
     for (name, engine) in engines(&problem) {

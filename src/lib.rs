@@ -51,7 +51,7 @@ mod testing;
 mod time;
 mod train;
 
-pub use device::{Ctx, Device};
+pub use device::{Ctx, Device, GpuStatus, Timing};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::{Comparison, EvaluateOptions, Evaluation, Scores};
 pub use features::Scaling;

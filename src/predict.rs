@@ -16,8 +16,6 @@ use crate::panel::{DataConfig, Panel, Series, TrainingRows};
 use crate::random::{Key, Purpose};
 use crate::store;
 
-/// Draws and window values held at once, for each thread.
-const VALUES_PER_THREAD: usize = 400_000;
 /// For one series: 1 GB while its forecast is made.
 const MAX_DRAWS: usize = 50_000_000;
 
@@ -89,8 +87,7 @@ impl Predictor {
 
     /// Opens a model folder, whatever device it was trained on.
     pub fn load(folder: impl AsRef<Path>, ctx: Ctx) -> Result<Self> {
-        let device = Device::select(&ctx, 0)?;
-        Self::new(store::load(folder.as_ref())?, device)
+        Self::new(store::load(folder.as_ref())?, Device::select(&ctx, 0)?)
     }
 
     /// Opens a model from the contents of its `model.json` and `weights.safetensors`.
@@ -207,7 +204,7 @@ impl Job<'_> {
     fn rows_per_chunk(&self) -> usize {
         let (shape, device) = (self.layout.shape(), &self.predictor.device);
         let per_row = self.paths * shape.horizon + shape.size();
-        let rows = (VALUES_PER_THREAD * device.threads() / per_row).max(1);
+        let rows = (device.values_per_chunk() / per_row).max(1);
         let whole = rows - rows % device.saturating_rows();
         if whole > 0 { whole } else { rows }
     }

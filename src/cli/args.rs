@@ -37,6 +37,12 @@ pub(super) enum Command {
     /// Write a commented config for a file
     #[command(after_help = "Example: deepar init --data sales.csv --prediction-length 28")]
     Init(InitArgs),
+    /// List the CPU and the GPUs, and say which would be taken and why
+    #[command(after_help = "Example: deepar devices --benchmark")]
+    Devices(super::devices::DevicesArgs),
+    /// Print shell completions
+    #[command(after_help = "Example: source <(deepar completions bash)")]
+    Completions { shell: clap_complete::Shell },
     /// Serve forecasts over HTTP, as a SageMaker DeepAR endpoint does
     #[cfg(feature = "serve")]
     #[command(after_help = "Example: deepar serve --model model --port 8080")]
@@ -69,7 +75,7 @@ pub(super) struct Sources {
 pub(super) struct Shared {
     #[command(flatten)]
     pub(super) sources: Sources,
-    /// The device: auto, cpu, gpu or gpu:N
+    /// The device: auto, cpu, gpu, gpu:1, gpu:0,1 or gpu:all
     #[arg(long)]
     pub(super) ctx: Option<String>,
     /// Fixes everything random

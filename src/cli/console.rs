@@ -45,6 +45,11 @@ impl Console {
 
     pub(super) fn device(self, device: &Device) {
         self.status(format_args!("device: {device}, because {}", device.reason()));
+        self.device_warnings(device);
+    }
+
+    pub(super) fn device_warnings(self, device: &Device) {
+        device.take_warnings().iter().for_each(|warning| self.warn(warning));
     }
 
     pub(super) fn result(self, summary: &Summary) -> Result<()> {

@@ -71,6 +71,7 @@ fn score(
         warnings.extend(evaluation.write(path, panel, &output)?);
     }
     warnings.dedup();
+    console.device_warnings(predictor.device());
     if evaluation.trained_points > 0 {
         warnings.push(format!(
             "the model was trained on {} of the {} points that were scored, so the scores flatter it; \

@@ -4,6 +4,7 @@ mod args;
 mod config;
 mod console;
 mod destinations;
+mod devices;
 mod evaluate;
 mod failure;
 mod init;
@@ -15,13 +16,14 @@ mod progress;
 #[cfg(feature = "serve")]
 mod serve;
 mod train;
+mod usage;
 
 use std::panic;
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
 use args::{Args, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use failure::{Failure, Result};
 
 fn run(command: Command) -> Result<()> {
@@ -38,6 +40,12 @@ fn run(command: Command) -> Result<()> {
         Command::Backtest(args) => evaluate::backtest(&args),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Init(args) => init::init(&args),
+        Command::Devices(args) => devices::devices(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "deepar", &mut script);
+            console::to_stdout(&String::from_utf8_lossy(&script))
+        }
         #[cfg(feature = "serve")]
         Command::Serve(args) => serve::serve(&args),
     }

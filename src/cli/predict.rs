@@ -94,6 +94,7 @@ fn write(
         bar.inc(1);
     }
     drop(bar);
+    console.device_warnings(predictor.device());
     let mut warnings = Vec::new();
     for writer in writers {
         warnings.extend(writer.finish()?);

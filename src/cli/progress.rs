@@ -2,10 +2,11 @@
 
 use std::io::{self, IsTerminal};
 
-use deepar::{Event, Progress};
+use deepar::{Device, Event, Progress};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::console::Console;
+use super::usage::Usage;
 
 /// Hidden unless a person is watching. It clears itself when dropped.
 pub(super) fn bar(console: Console, template: &str, length: usize) -> ProgressBar {
@@ -22,17 +23,20 @@ pub(super) struct TrainingDisplay {
     bar: ProgressBar,
     /// Of the last whole epoch.
     losses: String,
+    usage: Usage,
 }
 
 impl TrainingDisplay {
-    pub(super) fn new(console: Console) -> Self {
+    pub(super) fn new(console: Console, device: &Device) -> Self {
         let bar = bar(console, "{prefix} {wide_bar} {msg}", 1);
-        Self { console, bar, losses: String::new() }
+        Self { console, bar, losses: String::new(), usage: Usage::new(device) }
     }
 
     pub(super) fn show(&mut self, event: &Event) {
         match event {
             Event::Progress(progress) => {
+                self.usage.read();
+                self.usage.waiting_share = progress.waiting_share;
                 self.bar.set_length(progress.total_updates as u64);
                 self.bar.set_prefix(epoch(progress));
                 self.bar.set_message(self.figures(progress));
@@ -54,10 +58,20 @@ impl TrainingDisplay {
         }
     }
 
+    /// Clears the bar.
+    pub(super) fn finish(self) -> Usage {
+        self.usage
+    }
+
     fn figures(&self, progress: &Progress) -> String {
         let seconds = progress.time_left.as_secs_f64().ceil() as u64;
         let (speed, minutes) = (progress.windows_per_second, seconds / 60);
-        format!("{}{speed:.0} windows/s  {minutes}:{:02} left", self.losses, seconds % 60)
+        format!(
+            "{}{speed:.0} windows/s  {minutes}:{:02} left{}",
+            self.losses,
+            seconds % 60,
+            self.usage.latest
+        )
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use deepar::{
-    Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder,
+    Ctx, Device, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder,
 };
 use serde_json::json;
 
@@ -34,6 +34,7 @@ pub(super) fn train(args: &TrainArgs) -> Result<()> {
 /// A run whose settings and destination have been checked.
 pub(super) struct Training<'a> {
     pub(super) estimator: Estimator,
+    device: Device,
     folder: Option<&'a Path>,
     console: Console,
 }
@@ -48,14 +49,15 @@ impl<'a> Training<'a> {
         let model = EstimatorBuilder::from(config.model()?.clone());
         let trainer = TrainerBuilder::from(config.trainer.clone()).build()?;
         console.device(trainer.device());
-        let summary = Summary::on(trainer.device());
+        let (summary, device) = (Summary::on(trainer.device()), trainer.device().clone());
         let builder = folder.into_iter().fold(model.trainer(trainer), EstimatorBuilder::save_to);
-        Ok((Self { estimator: adjust(builder).build()?, folder, console }, summary))
+        Ok((Self { estimator: adjust(builder).build()?, device, folder, console }, summary))
     }
 
     /// Trains, and saves the model if it has a folder.
     pub(super) fn run(&self, panel: &Panel, summary: &mut Summary) -> Result<Predictor> {
-        let (started, mut display) = (Instant::now(), TrainingDisplay::new(self.console));
+        let (started, mut display) =
+            (Instant::now(), TrainingDisplay::new(self.console, &self.device));
         let (mut losses, mut validation_losses) = (Vec::new(), Vec::new());
         let (mut reached, mut resumed_from) = (0, None);
         let outcome = self.estimator.train_with(panel, |event| {
@@ -73,7 +75,7 @@ impl<'a> Training<'a> {
             }
             interrupt::check().map_or(ControlFlow::Break(()), ControlFlow::Continue)
         });
-        drop(display);
+        let usage = display.finish();
         let predictor = outcome.map_err(|error| match (error.kind(), self.folder) {
             (ErrorKind::Cancelled, Some(folder)) if reached > 0 => Failure::interrupted().and(&format!(
                 "after {reached} updates; deepar train --resume goes on from the checkpoint in {}",
@@ -89,6 +91,7 @@ impl<'a> Training<'a> {
             started.elapsed().as_secs_f64(),
             losses.last().copied().unwrap_or(f64::NAN)
         ));
+        usage.report(self.console, summary);
         summary
             .lines
             .extend(self.folder.map(|folder| format!("the model is in {}", folder.display())));

@@ -25,10 +25,21 @@ fn reference(spec: &Spec, weights: &[f32]) -> Box<dyn Engine> {
 fn fast_engines(spec: &Spec, weights: &[f32]) -> Vec<(String, Box<dyn Engine>)> {
     let sets =
         InstructionSet::available().into_iter().chain([InstructionSet::best().with_other_blocks()]);
-    sets.map(|set| {
-        (format!("{set:?}"), Box::new(SimdEngine::new(set, spec.clone(), State::new(weights))) as _)
-    })
-    .collect()
+    let simd =
+        |set| Box::new(SimdEngine::new(set, spec.clone(), State::new(weights))) as Box<dyn Engine>;
+    let mut engines: Vec<_> = sets.map(|set| (format!("{set:?}"), simd(set))).collect();
+    let replicas = (0..3).map(|_| simd(InstructionSet::best())).collect();
+    engines.push(("three replicas".to_owned(), Box::new(Replicated(replicas))));
+    // A GPU is tested only on request, and is then all that is.
+    #[cfg(feature = "cuda")]
+    if std::env::var_os("DEEPAR_TEST_GPU").is_some() {
+        let gpu = cuda::visible(|| None).unwrap()[0].open().unwrap().into();
+        return vec![(
+            "cuda".to_owned(),
+            Box::new(cuda::CudaEngine::new(gpu, spec.clone(), State::new(weights)).unwrap()),
+        )];
+    }
+    engines
 }
 
 fn all_engines(spec: &Spec, weights: &[f32]) -> Vec<(String, Box<dyn Engine>)> {
@@ -63,6 +74,9 @@ fn problems() -> Vec<Problem> {
         Problem { likelihood: Likelihood::NegativeBinomial, ..problem(18, 9, 2) },
         Problem { embeddings: vec![(50, 8), (1, 1), (4, 5)], ..problem(19, 3, 2) },
         Problem { dropout: 0.0, ..problem(150, 4, 2) },
+        // On a GPU, four rows share a block, and a block's arrays outgrow its shared memory.
+        Problem { context: 2, horizon: 2, ..problem(258, 3, 2) },
+        Problem { context: 2, horizon: 2, ..problem(2, 360, 1) },
         Problem { lags: vec![1], context: 1, horizon: 1, ..problem(17, 1, 2) },
         Problem { lags: vec![3, 90], context: 70, horizon: 130, ..problem(3, 5, 2) },
     ]

@@ -2,11 +2,15 @@
 
 #[cfg(test)]
 mod conformance;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
 mod reference;
+mod replicated;
 mod simd;
 mod synthetic;
 
 pub use reference::ReferenceEngine;
+pub(crate) use replicated::Replicated;
 pub use simd::{InstructionSet, SimdEngine};
 pub use synthetic::Problem;
 
@@ -48,6 +52,14 @@ impl std::ops::AddAssign for LossSum {
     fn add_assign(&mut self, other: Self) {
         self.total += other.total;
         self.count += other.count;
+    }
+}
+
+impl std::iter::Sum for LossSum {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum += part);
+        sum
     }
 }
 
@@ -110,6 +122,8 @@ pub trait Engine: Send + Sync {
 
     /// The summed gradient and loss that `apply` would use.
     fn pending(&self) -> Result<(Vec<f32>, LossSum)>;
+
+    fn set_pending(&mut self, gradient: &[f32], loss: LossSum) -> Result<()>;
 
     fn take_tally(&mut self) -> Result<Tally>;
 }

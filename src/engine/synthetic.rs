@@ -26,6 +26,23 @@ fn normals(key: Key, stream: usize) -> impl Iterator<Item = f32> {
 }
 
 impl Problem {
+    /// The shape of hourly data with two days of context and of horizon.
+    pub fn hourly(hidden: usize, rows: usize) -> Self {
+        let seasons = [24, 48, 72, 96, 120, 144, 168, 336, 504, 672, 720];
+        Self {
+            lags: (1..=7).chain(seasons.into_iter().flat_map(|lag| lag - 1..=lag + 1)).collect(),
+            reals: 7,
+            embeddings: Vec::new(),
+            likelihood: Likelihood::Gaussian,
+            layers: 2,
+            hidden,
+            dropout: 0.1,
+            context: 48,
+            horizon: 48,
+            rows,
+        }
+    }
+
     pub fn spec(&self) -> Spec {
         let Self { reals, layers, hidden, dropout, .. } = *self;
         Spec {

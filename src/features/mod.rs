@@ -128,14 +128,24 @@ impl Layout<'_> {
         let relative_scale = bounded((scale.scale / scale.level).ln() / 2.0);
         let birth = if is_launch { cut.origin as i64 } else { -cut.series.omitted };
         let mut calendar = Calendar::new();
-static K: std::sync::LazyLock<[f64; 3]> = std::sync::LazyLock::new(|| [crate::x("CAP", 0.0), crate::x("JIT", 0.0), crate::x("LJIT", 0.0)]);
-let cap = if K[0] == 1.0 { self.longest_lag as i64 } else if K[0] == 2.0 { self.context_length as i64 } else { i64::MAX };
-let jitter = cut.training.map_or(0.0, |key| K[1] as f32 * key.noise(1, 0).normal());
-let level = level + cut.training.map_or(0.0, |key| K[2] as f32 * key.noise(2, 0).normal());
+        static K: std::sync::LazyLock<[f64; 3]> = std::sync::LazyLock::new(|| {
+            [crate::x("CAP", 0.0), crate::x("JIT", 0.0), crate::x("LJIT", 0.0)]
+        });
+        let cap = if K[0] == 1.0 {
+            self.longest_lag as i64
+        } else if K[0] == 2.0 {
+            self.context_length as i64
+        } else {
+            i64::MAX
+        };
+        let jitter = cut.training.map_or(0.0, |key| K[1] as f32 * key.noise(1, 0).normal());
+        let level = level + cut.training.map_or(0.0, |key| K[2] as f32 * key.noise(2, 0).normal());
         let positions = cut.origin as i64 - shape.warmup as i64..;
         for (position, reals) in positions.zip(window.reals.chunks_exact_mut(shape.reals)) {
             calendar.write(self.cycles, cut.series.timeline.at(position).local, reals);
-            let age = (2.0 + (position - birth).clamp(0, cap) as f32).ln() * std::f32::consts::LOG10_E + jitter;
+            let age = (2.0 + (position - birth).clamp(0, cap) as f32).ln()
+                * std::f32::consts::LOG10_E
+                + jitter;
             reals[self.cycles.len()..][..SERIES_REALS.len()].copy_from_slice(&[
                 age,
                 level,

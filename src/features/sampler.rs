@@ -11,7 +11,7 @@ const ATTEMPTS: u64 = 8;
 const LAUNCH_SHARE: f64 = 0.02;
 
 pub(crate) struct Sampler<'a> {
-    layout: Layout<'a>,
+    pub(crate) layout: Layout<'a>,
     /// Each series from its first observation to the end of what may be learned from.
     spans: Vec<(&'a Series, usize, usize)>,
     /// The running total of the spans' weights.

@@ -113,8 +113,10 @@ impl ModelConfig {
         let supported = (typical_length.saturating_sub(self.prediction_length) / 2)
             .max(typical_length / 3)
             .max(1);
-        let context =
-            self.prediction_length.max(((crate::x("CTX", 2.0) * seasonality as f64) as usize).clamp(12, LONGEST_SEASONAL_CONTEXT));
+        let context = self.prediction_length.max(
+            ((crate::x("CTX", 2.0) * seasonality as f64) as usize)
+                .clamp(12, LONGEST_SEASONAL_CONTEXT),
+        );
         // One season back is worth having even if only the last windows can see it.
         let one_season = if typical_length >= seasonality * 3 / 2 { seasonality + 1 } else { 0 };
         let mut lags = self

@@ -50,7 +50,10 @@ impl Description {
             data,
             resampled: panel.reading.resampled,
             model: config.resolve(panel, typical_length),
-            calendar: Cycle::resolved_by(panel.freq(), (typical_length as f64 * crate::x("CAL", 1.0)) as usize),
+            calendar: Cycle::resolved_by(
+                panel.freq(),
+                (typical_length as f64 * crate::x("CAL", 1.0)) as usize,
+            ),
             log_level: LevelStatistics::of(panel),
             launches: LaunchLevels::of(panel, &covariates),
             covariates,

@@ -35,7 +35,8 @@ pub(super) fn before_training(
         description.check_values(series, index, 0)?;
     }
 
-    let mut events = Vec::new();
+    let mut events: Vec<Event> =
+        trainer.device.take_warnings().into_iter().map(Event::Warning).collect();
     let saturating = trainer.device.saturating_rows() / model.ensemble_size;
     if 2 * rows <= saturating {
         events.push(Event::Note(format!(

@@ -48,4 +48,6 @@ pub struct Progress {
     pub windows_per_second: f64,
     /// The time to the end at that speed.
     pub time_left: Duration,
+    /// The share of the time so far in which the device was given no work, for want of a batch.
+    pub waiting_share: f64,
 }

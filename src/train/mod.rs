@@ -4,6 +4,7 @@ mod advice;
 mod checkpoints;
 mod estimator;
 mod event;
+mod member;
 mod position;
 mod run;
 mod schedule;

@@ -6,19 +6,22 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 
 use super::checkpoints::Checkpoints;
+use super::member::Member;
 use super::position::{Best, Position};
 use super::validation::Validation;
 use super::{Event, Progress, Trainer};
 use crate::batch::Batch;
-use crate::engine::{AdamStep, Engine, State};
+use crate::engine::{AdamStep, State, Tally};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::features::{Layout, Sampler};
+use crate::features::Sampler;
 use crate::model::Description;
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
 /// Updates run on the device's threads for about this long before the caller hears of them.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
+
+const CLEARLY_SLOWER: f64 = 1.2;
 
 pub(super) type Observer<'a> = &'a mut dyn FnMut(&Event) -> ControlFlow<()>;
 
@@ -35,15 +38,9 @@ pub(super) struct Snapshot {
     pub(super) best_weights: Vec<Vec<f32>>,
 }
 
-struct Member {
-    engine: Box<dyn Engine>,
-    batch: Batch,
-    key: Key,
-}
-
 pub(super) struct Run<'a> {
     trainer: &'a Trainer,
-    layout: Layout<'a>,
+    description: &'a Description,
     sampler: Sampler<'a>,
     validation: Option<Validation<'a>>,
     members: Vec<Member>,
@@ -65,16 +62,19 @@ impl<'a> Run<'a> {
             error!(Data, "no series has two observed values, so there is nothing to learn from")
         })?;
         let member = |(index, state): (usize, State)| {
-            Ok(Member {
-                engine: trainer.device.engine(description.spec(), state)?,
-                batch: Batch::new(layout.shape(), config.batch_size),
-                key: Key::new(config.seed, Purpose::Windows).child(index as u64),
-            })
+            let engine = trainer.device.engine(description.spec(), state)?;
+            let key = Key::new(config.seed, Purpose::Windows).child(index as u64);
+            Ok(Member::new(
+                engine,
+                Batch::new(layout.shape(), config.batch_size),
+                key,
+                !trainer.device.is_cpu(),
+            ))
         };
         let windows = Some(config.validation_windows).filter(|&windows| windows > 0);
         Ok(Self {
             trainer,
-            layout,
+            description,
             sampler,
             validation: windows
                 .map(|windows| Validation::new(layout, panel, windows))
@@ -108,6 +108,7 @@ impl<'a> Run<'a> {
                 format!("{skipped} updates were skipped, because their loss wasn't finite");
             emit(observe, &Event::Warning(warning))?;
         }
+        self.compare_with_cpu(observe)?;
         let weights = self.weights()?;
         ensure!(
             weights.iter().flatten().all(|weight| weight.is_finite()),
@@ -115,6 +116,23 @@ impl<'a> Run<'a> {
             "training diverged; lower trainer.learning_rate"
         );
         Ok(weights)
+    }
+
+    fn compare_with_cpu(&self, observe: Observer) -> Result<()> {
+        let device = &self.trainer.device;
+        if device.is_cpu() || self.position.updates == self.started.1 {
+            return Ok(());
+        }
+        let on_cpu =
+            device.update_seconds_on_cpu(self.description.spec(), &self.members[0].batch)?;
+        let ratio = self.seconds_per_update() / (on_cpu * self.members.len() as f64);
+        if ratio > CLEARLY_SLOWER {
+            let note = format!(
+                "at this size the CPU would have been {ratio:.1} times as fast; set ctx to \"cpu\", or raise trainer.batch_size"
+            );
+            emit(observe, &Event::Note(note))?;
+        }
+        Ok(())
     }
 
     /// Makes a burst of updates within one epoch, and says what happened.
@@ -128,7 +146,9 @@ impl<'a> Run<'a> {
         let end = first + (burst as usize).clamp(1, batches - first % batches);
         self.update(first..end)?;
         self.position.updates = end;
-        let mut events = vec![Event::Progress(self.progress())];
+        let mut events: Vec<Event> =
+            self.trainer.device.take_warnings().into_iter().map(Event::Warning).collect();
+        events.push(Event::Progress(self.progress()));
         if end % batches == 0 {
             self.end_epoch(&mut events)?;
         }
@@ -139,20 +159,18 @@ impl<'a> Run<'a> {
         let (Trainer { config, device }, schedule) = (self.trainer, self.position.schedule);
         let held_out =
             self.validation.as_ref().filter(|_| updates.start < self.position.validate_until);
-        let (sampler, layout) = (held_out.map_or(&self.sampler, |own| &own.sampler), self.layout);
-        let train = |Member { engine, batch, key }: &mut Member| {
+        let sampler = held_out.map_or(&self.sampler, |own| &own.sampler);
+        let train = |member: &mut Member| {
             updates.clone().try_for_each(|update| {
-                let key = key.child(update as u64);
-                batch.fill(|row, window| {
-                    window.key = key.child(row as u64);
-                    layout.write(sampler.pick(window.key), window);
-                });
-                engine.gradient(batch)?;
-                engine.apply(AdamStep {
+                let step = AdamStep {
                     learning_rate: schedule.rate(update),
                     clip: config.clip_gradient,
                     weight_decay: config.weight_decay,
-                })
+                };
+                // Validation may end with any epoch.
+                let is_certain =
+                    held_out.is_none() || (update + 1) % config.num_batches_per_epoch != 0;
+                member.update(update, sampler, is_certain.then_some(sampler), step)
             })
         };
         device.run(|| self.members.par_iter_mut().try_for_each(train))
@@ -160,7 +178,7 @@ impl<'a> Run<'a> {
 
     fn end_epoch(&mut self, events: &mut Vec<Event>) -> Result<()> {
         let (Trainer { config, device }, progress) = (self.trainer, self.progress());
-        let mut tally = crate::engine::Tally::default();
+        let mut tally = Tally::default();
         for member in &mut self.members {
             tally += member.engine.take_tally()?;
         }
@@ -235,7 +253,10 @@ impl<'a> Run<'a> {
     fn progress(&self) -> Progress {
         let (config, Position { updates, schedule, .. }) = (&self.trainer.config, &self.position);
         let seconds_left = self.seconds_per_update() * (schedule.end - updates) as f64;
+        let waited = self.members.iter().map(|member| member.waited).sum::<Duration>()
+            / self.members.len() as u32;
         Progress {
+            waiting_share: waited.div_duration_f64(self.started.0.elapsed()),
             epoch: updates.div_ceil(config.num_batches_per_epoch),
             epochs: schedule.end / config.num_batches_per_epoch,
             updates: *updates,

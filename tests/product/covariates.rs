@@ -109,8 +109,12 @@ fn missing_future_values_are_named_before_training() {
         &format!("{forecast} holed.csv"),
         &["\"p3\"", "\"promo\"", "2024-05-01", "data.fill"],
     );
-    let filled = desk.ok(&format!("{forecast} holed.csv --set data.fill.promo=1")).stdout;
-    assert_eq!(filled, desk.ok(&format!("{forecast} future.csv --model model")).stdout);
+    let filled = "--set data.fill.promo=1";
+    assert_eq!(
+        desk.ok(&format!("{forecast} holed.csv {filled}")).stdout,
+        desk.ok(&format!("{forecast} future.csv {filled}")).stdout
+    );
+    desk.ok(&format!("{forecast} future.csv --model model"));
 
     desk.write("renamed.csv", desk.read("future.csv").replace("promo", "offer"));
     desk.refuses(

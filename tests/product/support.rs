@@ -150,7 +150,9 @@ impl Desk {
 
     /// Arguments are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_deepar"));
+        let mut command = Command::new(
+            std::env::var("DEEPAR").unwrap_or(env!("CARGO_BIN_EXE_deepar").to_owned()),
+        );
         command.current_dir(self.0.path()).args(arguments.split_whitespace());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

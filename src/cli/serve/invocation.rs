@@ -116,6 +116,7 @@ impl Invoker {
         warnings.extend(
             predictor.check(&panel, &options).map_err(|error| Refusal::of("instances", &error))?,
         );
+        warnings.extend(predictor.device().take_warnings());
         Ok(())
     }
 }

@@ -179,22 +179,26 @@ fn table(
 }
 
 fn failed(cause: candle_core::Error) -> Error {
-    error!(Compute, "the reference engine failed: {cause}")
+    error!(
+        Compute,
+        "the reference engine failed: {}",
+        cause.to_string().lines().next().unwrap_or_default()
+    )
 }
 
 impl ReferenceEngine {
     pub fn new(spec: Spec, state: State) -> Result<Self> {
-        Self::on(&Device::Cpu, spec, state).map_err(failed)
+        Self::on(&Device::Cpu, spec, state)
     }
 
-    fn on(device: &Device, spec: Spec, state: State) -> CandleResult<Self> {
-        let weights = Var::new(state.weights, device)?;
+    pub(crate) fn on(device: &Device, spec: Spec, state: State) -> Result<Self> {
+        let weights = Var::new(state.weights, device).map_err(failed)?;
         Ok(Self {
             spec,
-            gradient: weights.zeros_like()?,
+            gradient: weights.zeros_like().map_err(failed)?,
             weights,
-            first_moment: Tensor::new(state.first_moment, device)?,
-            second_moment: Tensor::new(state.second_moment, device)?,
+            first_moment: Tensor::new(state.first_moment, device).map_err(failed)?,
+            second_moment: Tensor::new(state.second_moment, device).map_err(failed)?,
             steps_taken: state.steps_taken,
             pending_loss: LossSum::default(),
             tally: state.tally,
@@ -274,6 +278,12 @@ impl Engine for ReferenceEngine {
 
     fn pending(&self) -> Result<(Vec<f32>, LossSum)> {
         Ok((self.gradient.to_vec1().map_err(failed)?, self.pending_loss))
+    }
+
+    fn set_pending(&mut self, gradient: &[f32], loss: LossSum) -> Result<()> {
+        self.gradient = Tensor::new(gradient, self.weights.device()).map_err(failed)?;
+        self.pending_loss = loss;
+        Ok(())
     }
 
     fn take_tally(&mut self) -> Result<Tally> {

@@ -112,9 +112,7 @@ impl Engine for SimdEngine {
         let forward =
             |windows| own_tape(&self.tapes).forward(&self.network, batch.shape, windows, false);
         let losses: Vec<LossSum> = batch.windows.par_chunks(LANES).map(forward).collect();
-        let mut sum = LossSum::default();
-        losses.into_iter().for_each(|loss| sum += loss);
-        Ok(sum)
+        Ok(losses.into_iter().sum())
     }
 
     fn sample(&self, batch: &Batch, paths: usize, out: &mut [f32]) -> Result<()> {
@@ -147,6 +145,12 @@ impl Engine for SimdEngine {
 
     fn pending(&self) -> Result<(Vec<f32>, LossSum)> {
         Ok((self.gradient.clone(), self.pending_loss))
+    }
+
+    fn set_pending(&mut self, gradient: &[f32], loss: LossSum) -> Result<()> {
+        self.gradient.copy_from_slice(gradient);
+        self.pending_loss = loss;
+        Ok(())
     }
 
     fn take_tally(&mut self) -> Result<Tally> {

@@ -1,0 +1,95 @@
+//! How busy the GPUs were during training, and how much memory it took.
+
+use std::time::{Duration, Instant};
+
+use deepar::Device;
+use serde_json::json;
+
+use super::console::{Console, Summary};
+use super::devices::gigabytes;
+
+/// NVML's own readings change no faster.
+const READ_EVERY: Duration = Duration::from_millis(200);
+const MOSTLY_IDLE: f64 = 50.0;
+
+pub(super) struct Usage {
+    device: Device,
+    read_at: Option<Instant>,
+    /// In percent.
+    utilisations: Vec<f64>,
+    peak_bytes: Option<u64>,
+    /// The last reading, for the progress line.
+    pub(super) latest: String,
+    pub(super) waiting_share: f64,
+}
+
+impl Usage {
+    pub(super) fn new(device: &Device) -> Self {
+        Self {
+            device: device.clone(),
+            read_at: None,
+            utilisations: Vec::new(),
+            peak_bytes: None,
+            latest: String::new(),
+            waiting_share: 0.0,
+        }
+    }
+
+    pub(super) fn read(&mut self) {
+        if self.read_at.is_some_and(|then| then.elapsed() < READ_EVERY) {
+            return;
+        }
+        self.read_at = Some(Instant::now());
+        let readings: Vec<(u32, u64)> = self
+            .device
+            .gpus()
+            .iter()
+            .filter_map(|gpu| gpu.utilisation.zip(gpu.memory_used))
+            .collect();
+        if let Some(bytes) = readings.iter().map(|&(_, bytes)| bytes).max() {
+            let utilisation = readings.iter().map(|&(share, _)| f64::from(share)).sum::<f64>()
+                / readings.len() as f64;
+            self.utilisations.push(utilisation);
+            self.peak_bytes = self.peak_bytes.max(Some(bytes));
+            self.latest = format!("  GPU {utilisation:.0}% {}", gigabytes(bytes));
+        }
+    }
+
+    pub(super) fn report(&self, console: Console, summary: &mut Summary) {
+        let count = self.utilisations.len();
+        let mean = (count > 0).then(|| self.utilisations.iter().sum::<f64>() / count as f64);
+        let host = peak_host_bytes();
+        let parts = [
+            mean.map(|mean| format!("the GPU was {mean:.0}% busy")),
+            self.peak_bytes.map(|bytes| format!("device memory peaked at {}", gigabytes(bytes))),
+            host.map(|bytes| format!("host memory peaked at {} MB", bytes / 1_000_000)),
+            Some(format!(
+                "{:.1}% of the time went on waiting for data",
+                100.0 * self.waiting_share
+            )),
+        ];
+        summary.lines.push(parts.into_iter().flatten().collect::<Vec<_>>().join("; "));
+        summary.add(json!({
+            "gpu_utilisation": mean,
+            "peak_device_memory": self.peak_bytes,
+            "peak_host_memory": host,
+            "data_wait_share": self.waiting_share,
+        }));
+        if mean.is_some_and(|mean| mean < MOSTLY_IDLE) {
+            let cure = if self.waiting_share > 0.3 {
+                "raise --threads, so that batches are ready sooner"
+            } else {
+                "raise trainer.batch_size, which it would take in about the same time"
+            };
+            console.note(format!("the GPU was mostly idle; {cure}"));
+        }
+    }
+}
+
+/// Only Linux says.
+fn peak_host_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kilobytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    Some(1024 * kilobytes.trim().parse::<u64>().ok()?)
+}

@@ -1,0 +1,220 @@
+//! Chooses where to compute, and says why.
+
+mod ctx;
+#[cfg_attr(feature = "cuda", path = "gpus.rs")]
+#[cfg_attr(not(feature = "cuda"), path = "no_gpus.rs")]
+mod gpus;
+mod monitor;
+mod timing;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use ctx::Ctx;
+use gpus::OpenGpu;
+pub use monitor::GpuStatus;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+pub use timing::Timing;
+
+use crate::engine::{Engine, InstructionSet, Replicated, SimdEngine, State};
+use crate::error::{Result, ensure, error};
+use crate::spec::Spec;
+
+const MAX_THREADS: usize = 1024;
+/// The draws and window values that a forecast holds at once, for each thread or GPU.
+const VALUES_PER_THREAD: usize = 400_000;
+const VALUES_PER_GPU: usize = 8_000_000;
+
+/// What looking for GPUs came to.
+#[derive(Default)]
+struct Choice {
+    /// Empty for the CPU.
+    gpus: Vec<OpenGpu>,
+    reason: String,
+    warnings: Vec<String>,
+}
+
+/// The device that was chosen. It displays as its name with its particulars.
+///
+/// ```
+/// # use deepar::{Ctx, Device};
+/// let device = Device::select(&Ctx::gpu_or_cpu(0), 0)?;
+/// println!("{} GPUs; on {device}, because {}", Device::gpu_count(), device.reason());
+/// assert_eq!(device.name() == "cpu", device.gpus().is_empty());
+/// # Ok::<(), deepar::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    gpus: Vec<OpenGpu>,
+    reason: String,
+    warnings: Arc<Mutex<Vec<String>>>,
+    set: InstructionSet,
+    /// Our own, so that the embedding program keeps rayon's global pool.
+    pool: Arc<ThreadPool>,
+}
+
+impl Ctx {
+    /// GPU `index` if it is there and works, and otherwise the CPU.
+    pub fn gpu_or_cpu(index: usize) -> Self {
+        Some(Self::Gpus(vec![index]))
+            .filter(|gpu| Device::select(gpu, 1).is_ok())
+            .unwrap_or(Self::Cpu)
+    }
+}
+
+impl Device {
+    /// Whether this build can use GPUs at all.
+    pub const CUDA_BUILD: bool = cfg!(feature = "cuda");
+
+    /// Opens what `ctx` asks for, and tests a GPU against the CPU before trusting it. Only
+    /// [`Ctx::Auto`] falls back. `threads` bounds the CPU threads; 0 takes all.
+    pub fn select(ctx: &Ctx, threads: usize) -> Result<Self> {
+        let pool = pool(threads)?;
+        let on_cpu = |reason: String| Choice { reason, ..Choice::default() };
+        let Choice { gpus, reason, warnings } = match ctx {
+            Ctx::Cpu => on_cpu("ctx is \"cpu\"".to_owned()),
+            Ctx::Auto => pool.install(|| gpus::choose(ctx)).unwrap_or_else(|obstacle| {
+                // With a GPU in the machine, the CPU is likely not what was expected.
+                let unused = monitor::installed().filter(|gpus| !gpus.is_empty());
+                let warning = unused
+                    .map(|gpus| format!("this machine's {} goes unused: {obstacle}", gpus[0].name));
+                let cause = obstacle.to_string().split(';').next().unwrap_or_default().to_owned();
+                Choice { warnings: warning.into_iter().collect(), ..on_cpu(cause) }
+            }),
+            _ => pool
+                .install(|| gpus::choose(ctx))
+                .map_err(|error| error.at(format!("ctx is \"{ctx}\"")))?,
+        };
+        Ok(Self {
+            gpus,
+            reason,
+            warnings: Arc::new(Mutex::new(warnings)),
+            set: InstructionSet::best(),
+            pool,
+        })
+    }
+
+    /// The GPUs that `ctx` can name.
+    pub fn gpu_count() -> usize {
+        gpus::visible().len()
+    }
+
+    /// Every NVIDIA GPU that is known of, as it is now: those that `ctx` can name, and then the rest.
+    pub fn all_gpus() -> Vec<GpuStatus> {
+        let (mut all, installed) = (gpus::visible(), monitor::installed().unwrap_or_default());
+        all.iter_mut().for_each(GpuStatus::refresh);
+        let others: Vec<_> = installed
+            .into_iter()
+            .filter(|gpu| all.iter().all(|own| own.uuid != gpu.uuid))
+            .collect();
+        [all, others].concat()
+    }
+
+    /// The GPUs that this device computes on, as they are now.
+    pub fn gpus(&self) -> Vec<GpuStatus> {
+        let mut gpus: Vec<GpuStatus> = self.gpus.iter().map(OpenGpu::status).collect();
+        gpus.iter_mut().for_each(GpuStatus::refresh);
+        gpus
+    }
+
+    /// The device as `ctx` would name it.
+    pub fn name(&self) -> String {
+        let indices = self.gpus.iter().filter_map(|gpu| gpu.status().index).collect();
+        if self.is_cpu() { Ctx::Cpu } else { Ctx::Gpus(indices) }.to_string()
+    }
+
+    /// Why this device was chosen.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// What a person should know since the last call, such as that a GPU goes unused or is short of
+    /// memory. Training passes these on as events.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let mut warnings =
+            std::mem::take(&mut *self.warnings.lock().unwrap_or_else(PoisonError::into_inner));
+        warnings.extend(self.gpus.iter().flat_map(OpenGpu::take_warnings));
+        warnings
+    }
+
+    /// The CPU threads that work for it.
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    /// The CPU's vector instructions that are used.
+    pub fn instruction_set(&self) -> &str {
+        self.set.name
+    }
+
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.gpus.is_empty()
+    }
+
+    pub(crate) fn set_threads(&mut self, threads: usize) -> Result<()> {
+        self.pool = pool(threads)?;
+        Ok(())
+    }
+
+    /// On the CPU, the smallest batch that leaves no thread idle.
+    pub(crate) fn saturating_rows(&self) -> usize {
+        if self.is_cpu() { self.threads() * SimdEngine::ROWS_PER_THREAD } else { 1 }
+    }
+
+    pub(crate) fn values_per_chunk(&self) -> usize {
+        (VALUES_PER_GPU * self.gpus.len()).max(VALUES_PER_THREAD * self.threads())
+    }
+
+    /// Runs `work`, and all that it does in parallel, on this device's threads.
+    pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
+    }
+
+    pub(crate) fn engine(&self, spec: Spec, state: State) -> Result<Box<dyn Engine>> {
+        match &self.gpus[..] {
+            [] => Ok(Box::new(self.run(|| SimdEngine::new(self.set, spec, state)))),
+            [only] => only.engine(spec, state),
+            several => {
+                let replicas = several.iter().map(|gpu| gpu.engine(spec.clone(), state.clone()));
+                Ok(Box::new(Replicated(replicas.collect::<Result<_>>()?)))
+            }
+        }
+    }
+}
+
+fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
+    ensure!(
+        threads <= MAX_THREADS,
+        Config,
+        "trainer.threads is {threads}; set it from 0 (all) to {MAX_THREADS}"
+    );
+    let threads = if threads == 0 {
+        std::thread::available_parallelism().map_or(1, usize::from)
+    } else {
+        threads
+    };
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(|index| format!("deepar-{index}"));
+    builder
+        .build()
+        .map(Arc::new)
+        .map_err(|cause| error!(Compute, "cannot start {threads} threads: {cause}"))
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.threads() == 1 { "" } else { "s" };
+        let particulars = match &self.gpus[..] {
+            [] => format!("{} thread{plural}, {}", self.threads(), self.set.name),
+            gpus => gpus.iter().map(OpenGpu::describe).collect::<Vec<_>>().join("; "),
+        };
+        write!(f, "{} ({particulars})", self.name())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

@@ -1,0 +1,38 @@
+//! What takes the place of `gpus.rs` in a build without CUDA.
+
+use super::{Choice, Ctx, GpuStatus};
+use crate::engine::{Engine, State};
+use crate::error::{Result, error};
+use crate::spec::Spec;
+
+#[derive(Clone)]
+pub(super) enum OpenGpu {}
+
+impl OpenGpu {
+    pub(super) fn status(&self) -> GpuStatus {
+        match *self {}
+    }
+
+    pub(super) fn describe(&self) -> String {
+        match *self {}
+    }
+
+    pub(super) fn take_warnings(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub(super) fn engine(&self, _: Spec, _: State) -> Result<Box<dyn Engine>> {
+        match *self {}
+    }
+}
+
+pub(super) fn visible() -> Vec<GpuStatus> {
+    Vec::new()
+}
+
+pub(super) fn choose(_: &Ctx) -> Result<Choice> {
+    Err(error!(
+        Device,
+        "deepar was built without the cuda feature; build it with: cargo install --path . --locked --features cuda"
+    ))
+}

@@ -1,0 +1,116 @@
+//! Finds the GPUs that CUDA shows, or says what stands in the way and what to do.
+
+use candle_core::cuda::cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+use candle_core::cuda::cudarc::driver::{CudaContext, DriverError, result};
+
+use super::gpu::{Gpu, describe};
+use crate::error::{Result, ensure, error, quoted};
+
+/// The release of the toolkit that built the kernels. An older driver refuses their PTX.
+const TOOLKIT: &str = env!("DEEPAR_TOOLKIT");
+const OLDEST_CAPABILITY: &str = env!("DEEPAR_CAPABILITY");
+
+/// A GPU that CUDA shows.
+#[derive(Clone, Debug)]
+pub(crate) struct Visible {
+    pub(crate) index: usize,
+    pub(crate) name: String,
+    /// As NVML writes it.
+    pub(crate) uuid: String,
+    /// 75 for 7.5.
+    pub(crate) capability: u32,
+}
+
+fn check_version() -> Result<()> {
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(unwell)?;
+    let found = [version / 1000, version % 1000 / 10];
+    let needed: Vec<i32> = TOOLKIT.split('.').filter_map(|part| part.parse().ok()).collect();
+    ensure!(
+        found[..] >= needed[..],
+        Device,
+        "the NVIDIA driver is too old: it supports CUDA {}.{}, and this build needs {TOOLKIT}; update the driver, or build with an older toolkit",
+        found[0],
+        found[1]
+    );
+    Ok(())
+}
+
+fn unwell(cause: DriverError) -> crate::error::Error {
+    error!(
+        Device,
+        "the NVIDIA driver doesn't start ({}); see whether nvidia-smi works, and restart after a driver update",
+        describe(cause)
+    )
+}
+
+/// Never empty. `installed` is the number of GPUs that the machine is known to have.
+pub(crate) fn visible(installed: impl FnOnce() -> Option<usize>) -> Result<Vec<Visible>> {
+    #[cfg(lazy_cuda)]
+    super::loader::load_driver()?;
+    check_version()?;
+    let count = match result::init() {
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => 0,
+        started => started.and_then(|()| result::device::get_count()).map_err(unwell)?,
+    };
+    if count == 0 {
+        return Err(
+            match std::env::var("CUDA_VISIBLE_DEVICES").ok().filter(|_| installed() != Some(0)) {
+                Some(list) => error!(
+                    Device,
+                    "CUDA_VISIBLE_DEVICES is {}, which hides every GPU; unset it, or list a GPU in it",
+                    quoted(&list)
+                ),
+                None => error!(
+                    Device,
+                    "the NVIDIA driver finds no GPU; in a container, pass one in, as with docker run --gpus all"
+                ),
+            },
+        );
+    }
+    (0..count).map(identify).collect::<Result<_, _>>().map_err(unwell)
+}
+
+fn identify(index: i32) -> Result<Visible, DriverError> {
+    let device = result::device::get(index)?;
+    // SAFETY: the driver has just given `device`.
+    let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
+    let major = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let hex: String =
+        result::device::get_uuid(device)?.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(Visible {
+        index: index as usize,
+        name: result::device::get_name(device)?,
+        uuid: format!(
+            "GPU-{}",
+            [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]).join("-")
+        ),
+        capability: (10 * major + minor) as u32,
+    })
+}
+
+impl Visible {
+    /// By way of a context, which takes a while: for where NVML can't say.
+    pub(crate) fn free_bytes(&self) -> Option<u64> {
+        Some(CudaContext::new(self.index).ok()?.mem_get_info().ok()?.0 as u64)
+    }
+
+    pub(crate) fn open(&self) -> Result<Gpu> {
+        let Self { index, name, capability, .. } = self;
+        let oldest: u32 = OLDEST_CAPABILITY.parse().unwrap_or(0);
+        ensure!(
+            *capability >= oldest,
+            Device,
+            "GPU {index} ({name}) is too old: its compute capability is {}.{}, and this build needs {}.{}; build with CUDA 12 and CUDA_COMPUTE_CAP={capability}, or use a newer GPU",
+            capability / 10,
+            capability % 10,
+            oldest / 10,
+            oldest % 10
+        );
+        #[cfg(lazy_cuda)]
+        super::loader::load_libraries()?;
+        Gpu::open(*index)
+    }
+}

@@ -1,0 +1,125 @@
+// The losses, gradients and draws of src/likelihood, which has their reasons.
+#pragma once
+#include "common.cuh"
+
+enum Likelihood { GAUSSIAN, STUDENT_T, NEGATIVE_BINOMIAL };
+
+constexpr float MIN_SIGMA = 1e-3f, MIN_FREEDOM = 2.0f, LN_SQRT_2PI = 0.91893853f;
+constexpr double MIN_COUNT_PARAMETER = 1e-8, PI = 3.14159265358979323846, REJECTION_FROM = 12.0;
+constexpr unsigned ATTEMPTS = 64;
+
+struct Outputs {
+    float first, second, third;
+};
+
+// NaN passes through, as it wouldn't through fmax alone.
+DEVICE float softplus(float x) { return fmaxf(x, 0.0f) + log1pf(expf(-fabsf(x))); }
+DEVICE double softplus(double x) { return fmax(x, 0.0) + log1p(exp(-fabs(x))); }
+
+// The recurrence up to 12, then the asymptotic series.
+DEVICE double digamma(double x) {
+    double sum = 0.0;
+    for (; x < 12.0; x += 1.0) sum -= 1.0 / x;
+    const double square = 1.0 / (x * x);
+    return sum + log(x) - 0.5 / x - square * (1.0 / 12 - square * (1.0 / 120 - square * (1.0 / 252 - square / 240)));
+}
+
+struct Counts {
+    double mean, shape;
+
+    DEVICE Counts(Outputs outputs, float scale) {
+        const double variation = softplus(double(outputs.second));
+        mean = scale * (softplus(double(outputs.first)) + MIN_COUNT_PARAMETER);
+        shape = 1.0 / (variation * variation + MIN_COUNT_PARAMETER);
+    }
+};
+
+DEVICE float count_loss(Outputs outputs, float target, float scale, Outputs &gradient) {
+    const Counts counts(outputs, scale);
+    const double mean = counts.mean, shape = counts.shape, count = double(target) * scale, log_odds = log1p(mean / shape);
+    double loss = shape * log_odds, d_shape = log_odds + (count - mean) / (shape + mean);
+    if (count > 0.0) {
+        loss += count * log1p(shape / mean) + lgamma(shape) + lgamma(count + 1.0) - lgamma(count + shape);
+        d_shape += digamma(shape) - digamma(count + shape);
+    }
+    gradient = {float(scale * shape * (mean - count) / (mean * (shape + mean))) * sigmoid(outputs.first),
+                float(-2.0 * d_shape * shape * shape * softplus(double(outputs.second))) * sigmoid(outputs.second), 0.0f};
+    return loss;
+}
+
+DEVICE float loss_of(int likelihood, Outputs outputs, float target, float scale, Outputs &gradient) {
+    if (likelihood == NEGATIVE_BINOMIAL) return count_loss(outputs, target, scale, gradient);
+    const float sigma = softplus(outputs.second) + MIN_SIGMA, z = (target - outputs.first) / sigma;
+    float loss = 0.5f * z * z + LN_SQRT_2PI, weight = 1.0f, d_freedom = 0.0f;
+    if (likelihood == STUDENT_T) {
+        const double freedom = softplus(outputs.third) + MIN_FREEDOM, square = double(z) * z;
+        const double half = freedom / 2, log_kernel = log1p(square / freedom), share = (freedom + 1.0) / (freedom + square);
+        loss = lgamma(half) - lgamma(half + 0.5) + 0.5 * log(freedom * PI) + (half + 0.5) * log_kernel;
+        d_freedom = 0.5 * (digamma(half) - digamma(half + 0.5) + log_kernel + (1.0 - share * square) / freedom);
+        weight = share;
+    }
+    gradient = {-weight * z / sigma, (1.0f - weight * z * z) / sigma * sigmoid(outputs.second),
+                d_freedom * sigmoid(outputs.third)};
+    return loss + logf(sigma);
+}
+
+// The random numbers of one step of one path.
+struct Noise {
+    const unsigned *key;
+    unsigned path, step;
+
+    DEVICE Bits bits(unsigned round) const { return philox(key, {step, path, round, 1}); }
+};
+
+DEVICE double uniform(unsigned bits) { return (bits + 0.5) / 4294967296.0; }
+
+DEVICE double draw_gamma(double shape, Noise noise) {
+    const double base = (shape < 1.0 ? shape + 1.0 : shape) - 1.0 / 3;
+    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const Bits bits = noise.bits(1 + attempt);
+        const double normal = sqrt(-2.0 * log(uniform(bits.a))) * cospi(2.0 * uniform(bits.b));
+        const double root = 1.0 + normal / sqrt(9.0 * base), cube = root * root * root;
+        if (cube > 0.0 && log(uniform(bits.c)) < 0.5 * normal * normal + base * (1.0 - cube + log(cube))) {
+            return base * cube * (shape < 1.0 ? exp(log(uniform(bits.d)) / shape) : 1.0);
+        }
+    }
+    return shape;
+}
+
+DEVICE double draw_poisson(double rate, Noise noise) {
+    if (rate < REJECTION_FROM) {
+        double left = uniform(noise.bits(0).c), mass = exp(-rate), count = 0.0;
+        while (left > mass && mass > 0.0) {
+            left -= mass;
+            count += 1.0;
+            mass *= rate / count;
+        }
+        return count;
+    }
+    const double width = 0.931 + 2.53 * sqrt(rate), bend = 0.02483 * width - 0.059, height = 1.1239 + 1.1328 / (width - 3.4);
+    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const Bits bits = noise.bits(1 + ATTEMPTS + attempt);
+        const double offset = uniform(bits.a) - 0.5, to_edge = 0.5 - fabs(offset), test = uniform(bits.b);
+        const double count = floor((2.0 * bend / to_edge + width) * offset + rate + 0.43);
+        if (to_edge >= 0.07 && test <= 0.9277 - 3.6224 / (width - 2.0)) return count;
+        if (count >= 0.0 &&
+            log(test * height / (bend / (to_edge * to_edge) + width)) <= count * log(rate) - rate - lgamma(count + 1.0)) {
+            return count;
+        }
+    }
+    return round(rate);
+}
+
+DEVICE float draw(int likelihood, Outputs outputs, float scale, Noise noise) {
+    if (likelihood == NEGATIVE_BINOMIAL) {
+        const Counts counts(outputs, scale);
+        return draw_poisson(counts.mean / counts.shape * draw_gamma(counts.shape, noise), noise) / scale;
+    }
+    const Bits bits = noise.bits(0);
+    float square_radius = -2.0f * logf(uniform(bits.a));
+    if (likelihood == STUDENT_T) {
+        const float freedom = softplus(outputs.third) + MIN_FREEDOM;
+        square_radius = freedom * expm1f(square_radius / freedom);
+    }
+    return outputs.first + (softplus(outputs.second) + MIN_SIGMA) * sqrtf(square_radius) * cospif(2.0f * float(uniform(bits.b)));
+}

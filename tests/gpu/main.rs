@@ -1,0 +1,80 @@
+//! The binary's CUDA path. These tests are ignored unless asked for, as `.ci/cuda` does: those here
+//! run on any GPU or on the stand-in driver, and those in `faults` need the stand-in.
+
+mod faults;
+#[allow(dead_code, reason = "shared with the product's tests")]
+#[path = "../product/support.rs"]
+mod support;
+
+use support::*;
+
+const SMALL: &str =
+    "--data sales.csv --prediction-length 3 --set model.hidden_size=8 --set model.context_length=6";
+const SHORT: &str =
+    "--set trainer.epochs=2 --set trainer.num_batches_per_epoch=10 --set trainer.batch_size=12";
+/// Of each quantile and mean, after twenty updates.
+const TOLERANCE: f64 = 1e-3;
+
+#[track_caller]
+fn assert_forecasts_agree(ours: &str, expected: &str) {
+    assert!(ours.lines().count() == expected.lines().count() && ours.lines().count() > 1);
+    for (ours, expected) in
+        (2..6).flat_map(|index| column(ours, index).into_iter().zip(column(expected, index)))
+    {
+        assert!((ours - expected).abs() <= TOLERANCE * expected.abs(), "{ours} against {expected}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn training_and_predicting_agree_with_the_cpu_and_models_move_between_them() {
+    let desk = Desk::with_sales();
+    for model in [
+        "--set data.static_cat=store --set trainer.validation_windows=1",
+        "--set model.likelihood=student_t --set model.ensemble_size=2",
+        "--set model.likelihood=negative_binomial",
+    ] {
+        let forecast = |ctx: &str| {
+            desk.ok(&format!("forecast {SMALL} {SHORT} {model} --ctx {ctx} --model {ctx}"))
+        };
+        let (cpu, gpu) = (forecast("cpu"), forecast("gpu"));
+        assert!(
+            gpu.stderr.starts_with("device: gpu:") && !gpu.stderr.contains("warning"),
+            "{}",
+            gpu.stderr
+        );
+        assert_forecasts_agree(&gpu.stdout, &cpu.stdout);
+        assert_forecasts_agree(
+            &desk.ok("predict --data sales.csv --model gpu --ctx cpu").stdout,
+            &gpu.stdout,
+        );
+        assert_forecasts_agree(
+            &desk.ok("predict --data sales.csv --model cpu --ctx gpu").stdout,
+            &cpu.stdout,
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn auto_takes_the_gpu_and_the_summary_shows_it_at_work() {
+    let desk = Desk::with_sales();
+    let devices = desk.ok("devices --json").json();
+    assert!(
+        devices["cuda_build"] == true && devices["selected"].as_str().unwrap().starts_with("gpu:")
+    );
+    assert!(devices["gpus"][0]["memory_free"].is_u64() && devices["gpus"][0]["driver"].is_string());
+
+    let trained = desk.ok(&format!("train {SMALL} {SHORT} --json"));
+    assert_mentions(&trained.stderr, &["left  GPU "]);
+    assert_eq!(trained.json()["device"], devices["selected"]);
+    for key in ["gpu_utilisation", "peak_device_memory", "peak_host_memory", "data_wait_share"] {
+        assert!(trained.json()[key].is_number(), "{key}");
+    }
+    let timed = desk.ok("devices --benchmark 2x1 --json").json();
+    assert_eq!(
+        (&timed["benchmark"][0]["device"], &timed["benchmark"][1]["device"]),
+        (&"cpu".into(), &"gpu:0".into())
+    );
+    assert!(timed["benchmark"][1]["rollout_seconds"].as_f64().unwrap() > 0.0);
+}

@@ -1,0 +1,275 @@
+// A stand-in for NVIDIA's driver, cuBLAS, cuRAND and NVML, which computes on the host. It is for
+// tests alone, and says nothing of nvcc's output, of the order of a stream, or of speed.
+//
+// STAND_IN_GPUS     each GPU as capability:megabytes, with commas between (75:4000)
+// STAND_IN_VERSION  the driver's CUDA version (13000)
+// STAND_IN_FAULT    refuse-ours, refuse-all, wrong-results, or the number of the launch that fails
+// STAND_IN_TRACE    a file that gets a line for each launch, product and read
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <map>
+#include <mutex>
+#include <sstream>
+#include <string>
+
+#include "threads.h"
+
+namespace {
+enum Status { OK, INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE = 100, INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_FOUND = 500, LAUNCH_FAILED = 719 };
+constexpr unsigned USUAL_SHARED_BYTES = 48 << 10, MOST_SHARED_BYTES = 64 << 10;
+
+struct Gpu {
+    int number, capability;
+    size_t total, used;
+};
+
+struct Function {
+    std::string name;
+    const stand_in::Kernel *kernel;
+    Gpu *gpu;
+    unsigned shared_limit;
+};
+
+struct Allocation {
+    size_t bytes;
+    Gpu *gpu;
+};
+
+std::string setting(const char *name, const char *usual = "") { return getenv(name) ? getenv(name) : usual; }
+
+std::vector<std::string> split(const std::string &list) {
+    std::vector<std::string> parts;
+    std::istringstream stream(list);
+    for (std::string part; getline(stream, part, ',');) parts.push_back(part);
+    return parts;
+}
+
+std::vector<Gpu> installed = [] {
+    std::vector<Gpu> gpus;
+    for (const auto &gpu : split(setting("STAND_IN_GPUS", "75:4000"))) {
+        gpus.push_back({int(gpus.size()), stoi(gpu), size_t(1e6 * stod(gpu.substr(gpu.find(':') + 1))), 0});
+    }
+    return gpus;
+}();
+
+const std::vector<Gpu *> visible = [] {
+    std::vector<Gpu *> gpus;
+    for (const auto &number : split(setting("CUDA_VISIBLE_DEVICES", "0,1,2,3"))) {
+        if (size_t(stoi(number)) >= installed.size()) break;
+        gpus.push_back(&installed[stoi(number)]);
+    }
+    return gpus;
+}();
+
+const std::string fault = setting("STAND_IN_FAULT");
+std::mutex turn;
+std::map<const char *, Allocation> allocations;
+thread_local Gpu *context;
+long launches;
+// As on a real GPU, a failed launch spoils everything after it.
+Status sticky = OK;
+
+auto &kernels() {
+    static std::map<std::string, stand_in::Kernel> all;
+    return all;
+}
+
+void trace(const std::string &line) {
+    static FILE *file = getenv("STAND_IN_TRACE") ? fopen(getenv("STAND_IN_TRACE"), "w") : nullptr;
+    if (file) fprintf(file, "%s gpu=%d\n", line.c_str(), context->number), fflush(file);
+}
+
+[[noreturn]] void misuse(const std::string &what) {
+    fprintf(stderr, "stand-in driver: %s\n", what.c_str());
+    abort();
+}
+
+void check_range(const void *start, size_t bytes) {
+    const char *first = static_cast<const char *>(start);
+    auto found = allocations.upper_bound(first);
+    if (bytes == 0) return;
+    if (found == allocations.begin() || (--found, first + bytes > found->first + found->second.bytes)) misuse("a range lies outside its allocation");
+    if (found->second.gpu != context) misuse("a range belongs to another GPU than the thread's");
+}
+
+// The size of each parameter that the real compiler gave a kernel.
+std::vector<size_t> parameter_sizes(const std::string &ptx, size_t entry) {
+    std::vector<size_t> sizes;
+    const size_t open = ptx.find('(', entry);
+    for (const auto &parameter : split(ptx.substr(open, ptx.find(')', open) - open))) {
+        const size_t length = parameter.find('[');
+        const bool is_word = parameter.find("32 ") != std::string::npos, is_long = parameter.find("64 ") != std::string::npos;
+        sizes.push_back(length != std::string::npos ? stoul(parameter.substr(length + 1)) : is_long ? 8 : is_word ? 4 : 1);
+    }
+    return sizes;
+}
+
+// Column-major, as cuBLAS is.
+template <typename T>
+int product(int turn_a, int turn_b, int m, int n, int k, T alpha, const T *a, int lda, const T *b, int ldb, T beta, T *c, int ldc) {
+    const std::lock_guard lock(turn);
+    const auto check = [](const T *matrix, bool is_turned, size_t rows, size_t columns, size_t stride) {
+        if (is_turned) std::swap(rows, columns);
+        if (stride < rows || rows == 0 || columns == 0) misuse("a matrix has a wrong size or stride");
+        check_range(matrix, sizeof(T) * ((columns - 1) * stride + rows));
+    };
+    check(a, turn_a, m, k, lda), check(b, turn_b, k, n, ldb), check(c, false, m, n, ldc);
+    trace("product");
+    for (size_t column = 0; column < size_t(n); column++) {
+        for (size_t row = 0; row < size_t(m); row++) {
+            double sum = 0;
+            for (size_t depth = 0; depth < size_t(k); depth++) {
+                sum += double(a[turn_a ? row * lda + depth : depth * lda + row]) * b[turn_b ? depth * ldb + column : column * ldb + depth];
+            }
+            c[column * ldc + row] = alpha * sum + (beta == 0 ? 0 : beta * c[column * ldc + row]);
+        }
+    }
+    return sticky == OK ? 0 : 13;
+}
+
+template <typename T> int give(T *out, T value) { return *out = value, OK; }
+
+std::string uuid(const Gpu *gpu) { return "GPU-00000000-0000-0000-0000-00000000000" + std::to_string(gpu->number); }
+} // namespace
+
+bool stand_in::add_kernel(const char *name, Kernel kernel) { return kernels().emplace(name, kernel).second; }
+
+#define ALWAYS_OK(name) int name() { return OK; }
+#define GIVES_HANDLE(name) int name(void **handle) { return give<void *>(handle, &turn); }
+#define OK_UNTIL_FAILURE(name) int name() { return sticky; }
+
+extern "C" {
+int cuInit() { return visible.empty() ? NO_DEVICE : OK; }
+int cuDriverGetVersion(int *version) { return give(version, stoi(setting("STAND_IN_VERSION", "13000"))); }
+int cuGetErrorString(int, const char **text) { return give(text, "a stand-in's error"); }
+int cuGetErrorName(int, const char **text) { return give(text, "STAND_IN_ERROR"); }
+int cuDeviceGetCount(int *count) { return give(count, int(visible.size())); }
+int cuDeviceGet(int *device, int index) { return size_t(index) < visible.size() ? give(device, index) : 101; }
+int cuDeviceGetName(char *name, int length, int device) { return snprintf(name, length, "Stand-in %d", visible[device]->number), OK; }
+int cuDeviceGetUuid_v2(char *bytes, int device) { return memset(bytes, 0, 16), give(bytes + 15, char(visible[device]->number)); }
+int cuDeviceGetUuid(char *bytes, int device) { return cuDeviceGetUuid_v2(bytes, device); }
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    const std::map<int, int> known = {{75, visible[device]->capability / 10}, {76, visible[device]->capability % 10}, {97, MOST_SHARED_BYTES}, {115, 1}};
+    return known.count(attribute) ? give(value, known.at(attribute)) : INVALID_VALUE;
+}
+
+int cuDevicePrimaryCtxRetain(Gpu **out, int device) { return give(out, visible[device]); }
+int cuCtxGetCurrent(Gpu **out) { return give(out, context); }
+int cuCtxSetCurrent(Gpu *gpu) { return give(&context, gpu); }
+int cuMemGetInfo_v2(size_t *free, size_t *total) { return *total = context->total, give(free, context->total - context->used); }
+int cuStreamIsCapturing(void *, int *status) { return give(status, 0); }
+ALWAYS_OK(cuDevicePrimaryCtxRelease_v2) ALWAYS_OK(cuStreamDestroy_v2) ALWAYS_OK(cuEventDestroy_v2) ALWAYS_OK(cuModuleUnload)
+GIVES_HANDLE(cuStreamCreate) GIVES_HANDLE(cuEventCreate)
+OK_UNTIL_FAILURE(cuCtxSynchronize) OK_UNTIL_FAILURE(cuStreamSynchronize) OK_UNTIL_FAILURE(cuStreamWaitEvent)
+OK_UNTIL_FAILURE(cuEventRecord) OK_UNTIL_FAILURE(cuEventSynchronize)
+
+// New memory is full of NaN.
+int cuMemAllocAsync(void **out, size_t bytes) {
+    const std::lock_guard lock(turn);
+    if (!context) return INVALID_CONTEXT;
+    if (context->used + bytes > context->total) return OUT_OF_MEMORY;
+    context->used += bytes;
+    *out = memset(malloc(bytes), 0xff, bytes);
+    allocations[static_cast<char *>(*out)] = {bytes, context};
+    return OK;
+}
+
+int cuMemFreeAsync(char *start) {
+    const std::lock_guard lock(turn);
+    const auto found = allocations.extract(start);
+    if (!found) misuse("what is freed was not allocated");
+    found.mapped().gpu->used -= found.mapped().bytes;
+    return free(start), OK;
+}
+
+int cuMemHostAlloc(void **out, size_t bytes) { return give(out, memset(malloc(bytes), 0xff, bytes)); }
+int cuMemFreeHost(void *start) { return free(start), OK; }
+
+int cuMemsetD8Async(void *to, unsigned char value, size_t bytes) {
+    const std::lock_guard lock(turn);
+    return check_range(to, bytes), memset(to, value, bytes), sticky;
+}
+
+int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes) {
+    const std::lock_guard lock(turn);
+    return check_range(to, bytes), memcpy(to, from, bytes), sticky;
+}
+
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes) {
+    const std::lock_guard lock(turn);
+    return check_range(to, bytes), check_range(from, bytes), memcpy(to, from, bytes), sticky;
+}
+
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes) {
+    const std::lock_guard lock(turn);
+    return trace("read"), check_range(from, bytes), memcpy(to, from, bytes), sticky;
+}
+
+int cuModuleLoadData(std::string **module, const char *ptx) {
+    if (fault == "refuse-all" || (fault == "refuse-ours" && strstr(ptx, "lstm_forward"))) return INVALID_PTX;
+    if (atoi(strstr(ptx, ".target sm_") + strlen(".target sm_")) > context->capability) return INVALID_PTX;
+    return give(module, new std::string(ptx));
+}
+
+int cuModuleGetFunction(Function **function, const std::string *ptx, const char *name) {
+    const size_t entry = ptx->find(std::string(".entry ") + name + "(");
+    if (entry == std::string::npos || !kernels().count(name)) return NOT_FOUND;
+    const stand_in::Kernel &kernel = kernels().at(name);
+    if (parameter_sizes(*ptx, entry) != kernel.parameter_sizes) misuse(std::string(name) + " has other parameters in its PTX");
+    return give(function, new Function{name, &kernel, context, USUAL_SHARED_BYTES});
+}
+
+int cuFuncSetAttribute(Function *function, int attribute, unsigned value) {
+    return attribute == 8 && value <= MOST_SHARED_BYTES ? give(&function->shared_limit, value) : INVALID_VALUE;
+}
+
+int cuLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
+                   unsigned block_z, unsigned shared_bytes, void *, void **arguments) {
+    const std::lock_guard lock(turn);
+    const size_t blocks = size_t(grid_x) * grid_y * grid_z, threads = block_x * block_y * block_z;
+    if (function->gpu != context) return INVALID_CONTEXT;
+    if (blocks == 0 || threads == 0 || threads > 1024 || shared_bytes > function->shared_limit) return INVALID_VALUE;
+    if (std::to_string(++launches) == fault) sticky = LAUNCH_FAILED;
+    if (sticky != OK) return sticky;
+    trace("launch " + function->name + " threads=" + std::to_string(blocks * threads));
+    if (fault == "wrong-results" && function->name == "embedding_gradient") return OK;
+    stand_in::run_grid(*function->kernel, arguments, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes);
+    return OK;
+}
+
+GIVES_HANDLE(cublasCreate_v2) ALWAYS_OK(cublasSetStream_v2) OK_UNTIL_FAILURE(cublasDestroy_v2)
+GIVES_HANDLE(curandCreateGenerator) ALWAYS_OK(curandSetStream) ALWAYS_OK(curandSetPseudoRandomGeneratorSeed) ALWAYS_OK(curandDestroyGenerator)
+
+int cublasSgemm_v2(void *, int turn_a, int turn_b, int m, int n, int k, const float *alpha, const float *a, int lda, const float *b,
+                   int ldb, const float *beta, float *c, int ldc) {
+    return product(turn_a, turn_b, m, n, k, *alpha, a, lda, b, ldb, *beta, c, ldc);
+}
+
+int cublasGemmStridedBatchedEx(void *, int turn_a, int turn_b, int m, int n, int k, const float *alpha, const float *a, int type, int lda,
+                               long long, const float *b, int, int ldb, long long, const float *beta, float *c, int, int ldc, long long,
+                               int batches) {
+    if (type != 0 || batches != 1) misuse("only single products of f32 are stood in for");
+    return product(turn_a, turn_b, m, n, k, *alpha, a, lda, b, ldb, *beta, c, ldc);
+}
+
+// NVML numbers the GPUs backwards here, and sees the hidden ones too.
+ALWAYS_OK(nvmlInit_v2) ALWAYS_OK(nvmlShutdown)
+int nvmlSystemGetDriverVersion(char *text, unsigned length) { return snprintf(text, length, "580.00"), OK; }
+int nvmlDeviceGetCount_v2(unsigned *count) { return give(count, unsigned(installed.size())); }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **gpu) { return give(gpu, &installed[installed.size() - 1 - index]); }
+int nvmlDeviceGetHandleByUUID(const char *text, Gpu **gpu) { return give(gpu, &installed[atoi(strrchr(text, '-') + 1)]); }
+int nvmlDeviceGetUUID(Gpu *gpu, char *text, unsigned length) { return snprintf(text, length, "%s", uuid(gpu).c_str()), OK; }
+int nvmlDeviceGetName(Gpu *gpu, char *name, unsigned length) { return snprintf(name, length, "Stand-in %d", gpu->number), OK; }
+int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned *rates) { return rates[1] = 0, give(rates, 3u + gpu->number); }
+int nvmlDeviceGetTemperature(Gpu *, int, unsigned *degrees) { return give(degrees, 41u); }
+int nvmlDeviceGetPowerUsage(Gpu *, unsigned *milliwatts) { return give(milliwatts, 70000u); }
+
+// After its version, the struct has the total, the reserved, the free and the used bytes.
+int nvmlDeviceGetMemoryInfo_v2(Gpu *gpu, size_t *memory) {
+    const std::lock_guard lock(turn);
+    return memory[1] = gpu->total, memory[3] = gpu->total - gpu->used, give(memory + 4, gpu->used);
+}
+}

@@ -1,0 +1,32 @@
+"""Writes the small files beside it, with types that only pandas and pyarrow make."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import feather, parquet
+
+here = Path(__file__).parent
+frame = pd.DataFrame(
+    {
+        "uuid": [b"\x00\xff"] * 2,
+        "big": [Decimal(10**18 + 1)] * 2,
+        "struct": [{"a": 1}] * 2,
+        "months": pd.period_range("2024-01", periods=2, freq="M"),
+        "weeks": pd.period_range("2024-01-01", periods=2, freq="W-FRI"),
+        "india": pd.date_range("2024-01-01", periods=2, freq="h", tz="+05:30"),
+        "y": [1.0, 2.0],
+    }
+)
+table = pa.Table.from_pandas(frame).replace_schema_metadata()
+parquet.write_table(table, here / "types.parquet")
+feather.write_feather(table, here / "types.arrow")
+
+record = {
+    "start": pd.Timestamp("2024-01-01"),
+    "target": [1.0, 2.0, 3.0],
+    "feat_dynamic_real": [0.0, 1.0, 0.0, 5.0, 6.0, 7.0],
+    "feat_dynamic_real._np_shape": [2, 3],
+}
+parquet.write_table(pa.Table.from_pylist([record]), here / "records.parquet")
