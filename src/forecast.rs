@@ -28,12 +28,21 @@ pub struct Forecast {
 
 impl Forecast {
     pub(crate) fn new(subject: Subject, horizon: usize, samples: Vec<f64>) -> Self {
-        let mut sorted = Vec::with_capacity(samples.len());
+        // Finite floats order as these integers do, and integers sort several times as fast.
+        let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+        let mut keys = Vec::with_capacity(samples.len());
         for step in 0..horizon {
-            let start = sorted.len();
-            sorted.extend(samples[step..].iter().step_by(horizon));
-            sorted[start..].sort_unstable_by(f64::total_cmp);
+            let start = keys.len();
+            keys.extend(
+                samples[step..]
+                    .iter()
+                    .step_by(horizon)
+                    .map(|draw| flip(draw.to_bits().cast_signed())),
+            );
+            keys[start..].sort_unstable();
         }
+        let sorted =
+            keys.into_iter().map(|key| f64::from_bits(flip(key).cast_unsigned())).collect();
         Self { subject, horizon, samples, sorted }
     }
 

@@ -81,7 +81,3 @@ pub mod internals {
     pub use crate::random::Key;
     pub use crate::spec::Spec;
 }
-
-pub(crate) fn x(name: &str, default: f64) -> f64 {
-    std::env::var(format!("X_{name}")).map_or(default, |v| v.parse().unwrap())
-}

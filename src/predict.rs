@@ -33,7 +33,7 @@ pub struct PredictOptions {
 
 impl Default for PredictOptions {
     fn default() -> Self {
-        Self { num_samples: 100, prediction_length: None, seed: None }
+        Self { num_samples: 200, prediction_length: None, seed: None }
     }
 }
 
@@ -281,6 +281,7 @@ impl Job<'_> {
             "a draw for series {} isn't finite; look for extreme values in it, or train with a lower trainer.learning_rate",
             series.label(index)
         );
+        widen(&mut samples, self.layout.prediction_length, description.widening);
         if self.layout.is_count {
             samples.iter_mut().for_each(|value| *value = value.round());
         }
@@ -293,5 +294,18 @@ impl Job<'_> {
         let subject =
             Subject { id: series.id.clone(), index, timeline: series.timeline.clone(), origin };
         Ok(Forecast::new(subject, self.layout.prediction_length, samples))
+    }
+}
+
+/// Moves each path away from the paths' mean. `samples` is `[paths, horizon]`.
+fn widen(samples: &mut [f64], horizon: usize, factor: f64) {
+    let (mut means, paths) = (vec![0.0; horizon], (samples.len() / horizon) as f64);
+    for path in samples.chunks_exact(horizon) {
+        means.iter_mut().zip(path).for_each(|(mean, value)| *mean += value / paths);
+    }
+    for path in samples.chunks_exact_mut(horizon) {
+        path.iter_mut()
+            .zip(&means)
+            .for_each(|(value, mean)| *value += (factor - 1.0) * (*value - mean));
     }
 }

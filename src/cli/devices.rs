@@ -46,8 +46,14 @@ fn parse_size(text: &str) -> Result<(usize, usize), &'static str> {
 pub(super) fn devices(args: &DevicesArgs) -> Result<()> {
     let device = Device::select(&args.ctx, args.threads)?;
     args.console.device_warnings(&device);
-    while args.watch {
-        let summary = survey(&device);
+    loop {
+        let mut summary = survey(&device);
+        if !args.watch {
+            if !args.benchmark.is_empty() {
+                benchmark(args, &mut summary)?;
+            }
+            return args.console.result(&summary);
+        }
         let clear = if io::stdout().is_terminal() { "\x1b[2J\x1b[H" } else { "" };
         let text = if args.console.json {
             summary.to_json().to_string()
@@ -57,11 +63,6 @@ pub(super) fn devices(args: &DevicesArgs) -> Result<()> {
         console::to_stdout(&text)?;
         std::thread::sleep(REFRESH);
     }
-    let mut summary = survey(&device);
-    if !args.benchmark.is_empty() {
-        benchmark(args, &mut summary)?;
-    }
-    args.console.result(&summary)
 }
 
 pub(super) fn gigabytes(bytes: u64) -> String {

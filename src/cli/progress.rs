@@ -52,6 +52,7 @@ impl TrainingDisplay {
             Event::Resumed { updates, .. } => {
                 self.console.status(format!("resuming after {updates} updates"))
             }
+            Event::ComparedWithCpu { speedup, .. } => self.usage.speedup = Some(*speedup),
             Event::Note(text) => self.bar.suspend(|| self.console.note(text)),
             Event::Warning(text) => self.bar.suspend(|| self.console.warn(text)),
             _ => {}

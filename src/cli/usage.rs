@@ -11,6 +11,7 @@ use super::devices::gigabytes;
 /// NVML's own readings change no faster.
 const READ_EVERY: Duration = Duration::from_millis(200);
 const MOSTLY_IDLE: f64 = 50.0;
+const CLEARLY_SLOWER: f64 = 0.8;
 
 pub(super) struct Usage {
     device: Device,
@@ -21,6 +22,8 @@ pub(super) struct Usage {
     /// The last reading, for the progress line.
     pub(super) latest: String,
     pub(super) waiting_share: f64,
+    /// Of the GPU over the CPU.
+    pub(super) speedup: Option<f64>,
 }
 
 impl Usage {
@@ -32,6 +35,7 @@ impl Usage {
             peak_bytes: None,
             latest: String::new(),
             waiting_share: 0.0,
+            speedup: None,
         }
     }
 
@@ -74,14 +78,21 @@ impl Usage {
             "peak_device_memory": self.peak_bytes,
             "peak_host_memory": host,
             "data_wait_share": self.waiting_share,
+            "speedup_over_cpu": self.speedup,
         }));
-        if mean.is_some_and(|mean| mean < MOSTLY_IDLE) {
-            let cure = if self.waiting_share > 0.3 {
-                "raise --threads, so that batches are ready sooner"
-            } else {
-                "raise trainer.batch_size, which it would take in about the same time"
-            };
-            console.note(format!("the GPU was mostly idle; {cure}"));
+        let idle =
+            mean.filter(|&mean| mean < MOSTLY_IDLE).map(|_| "the GPU was mostly idle".to_owned());
+        let slower = self.speedup.filter(|&speedup| speedup < CLEARLY_SLOWER);
+        let cure = match slower {
+            Some(_) => "set ctx to \"cpu\", or raise trainer.batch_size",
+            None if self.waiting_share > 0.3 => "raise --threads, so that batches are ready sooner",
+            None => "raise trainer.batch_size, which it would take in about the same time",
+        };
+        let slower = slower
+            .map(|speedup| format!("the CPU would have been {:.1} times as fast", speedup.recip()));
+        let findings: Vec<String> = idle.into_iter().chain(slower).collect();
+        if !findings.is_empty() {
+            console.note(format!("{}; {cure}", findings.join(", and ")));
         }
     }
 }

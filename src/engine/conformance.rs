@@ -107,9 +107,37 @@ fn assert_loss_close(what: &str, actual: LossSum, expected: LossSum) {
     assert_close(what, &[actual.total as f32], &[expected.total as f32], LOSS_TOLERANCE);
 }
 
+/// Every kernel, at sizes that ThreadSanitizer gets through.
+#[test]
+fn a_small_problem_matches_the_reference() {
+    let small = Problem { embeddings: vec![(3, 2)], context: 3, horizon: 3, ..problem(2, 9, 2) };
+    check_gradients(vec![
+        small.clone(),
+        Problem {
+            embeddings: Vec::new(),
+            layers: 1,
+            context: 2,
+            horizon: 1,
+            rows: 257,
+            ..small.clone()
+        },
+    ]);
+    check_paths(vec![small]);
+    an_update_that_is_not_finite_is_skipped_and_counted();
+}
+
 #[test]
 fn losses_and_gradients_match_the_reference() {
-    for problem in problems() {
+    check_gradients(problems());
+}
+
+#[test]
+fn sampled_paths_match_the_reference() {
+    check_paths(problems());
+}
+
+fn check_gradients(problems: Vec<Problem>) {
+    for problem in problems {
         let (spec, weights) = (problem.spec(), problem.weights());
         // The second batch checks that gradients add up and that reused buffers hold nothing stale.
         let batches =
@@ -132,9 +160,8 @@ fn losses_and_gradients_match_the_reference() {
     }
 }
 
-#[test]
-fn sampled_paths_match_the_reference() {
-    for problem in problems() {
+fn check_paths(problems: Vec<Problem>) {
+    for problem in problems {
         let (spec, weights, batch) = (problem.spec(), problem.weights(), problem.sampling_batch());
         for paths in [1, 5, 19] {
             let run = |engine: Box<dyn Engine>| {

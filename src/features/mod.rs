@@ -29,6 +29,8 @@ const SERIES_REALS: [&str; 3] = ["age", "level", "scale over level"];
 const STATIC_LIMIT: f64 = 5.0;
 /// How often training hides a category, so that "unknown" is learned too.
 const UNKNOWN_SHARE: f64 = 0.05;
+/// Training blurs the standardised level by this much, or it would name a series and a date.
+const LEVEL_NOISE: f32 = 0.5;
 
 /// Where a window lies.
 #[derive(Clone, Copy)]
@@ -124,28 +126,18 @@ impl Layout<'_> {
         self.write_values(cut, scale, window);
 
         let bounded = |value: f64| value.clamp(-STATIC_LIMIT, STATIC_LIMIT) as f32;
-        let level = bounded((scale.level.ln() - self.level.mean) / self.level.deviation);
+        let blur = cut.training.map_or(0.0, |key| LEVEL_NOISE * key.noise(2, 0).normal());
+        let level = bounded((scale.level.ln() - self.level.mean) / self.level.deviation) + blur;
         let relative_scale = bounded((scale.scale / scale.level).ln() / 2.0);
         let birth = if is_launch { cut.origin as i64 } else { -cut.series.omitted };
         let mut calendar = Calendar::new();
-        static K: std::sync::LazyLock<[f64; 3]> = std::sync::LazyLock::new(|| {
-            [crate::x("CAP", 0.0), crate::x("JIT", 0.0), crate::x("LJIT", 0.0)]
-        });
-        let cap = if K[0] == 1.0 {
-            self.longest_lag as i64
-        } else if K[0] == 2.0 {
-            self.context_length as i64
-        } else {
-            i64::MAX
-        };
-        let jitter = cut.training.map_or(0.0, |key| K[1] as f32 * key.noise(1, 0).normal());
-        let level = level + cut.training.map_or(0.0, |key| K[2] as f32 * key.noise(2, 0).normal());
+
         let positions = cut.origin as i64 - shape.warmup as i64..;
         for (position, reals) in positions.zip(window.reals.chunks_exact_mut(shape.reals)) {
             calendar.write(self.cycles, cut.series.timeline.at(position).local, reals);
-            let age = (2.0 + (position - birth).clamp(0, cap) as f32).ln()
-                * std::f32::consts::LOG10_E
-                + jitter;
+            // Beyond what the lags reach, age would only let the network learn dates by heart.
+            let age = (position - birth).clamp(0, shape.reach as i64);
+            let age = (2.0 + age as f32).ln() * std::f32::consts::LOG10_E;
             reals[self.cycles.len()..][..SERIES_REALS.len()].copy_from_slice(&[
                 age,
                 level,

@@ -1,6 +1,5 @@
 //! Picks the windows to train on.
 
-use super::scaling::Moments;
 use super::{Cut, Layout};
 use crate::panel::{Panel, Series, any_observed};
 use crate::random::Key;
@@ -29,13 +28,8 @@ impl<'a> Sampler<'a> {
         };
         let spans: Vec<_> = panel.series().iter().filter_map(span).collect();
         let mut total = 0.0;
-        let add_weight = |&(series, start, end): &(&Series, usize, usize)| {
-            total += ((end - start) as f64).sqrt()
-                * Moments::of(&series.values[start..end])
-                    .unwrap()
-                    .magnitude
-                    .max(1e-9)
-                    .powf(crate::x("POWER", 0.0));
+        let add_weight = |&(_, start, end): &(&Series, usize, usize)| {
+            total += ((end - start) as f64).sqrt();
             total
         };
         let cumulative = spans.iter().map(add_weight).collect();
@@ -69,11 +63,9 @@ impl<'a> Sampler<'a> {
         // newest values would be the least often seen.
         let earliest = start + self.layout.context_length.min((end - start) / 2);
         let latest = end.saturating_sub(self.layout.prediction_length.div_ceil(2)).max(earliest);
-        static RECENT: std::sync::LazyLock<f64> =
-            std::sync::LazyLock::new(|| crate::x("RECENT", 1.0));
-        let origin = earliest
-            + (key.uniform(2 * attempt + 1).powf(*RECENT) * (latest - earliest + 1) as f64)
-                as usize;
+
+        let origin =
+            earliest + (key.uniform(2 * attempt + 1) * (latest - earliest + 1) as f64) as usize;
         Cut { series, origin: origin.min(latest), end, training: Some(key.child(0)) }
     }
 }

@@ -103,14 +103,10 @@ impl Scaling {
     pub(super) fn of(self, context: Moments, whole: Moments) -> Scale {
         let level = first_positive(&[context.magnitude, whole.magnitude]);
         let (centre, scale) = match self {
-            Self::Standard if context.deviation > 0.0 => {
-                static SHARE: std::sync::LazyLock<f64> =
-                    std::sync::LazyLock::new(|| crate::x("SHARE", LEVEL_SHARE));
-                (
-                    context.mean,
-                    context.deviation + (*SHARE * context.magnitude).min(whole.deviation),
-                )
-            }
+            Self::Standard if context.deviation > 0.0 => (
+                context.mean,
+                context.deviation + (LEVEL_SHARE * context.magnitude).min(whole.deviation),
+            ),
             Self::Standard => {
                 let distance = whole.deviation.hypot(whole.mean - context.mean);
                 (context.mean, first_positive(&[distance, LEVEL_SHARE * whole.magnitude]))

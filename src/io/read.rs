@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use polars::prelude::DataFrame;
 
 use super::bad_rows::BadRowLog;
+use super::cells::names;
 use super::columns::{self, Times};
 use super::formats::{self, Contents, Dataset};
 use super::{grid, records, rows};
@@ -85,6 +86,16 @@ fn read_tables(
     let is_wide = roles.values.len() > 1 || matches!(roles.times, Times::Headers(_));
     let series = grid::build(tracks, &covariates, is_wide, zone.as_ref(), &mut log, reading)?;
     log.report(reading);
+    let entities: Vec<_> = reading
+        .unused_columns
+        .iter()
+        .filter(|name| names::names_an_entity(name))
+        .map(|name| quoted(name))
+        .collect();
+    if reading.duplicates > 0 && config.item_id.is_none() && !entities.is_empty() {
+        let entities = list_some(entities);
+        reading.warnings.push(format!("rows were merged whatever their {entities}; if that tells series apart, list it in data.item_id"));
+    }
     Ok(series)
 }
 

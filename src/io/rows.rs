@@ -9,7 +9,7 @@ use super::cells::number::{self, Decimal, MissingValues, Number};
 use super::cells::numeric_time::NumericTime;
 use super::columns::{self, DateStyle, Roles, Times};
 use super::covariates::{Collected, CovariateRows};
-use super::formats::{Dataset, Row, Slice};
+use super::formats::{Dataset, NESTED, Row, Slice};
 use super::grid::Track;
 use crate::error::{Result, error, quoted};
 use crate::panel::{DataConfig, ItemId, Reading};
@@ -123,7 +123,9 @@ impl Sorter<'_, '_> {
                 .read_values(values, index)
                 .and_then(|()| self.read_covariates(&cells, index))
                 .err();
-            let blank_id = ids.iter().position(|cells| cells[index].is_blank());
+            let blank_id = ids
+                .iter()
+                .position(|cells| matches!(cells[index], Cell::Blank | Cell::Text(NESTED)));
             let has_number = || self.values.iter().any(|value| !value.is_nan());
             let is_timed = time.is_ok() && !times.is_empty();
             let fault = match (time, bad_value, blank_id) {
@@ -154,7 +156,10 @@ impl Sorter<'_, '_> {
                 (Err(place), ..) => self.time_fault(place, times[place][index]),
                 (_, Some((column, cell, number)), _) => self.value_fault(column, cell, number),
                 (.., Some(place)) => Fault(
-                    format!("the id in column {} is blank", self.name(self.roles.ids[place])),
+                    format!(
+                        "the id in column {} is blank or unreadable",
+                        self.name(self.roles.ids[place])
+                    ),
                     "fill it in".to_owned(),
                 ),
                 (Ok(_), None, None) => continue,

@@ -41,8 +41,9 @@ pub struct ModelConfig {
     pub scaling: Scaling,
     /// Whether draws below zero become zero.
     pub non_negative: Option<bool>,
-    /// The networks that are trained, and share the sample paths among them.
-    pub ensemble_size: usize,
+    /// The networks that are trained, and share the sample paths among them. By default 3, or 1
+    /// where the trainer's `epochs` are set.
+    pub ensemble_size: Option<usize>,
 }
 
 impl Default for ModelConfig {
@@ -59,19 +60,23 @@ impl Default for ModelConfig {
             seasonality: None,
             scaling: Scaling::default(),
             non_negative: None,
-            ensemble_size: 1,
+            ensemble_size: None,
         }
     }
 }
 
 impl ModelConfig {
+    pub(crate) fn members(&self) -> usize {
+        self.ensemble_size.unwrap_or(1)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let sizes = [
             ("prediction_length", Some(self.prediction_length), MAX_STEPS),
             ("context_length", self.context_length, MAX_STEPS),
             ("num_layers", Some(self.num_layers), MAX_LAYERS),
             ("hidden_size", Some(self.hidden_size), MAX_HIDDEN),
-            ("ensemble_size", Some(self.ensemble_size), MAX_MEMBERS),
+            ("ensemble_size", self.ensemble_size, MAX_MEMBERS),
             ("seasonality", self.seasonality, MAX_LAG / 4),
         ];
         for (key, size, limit) in sizes {
@@ -113,10 +118,8 @@ impl ModelConfig {
         let supported = (typical_length.saturating_sub(self.prediction_length) / 2)
             .max(typical_length / 3)
             .max(1);
-        let context = self.prediction_length.max(
-            ((crate::x("CTX", 2.0) * seasonality as f64) as usize)
-                .clamp(12, LONGEST_SEASONAL_CONTEXT),
-        );
+        let context =
+            self.prediction_length.max((2 * seasonality).clamp(12, LONGEST_SEASONAL_CONTEXT));
         // One season back is worth having even if only the last windows can see it.
         let one_season = if typical_length >= seasonality * 3 / 2 { seasonality + 1 } else { 0 };
         let mut lags = self

@@ -30,6 +30,8 @@ pub(crate) struct Description {
     pub(crate) log_level: LevelStatistics,
     pub(crate) covariates: Vec<Input>,
     pub(crate) launches: Option<LaunchLevels>,
+    /// What the paths' distances from their mean are multiplied by.
+    pub(crate) widening: f64,
     /// The seed of forecasts that name none.
     pub(crate) seed: u64,
     /// The trainer's settings, for the record.
@@ -50,12 +52,14 @@ impl Description {
             data,
             resampled: panel.reading.resampled,
             model: config.resolve(panel, typical_length),
-            calendar: Cycle::resolved_by(
-                panel.freq(),
-                (typical_length as f64 * crate::x("CAL", 1.0)) as usize,
-            ),
+            calendar: Cycle::resolved_by(panel.freq(), typical_length),
             log_level: LevelStatistics::of(panel),
             launches: LaunchLevels::of(panel, &covariates),
+            widening: if config.likelihood.is_count() {
+                1.0
+            } else {
+                widening(panel.observed_values())
+            },
             covariates,
             seed: 0,
             trainer: serde_json::Value::Null,
@@ -77,7 +81,7 @@ impl Description {
             "the lags, context_length, seasonality or non_negative are absent or out of order"
         );
         self.covariates.iter().try_for_each(Input::check)?;
-        let weights = self.spec().num_weights().saturating_mul(model.ensemble_size);
+        let weights = self.spec().num_weights().saturating_mul(model.members());
         ensure!(
             weights <= MAX_WEIGHTS,
             Config,
@@ -172,6 +176,13 @@ impl Description {
             likelihood: self.model.likelihood,
         }
     }
+}
+
+/// A network knows few values too well, and its errors on new ones are larger than it expects.
+fn widening(observed_values: usize) -> f64 {
+    const DOUBLING_AT: f64 = 150.0;
+    const MOST: f64 = 3.5;
+    (1.0 + DOUBLING_AT / observed_values as f64).min(MOST)
 }
 
 /// A missing value could be one.

@@ -56,6 +56,7 @@ impl Model {
             data,
             model: ModelConfig {
                 lags: old.model.lags.clone(),
+                ensemble_size: old.model.ensemble_size,
                 context_length: given.context_length.or(old.model.context_length),
                 seasonality: given.seasonality.or(old.model.seasonality),
                 non_negative: given
@@ -65,6 +66,7 @@ impl Model {
             },
             calendar: old.calendar.clone(),
             log_level: old.log_level,
+            widening: fresh.widening.min(old.widening),
             launches: LaunchLevels::of(panel, &covariates),
             covariates,
             ..fresh

@@ -78,6 +78,10 @@ impl Panel {
         (self.series, self.reading)
     }
 
+    pub(crate) fn observed_values(&self) -> usize {
+        self.series.iter().flat_map(|series| &series.values).filter(|value| !value.is_nan()).count()
+    }
+
     /// The series, in input order.
     pub fn series(&self) -> &[Series] {
         &self.series

@@ -88,7 +88,7 @@ impl Series {
     }
 
     /// Says when the series really began, where only its recent values are given. The model
-    /// reads a series' age, so this keeps the forecast equal to that from the whole history.
+    /// reads a young series' age, so this matters where fewer than its `history_length` are.
     pub fn with_original_start(self, start: Time) -> Result<Self> {
         let freq = self.timeline.freq;
         let mut original = Timeline::new(freq, start)?;

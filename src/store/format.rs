@@ -120,7 +120,7 @@ impl Manifest {
         }
         let tensors = SafeTensors::deserialize(bytes).map_err(damaged)?;
         let (parameters, count) =
-            (self.description.spec().parameters(), self.description.model.ensemble_size);
+            (self.description.spec().parameters(), self.description.model.members());
         if tensors.len() != count * parameters.len() + 1 {
             return Err(damaged("model.json and the weights describe different networks"));
         }

@@ -20,7 +20,7 @@ pub(super) fn before_training(
 ) -> Result<Vec<Event>> {
     let (model, shape, rows) =
         (&description.model, description.layout().shape(), trainer.config.batch_size);
-    let in_batch = (rows * model.ensemble_size) as u64 * shape.size() as u64;
+    let in_batch = (rows * model.members()) as u64 * shape.size() as u64;
     let in_thread =
         KEPT_PER_UNIT * shape.steps() as u64 * (model.hidden_size * model.num_layers) as u64;
     ensure!(
@@ -37,7 +37,7 @@ pub(super) fn before_training(
 
     let mut events: Vec<Event> =
         trainer.device.take_warnings().into_iter().map(Event::Warning).collect();
-    let saturating = trainer.device.saturating_rows() / model.ensemble_size;
+    let saturating = trainer.device.saturating_rows() / model.members();
     if 2 * rows <= saturating {
         events.push(Event::Note(format!(
             "a batch of {rows} leaves threads idle; trainer.batch_size = {saturating} would use all {}, \
@@ -46,10 +46,8 @@ pub(super) fn before_training(
         )));
     }
     let values = || panel.series().iter().flat_map(|series| &series.values);
-    let (zeros, observed) = (
-        values().filter(|&&value| value == 0.0).count(),
-        values().filter(|value| !value.is_nan()).count(),
-    );
+    let (zeros, observed) =
+        (values().filter(|&&value| value == 0.0).count(), panel.observed_values());
     if !model.likelihood.is_count()
         && 10 * zeros > 3 * observed
         && values().all(|&value| is_count(value))

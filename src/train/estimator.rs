@@ -19,6 +19,9 @@ use crate::panel::Panel;
 use crate::predict::Predictor;
 use crate::store;
 
+/// Where the length of training is left to us, several short runs beat one long one.
+const USUAL_MEMBERS: usize = 3;
+
 /// Checked model settings and a trainer. Training gives a [`Predictor`].
 #[derive(Clone, Debug)]
 pub struct Estimator {
@@ -55,16 +58,22 @@ impl Estimator {
     ) -> Result<Predictor> {
         let (settings, Plan { parent, folder, resume }) = (&self.trainer.config, &self.plan);
         let epochs = settings.epochs_for(panel);
+        let members = self.config.ensemble_size.unwrap_or(if settings.epochs.is_none() {
+            USUAL_MEMBERS
+        } else {
+            1
+        });
+        let config = ModelConfig { ensemble_size: Some(members), ..self.config.clone() };
         let fresh = Description {
             seed: settings.seed,
             trainer: settings.record(epochs),
-            ..Description::new(&self.config, panel)?
+            ..Description::new(&config, panel)?
         };
         let (description, members) = match parent {
             Some(parent) => parent.carried_over(fresh, &self.config, panel)?,
             None => {
                 let initial = |member| fresh.spec().initial_weights(settings.seed, member);
-                let members = (0..self.config.ensemble_size).map(initial).collect();
+                let members = (0..members).map(initial).collect();
                 (fresh, members)
             }
         };

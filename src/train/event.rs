@@ -26,6 +26,12 @@ pub enum Event {
         /// The loss of each epoch that had ended.
         losses: Vec<f64>,
     },
+    /// Training on a GPU has ended, and a few updates were timed on the CPU.
+    #[non_exhaustive]
+    ComparedWithCpu {
+        /// How many times as fast the GPU was; below 1, the CPU would have been faster.
+        speedup: f64,
+    },
     /// Something that explains the run, or could make it faster.
     Note(String),
     /// Something that a person should look at.

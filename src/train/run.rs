@@ -21,8 +21,6 @@ use crate::random::{Key, Purpose};
 /// Updates run on the device's threads for about this long before the caller hears of them.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 
-const CLEARLY_SLOWER: f64 = 1.2;
-
 pub(super) type Observer<'a> = &'a mut dyn FnMut(&Event) -> ControlFlow<()>;
 
 pub(super) fn emit(observe: Observer, event: &Event) -> Result<()> {
@@ -126,13 +124,7 @@ impl<'a> Run<'a> {
         let on_cpu =
             device.update_seconds_on_cpu(self.description.spec(), &self.members[0].batch)?;
         let ratio = self.seconds_per_update() / (on_cpu * self.members.len() as f64);
-        if ratio > CLEARLY_SLOWER {
-            let note = format!(
-                "at this size the CPU would have been {ratio:.1} times as fast; set ctx to \"cpu\", or raise trainer.batch_size"
-            );
-            emit(observe, &Event::Note(note))?;
-        }
-        Ok(())
+        emit(observe, &Event::ComparedWithCpu { speedup: ratio.recip() })
     }
 
     /// Makes a burst of updates within one epoch, and says what happened.

@@ -6,10 +6,12 @@ use crate::device::{Ctx, Device};
 use crate::error::{Result, ensure};
 use crate::panel::Panel;
 
-/// The default epochs follow the root of the number of observed values.
-const EPOCHS_PER_ROOT: f64 = 0.1;
+/// By default, this many observed values add this many epochs to the fewest, by a power law.
+const USUAL_VALUES: f64 = 1e5;
+const USUAL_EPOCHS: f64 = 17.0;
+const GROWTH: f64 = 0.7;
 const FEWEST_EPOCHS: usize = 2;
-const MOST_EPOCHS: usize = 200;
+const MOST_EPOCHS: usize = 100;
 
 /// The `[trainer]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,10 +107,8 @@ impl TrainerConfig {
     /// Longer training learns a small panel by heart, which narrows its intervals.
     pub(super) fn epochs_for(&self, panel: &Panel) -> usize {
         self.epochs.unwrap_or_else(|| {
-            let values = panel.series().iter().flat_map(|series| series.values());
-            let observed = values.filter(|value| !value.is_nan()).count();
-            ((crate::x("EPOCHS", EPOCHS_PER_ROOT) * (observed as f64).sqrt()).round() as usize)
-                .clamp(FEWEST_EPOCHS, MOST_EPOCHS)
+            let more = USUAL_EPOCHS * (panel.observed_values() as f64 / USUAL_VALUES).powf(GROWTH);
+            (FEWEST_EPOCHS + more.round() as usize).min(MOST_EPOCHS)
         })
     }
 

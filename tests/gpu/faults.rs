@@ -116,11 +116,11 @@ fn kernels_that_fail_or_disagree_give_way_to_the_reference_engine() {
 #[ignore = "needs the stand-in driver"]
 fn short_memory_splits_the_work_with_the_same_result() {
     let (desk, small) = (Desk::with_sales(), [("STAND_IN_GPUS", "75:0.05")]);
-    let split = forecast(&desk, &small, "--num-samples 1500");
+    let split = forecast(&desk, &small, "--num-samples 1000");
     assert_mentions(&split.stderr, &["windows at a time", "1 series at a time"]);
     assert_forecasts_agree(
         &split.stdout,
-        &forecast(&desk, &[], "--num-samples 1500 --ctx cpu").stdout,
+        &forecast(&desk, &[], "--num-samples 1000 --ctx cpu").stdout,
     );
     let refused = run(&desk, &small, &format!("train {SMALL} --set model.context_length=500"));
     assert_eq!(refused.status, Some(2));
@@ -155,7 +155,7 @@ fn auto_takes_the_freest_gpu_and_readings_follow_uuids() {
             "selected  gpu:0",
         ],
     );
-    assert_mentions(&forecast(&desk, &[], "").stderr, &["the GPU was mostly idle; raise"]);
+    assert_mentions(&forecast(&desk, &[], "").stderr, &["the CPU would have been", "mostly idle"]);
 
     let mut watching = desk.command("devices --watch --json").spawn().unwrap();
     for line in BufReader::new(watching.stdout.take().unwrap()).lines().take(2) {

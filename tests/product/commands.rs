@@ -277,3 +277,16 @@ fn standard_input_is_read_and_a_closed_pipe_ends_quietly() {
         desk.command(&format!("{PREDICT} --quiet")).stdout(writer).output().unwrap().into();
     assert_eq!((closed.status, &*closed.stderr), (Some(0), ""));
 }
+
+#[test]
+fn devices_says_what_would_be_taken_and_why() {
+    let desk = Desk::new();
+    let devices = desk.ok("devices --ctx cpu --threads 3 --json").json();
+    assert_eq!((&devices["selected"], &devices["cpu"]["threads"]), (&json!("cpu"), &json!(3)));
+    assert_eq!(devices["cuda_build"], cfg!(feature = "cuda"));
+    assert!(devices["gpus"].is_array() && devices["reason"].is_string());
+    if !cfg!(feature = "cuda") {
+        desk.refuses("devices --ctx gpu", &["built without the cuda feature", "--features cuda"]);
+    }
+    assert_mentions(&desk.ok("completions bash").stdout, &["backtest", "--prediction-length"]);
+}

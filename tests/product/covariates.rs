@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::reading::{read, shown};
 use crate::support::*;
 
+const SKUS: usize = 40;
 const HEADER: &str = "sku,date,sales,size,promo,sky\n";
 const CONFIG: &str = "[data]\npath = \"history.csv\"\nstatic_cat = [\"size\", \"sku\"]\ndynamic_real = \"promo\"\n\
                       dynamic_cat = [\"sky\"]\n[model]\nprediction_length = 4\n";
@@ -29,7 +30,7 @@ fn future(skus: impl Iterator<Item = (String, &'static str)>) -> String {
 }
 
 fn skus() -> impl Iterator<Item = (String, &'static str)> {
-    (0..12).map(|sku| (format!("p{sku}"), ["small", "large"][sku % 2]))
+    (0..SKUS).map(|sku| (format!("p{sku}"), ["small", "large"][sku % 2]))
 }
 
 /// Small products sell 100 and large ones 5,000. A promotion adds half, and rain takes a third.
@@ -60,12 +61,12 @@ fn covariates_move_the_forecast_and_a_launch_gets_its_categorys_level() {
     let desk = shop();
     let launches = [("new small".to_owned(), "small"), ("new large".to_owned(), "large")];
     desk.write("future.csv", HEADER.to_owned() + &future(skus().chain(launches)));
-    let outcome = desk.ok("forecast --config x.toml --future future.csv --set trainer.epochs=25");
+    let outcome = desk.ok("forecast --config x.toml --future future.csv --set trainer.epochs=20 --set model.ensemble_size=3");
     let medians = column(&outcome.stdout, 4);
-    assert_eq!(medians.len(), 14 * 4);
+    assert_eq!(medians.len(), (SKUS + 2) * 4);
     for (index, median) in medians.iter().enumerate() {
         let expected = [100.0, 5000.0][index / 4 % 2] * [1.0, 1.5, 1.0, 0.67][index % 4];
-        let tolerance = if index < 12 * 4 { 0.1 } else { 0.25 };
+        let tolerance = if index < SKUS * 4 { 0.1 } else { 0.25 };
         assert!(
             (median / expected - 1.0).abs() < tolerance,
             "row {index}: {median} for {expected}"

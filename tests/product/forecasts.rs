@@ -81,7 +81,7 @@ fn a_forecast_is_the_same_alone_among_others_and_in_any_order() {
 }
 
 #[test]
-fn recent_history_with_its_original_start_gives_the_same_forecast() {
+fn recent_history_gives_the_same_forecast() {
     let panel = weekly_panel(1, 300);
     let predictor = estimator(5, 1).lags(vec![1, 7]).build().unwrap().train(&panel).unwrap();
     let (whole, omitted) = (&panel.series()[0], 300 - predictor.history_length());

@@ -307,3 +307,133 @@ fn a_folder_is_read_as_one_table() {
     let panel = Panel::read(desk.path("data"), &DataConfig::default()).unwrap();
     assert_eq!(shown(&panel), "D | a 2024-01-01: 1 2 3 | b 2024-01-01: 7 8");
 }
+
+/// Forty days, with `row` giving each line.
+fn days(header: &str, row: impl Fn(usize) -> String) -> String {
+    (0..40).fold(format!("{header}\n"), |text, index| text + &row(index) + "\n")
+}
+
+#[test]
+fn a_column_is_an_id_only_where_it_tells_series_apart() {
+    let count = |text: String| read(text, json!({})).unwrap().series().len();
+    assert_eq!(
+        count(days("date,day_name,sales", |index| format!(
+            "{},{},1",
+            day(index),
+            day(index).strftime("%A")
+        ))),
+        1
+    );
+    let late_store = |index| {
+        format!(
+            "A,x,{0},1\n{1}",
+            day(index),
+            if index > 35 { format!("B,x,{},2", day(index)) } else { String::new() }
+        )
+    };
+    assert_eq!(count(days("store,item_id,date,sales", late_store)), 2);
+    assert_eq!(
+        count(days(",date,sales", |index| format!("{},{},1", index * 7 % 40, day(index)))),
+        1
+    );
+}
+
+#[test]
+fn the_habits_of_r_spark_and_typists_lose_no_rows() {
+    let expected = "D | sales 2024-01-01: 1 2 3 4";
+    assert_reads(
+        "\"date\"\t\"sales\"\n\"1\"\t2024-01-01\t1\n\"2\"\t2024-01-02\t2\n\"3\"\t2024-01-03\t3\n\"4\"\t2024-01-04\t4\n",
+        json!({}),
+        expected,
+    );
+    assert_reads(
+        "date,sales,note\n2024-01-01,1,ok\n2024-01-02,2,\"\n2024-01-03,3,ok\n2024-01-04,4,\"\n",
+        json!({}),
+        expected,
+    );
+    assert_reads(
+        "date,sales,note\n2024-01-01,1,\"two\nlines\"\n2024-01-02,2,\"C:\\\"\n2024-01-03,3,\n2024-01-04,4,\n",
+        json!({}),
+        expected,
+    );
+    assert_reads(
+        "item_id,ds,y\n\"TV 55\\\"\",2024-01-01,1\n\"TV 55\\\"\",2024-01-02,2\n",
+        json!({}),
+        "D | TV 55\" 2024-01-01: 1 2",
+    );
+}
+
+#[test]
+fn periods_weeks_and_military_time_are_read() {
+    assert_reads(
+        at_times(&["2024-01-01/2024-01-07", "2024-01-08/2024-01-14"]),
+        json!({}),
+        "W-MON | y 2024-01-01: 1 2",
+    );
+    assert_reads("week,y\n2024-12,1\n2024-13,2\n", json!({}), "W-MON | y 2024-03-18: 1 2");
+    assert_reads(
+        "Date,Time,y\n2024-01-01,30,1\n2024-01-01,45,2\n2024-01-01,100,3\n",
+        json!({}),
+        "15min | y 2024-01-01T00:30:00: 1 2 3",
+    );
+}
+
+#[test]
+fn what_only_seems_plain_is_refused() {
+    assert_refused(
+        "Datum\tUmsatz\n01.01.2024\t990\n02.01.2024\t1.008\n",
+        json!({}),
+        &["data.decimal"],
+    );
+    let short = at_times(&["240130", "240131", "240201"]);
+    assert_refused(&short, json!({}), &["%y%m%d"]);
+    assert_reads(&short, json!({"date_format": "%y%m%d"}), "D | y 2024-01-30: 1 2 3");
+    assert_refused(at_times(&["Jan 01", "Jan 02", "Jan 03"]), json!({}), &["no year"]);
+    assert_refused(at_times(&["2001-02", "2002-03", "2003-04"]), json!({}), &["fiscal"]);
+}
+
+#[test]
+fn merged_cells_stand_for_each_of_their_rows() {
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    let sheet = workbook.add_worksheet();
+    sheet.write_row(0, 0, ["store", "date", "sales"]).unwrap();
+    for (first, store) in [(1, "a"), (3, "b")] {
+        sheet.merge_range(first, 0, first + 1, 0, store, &Default::default()).unwrap();
+        sheet
+            .write_column(first, 1, ["2024-01-01", "2024-01-02"])
+            .unwrap()
+            .write_column(first, 2, [first, first + 1])
+            .unwrap();
+    }
+    assert_reads(
+        workbook.save_to_buffer().unwrap(),
+        json!({}),
+        "D | a 2024-01-01: 1 2 | b 2024-01-01: 3 4",
+    );
+}
+
+/// `tests/pandas/make_files.py` wrote these.
+#[test]
+fn the_types_that_pandas_and_gluonts_write_are_read() {
+    let file = |name: &str| {
+        std::fs::read(format!("{}/tests/pandas/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    for name in ["types.parquet", "types.arrow"] {
+        let by = |id: &str, time: &str| {
+            shown(&read(file(name), json!({"item_id": id, "timestamp": time})).unwrap())
+        };
+        assert_eq!(by("uuid", "months"), "MS | 00ff 2024-01-01: 1 2");
+        assert_eq!(by("big", "weeks"), "W-SAT | 1000000000000000001 2023-12-30: 1 2");
+        assert_eq!(by("big", "india"), "h | 1000000000000000001 2024-01-01T00:00:00+05:30: 1 2");
+        assert_refused(
+            file(name),
+            json!({"item_id": "struct", "timestamp": "months"}),
+            &["row 1", "\"struct\""],
+        );
+    }
+    let records = read(file("records.parquet"), json!({"freq": "D"})).unwrap();
+    assert_eq!(
+        records.reading().config.dynamic_real.as_ref().unwrap(),
+        &["dynamic_feat_0", "dynamic_feat_1"]
+    );
+}

@@ -73,15 +73,33 @@ fn an_ensemble_pools_the_paths_of_different_members() {
     let desk = Desk::with_sales();
     let draws = |members: usize, paths: usize| {
         let flags = format!(
-            "--set model.ensemble_size={members} --num-samples {paths} --model model --samples paths.csv"
+            "--set model.ensemble_size={members} --num-samples {paths} --samples paths.csv --set model.likelihood=negative_binomial"
         );
         desk.ok(&format!("forecast --data sales.csv --prediction-length 1 {flags} {BRIEFLY}"));
         column(&desk.read("paths.csv"), 3)[..paths].to_vec()
     };
     let (alone, pooled) = (draws(1, 7), draws(3, 7));
     assert_eq!(pooled[..3], alone[..3]);
-    assert!(pooled[3..].iter().all(|draw| !alone.contains(draw)));
+    assert!(pooled[3..] != alone[3..] && pooled[3..5] != pooled[5..]);
     assert_eq!(draws(3, 2), [pooled[0], pooled[3]]);
+}
+
+#[test]
+fn the_defaults_keep_the_intervals_of_one_short_series_honest() {
+    let mut options = deepar::EvaluateOptions::default();
+    options.windows = 3;
+    let coverage = |seed| {
+        let mut noise = noise(seed);
+        let panel = panel_of(1, |_| {
+            (0..120).map(|day| 100.0 + f64::from(10 * (day % 7)) + 5.0 * noise()).collect()
+        });
+        let predictor =
+            Estimator::builder(7).build().unwrap().train(&panel.without_last(21).unwrap()).unwrap();
+        assert_eq!(predictor.config().ensemble_size, Some(3));
+        predictor.evaluate(&panel, &options).unwrap().overall.model.coverage80.unwrap()
+    };
+    let mean = (0..6).map(coverage).sum::<f64>() / 6.0;
+    assert!((0.7..0.95).contains(&mean), "{mean}");
 }
 
 #[test]

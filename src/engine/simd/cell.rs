@@ -3,13 +3,11 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
-use super::lanes::{InstructionSet, LANES, Lanes, flush_tiny, sigmoid, tanh};
+use super::lanes::{InstructionSet, LANES, Lanes, flush_tiny, map_exp, sigmoid, tanh};
 use crate::random::Key;
 use crate::spec::{GATES, Spec};
 
 /// Activates `gates` in place, advances `cell`, and writes its tanh and the new state.
-///
-/// Each loop is short, so that the processor overlaps many of its rounds.
 pub(super) fn forward(
     set: InstructionSet,
     gates: &mut [Lanes],
@@ -23,25 +21,52 @@ pub(super) fn forward(
     let (output, squashed, state) =
         (&mut rest[..hidden], &mut squashed[..hidden], &mut state[..hidden]);
     dispatch!(set.level, simd => {
-        for gate in &mut *input_and_forget {
-            gate.store(sigmoid(simd, gate.load(simd)));
-        }
-        for gate in &mut *output {
-            gate.store(sigmoid(simd, gate.load(simd)));
-        }
-        for gate in &mut *candidate {
-            gate.store(tanh(simd, gate.load(simd)));
-        }
+        sigmoid(simd, input_and_forget);
+        sigmoid(simd, output);
+        tanh(simd, candidate);
         let (input, forget) = input_and_forget.split_at(hidden);
         for unit in 0..hidden {
             let added = input[unit].load(simd) * candidate[unit].load(simd);
             let next = forget[unit].load(simd).mul_add(cell[unit].load(simd), added);
             cell[unit].store(next);
+            squashed[unit].store(next);
         }
+        tanh(simd, squashed);
         for unit in 0..hidden {
-            let value = tanh(simd, cell[unit].load(simd));
-            squashed[unit].store(value);
-            state[unit].store(value * output[unit].load(simd));
+            state[unit].store(squashed[unit].load(simd) * output[unit].load(simd));
+        }
+    });
+}
+
+/// `forward` for where no gradient follows. The gates stay fractions, so that two divisions do the
+/// work of five. It spoils `gates`.
+pub(super) fn advance(
+    set: InstructionSet,
+    gates: &mut [Lanes],
+    cell: &mut [Lanes],
+    state: &mut [Lanes],
+) {
+    let hidden = cell.len();
+    let (input_and_forget, rest) = gates.split_at_mut(2 * hidden);
+    let (candidate, rest) = rest.split_at_mut(hidden);
+    let (output, state) = (&mut rest[..hidden], &mut state[..hidden]);
+    dispatch!(set.level, simd => {
+        // From here a gate is 1 / its value, and a tanh is (2 - its value) / its value.
+        map_exp(simd, input_and_forget, -1.0, std::convert::identity);
+        map_exp(simd, output, -1.0, std::convert::identity);
+        map_exp(simd, candidate, -2.0, std::convert::identity);
+        let (two, (input, forget)) = (f32x16::splat(simd, 2.0), input_and_forget.split_at(hidden));
+        for unit in 0..hidden {
+            let (forget, candidate) = (forget[unit].load(simd), candidate[unit].load(simd));
+            let below = candidate * input[unit].load(simd);
+            let next = cell[unit].load(simd).mul_add(below, (two - candidate) * forget) / (below * forget);
+            cell[unit].store(next);
+            state[unit].store(next);
+        }
+        map_exp(simd, state, -2.0, std::convert::identity);
+        for unit in 0..hidden {
+            let squashed = state[unit].load(simd);
+            state[unit].store((two - squashed) / (squashed * output[unit].load(simd)));
         }
     });
 }

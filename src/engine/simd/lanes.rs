@@ -73,9 +73,12 @@ impl InstructionSet {
     }
 }
 
+/// Vectors whose long chains of dependent steps are interleaved, so that none waits for its last.
+const INTERLEAVED: usize = 3;
+
 /// `1 + exp(rate * x)`, to a relative 1e-6 where the result matters. NaN stays NaN.
 #[inline(always)]
-fn one_plus_exp<S: Simd>(simd: S, x: f32x16<S>, rate: f32) -> f32x16<S> {
+fn one_plus_exp<S: Simd, const N: usize>(simd: S, x: &[Lanes; N], rate: f32) -> [f32x16<S>; N] {
     // Adding 1.5 * 2^23 rounds to an integer in the low bits; 127 is the exponent's bias.
     const ROUNDER: f32 = 12_582_912.0 + 127.0;
     // A least-squares fit of 2^f on [-0.5, 0.5], from the highest power down.
@@ -83,27 +86,65 @@ fn one_plus_exp<S: Simd>(simd: S, x: f32x16<S>, rate: f32) -> f32x16<S> {
         [0.001_321_867_2, 0.009_671_698, 0.055_508_93, 0.240_222_38, 0.693_146_9, 1.0];
 
     // The clamp keeps products of gates clear of denormals. x86 passes on a NaN in second place.
-    let limit = f32x16::splat(simd, 20.0 / rate.abs());
-    let x = limit.min((-limit).max(x));
-    let rate = rate * std::f32::consts::LOG2_E;
-    let rounded = x.mul_add(rate, ROUNDER);
-    let fraction = x.mul_sub(rate, rounded - ROUNDER);
-    let whole_power: f32x16<S> = (rounded.bitcast::<u32x16<S>>() << 23).bitcast();
-    let mut power = f32x16::splat(simd, POWER_OF_TWO[0]);
-    for &coefficient in &POWER_OF_TWO[1..] {
-        power = power.mul_add(fraction, coefficient);
+    let (limit, rate) = (f32x16::splat(simd, 20.0 / rate.abs()), rate * std::f32::consts::LOG2_E);
+    let [mut fractions, mut wholes, mut powers] = [[f32x16::splat(simd, POWER_OF_TWO[0]); N]; 3];
+    for n in 0..N {
+        let x = limit.min((-limit).max(x[n].load(simd)));
+        wholes[n] = x.mul_add(rate, ROUNDER);
+        fractions[n] = x.mul_sub(rate, wholes[n] - ROUNDER);
     }
-    power.mul_add(whole_power, 1.0)
+    for &coefficient in &POWER_OF_TWO[1..] {
+        for n in 0..N {
+            powers[n] = powers[n].mul_add(fractions[n], coefficient);
+        }
+    }
+    for n in 0..N {
+        let whole_power: f32x16<S> = (wholes[n].bitcast::<u32x16<S>>() << 23).bitcast();
+        powers[n] = powers[n].mul_add(whole_power, 1.0);
+    }
+    powers
+}
+
+/// Replaces each `x` with what `finish` makes of `1 + exp(rate * x)`.
+#[inline(always)]
+pub(super) fn map_exp<S: Simd>(
+    simd: S,
+    values: &mut [Lanes],
+    rate: f32,
+    finish: impl Fn(f32x16<S>) -> f32x16<S>,
+) {
+    let (whole, rest) = values.as_chunks_mut::<INTERLEAVED>();
+    for group in whole {
+        let sums = one_plus_exp(simd, group, rate);
+        for n in 0..INTERLEAVED {
+            group[n].store(finish(sums[n]));
+        }
+    }
+    for value in rest {
+        value.store(finish(one_plus_exp(simd, &[*value], rate)[0]));
+    }
 }
 
 #[inline(always)]
-pub(super) fn sigmoid<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
-    f32x16::splat(simd, 1.0) / one_plus_exp(simd, x, -1.0)
+pub(super) fn sigmoid<S: Simd>(simd: S, values: &mut [Lanes]) {
+    map_exp(
+        simd,
+        values,
+        -1.0,
+        #[inline(always)]
+        |sum| f32x16::splat(simd, 1.0) / sum,
+    );
 }
 
 #[inline(always)]
-pub(super) fn tanh<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
-    f32x16::splat(simd, 2.0) / one_plus_exp(simd, x, -2.0) - 1.0
+pub(super) fn tanh<S: Simd>(simd: S, values: &mut [Lanes]) {
+    map_exp(
+        simd,
+        values,
+        -2.0,
+        #[inline(always)]
+        |sum| f32x16::splat(simd, 2.0) / sum - 1.0,
+    );
 }
 
 /// Zeroes what would soon decay into denormals, which some processors take 100 times as long over.
@@ -123,8 +164,10 @@ mod tests {
         for set in InstructionSet::available() {
             let both = |x: f32| {
                 dispatch!(set.level, simd => {
-                    let x = f32x16::splat(simd, x);
-                    (sigmoid(simd, x)[3], tanh(simd, x)[12])
+                    let mut values = [Lanes([x; LANES]); 5];
+                    sigmoid(simd, &mut values[..4]);
+                    tanh(simd, &mut values[4..]);
+                    (values[1].0[3], values[4].0[12])
                 })
             };
             for x in (-3000..3000).map(|i| i as f32 / 100.0).chain([f32::MIN, f32::INFINITY]) {

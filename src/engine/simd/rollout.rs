@@ -24,7 +24,6 @@ struct LayerState {
 struct Stack {
     layers: Vec<LayerState>,
     gates: Vec<Lanes>,
-    squashed: Vec<Lanes>,
 }
 
 impl Stack {
@@ -38,7 +37,6 @@ impl Stack {
         Self {
             layers: (0..spec.layers).map(layer).collect(),
             gates: vec![Lanes::ZERO; padded(GATES * spec.hidden)],
-            squashed: vec![Lanes::ZERO; spec.hidden],
         }
     }
 
@@ -52,13 +50,7 @@ impl Stack {
                 layer.x[hidden + 1..].copy_from_slice(&below.x[..hidden]);
                 network.layers[index].forward.multiply(&layer.x, &mut self.gates);
             }
-            cell::forward(
-                network.set,
-                &mut self.gates,
-                &mut layer.cell,
-                &mut self.squashed,
-                &mut layer.x,
-            );
+            cell::advance(network.set, &mut self.gates, &mut layer.cell, &mut layer.x);
         }
     }
 }

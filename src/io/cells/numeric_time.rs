@@ -46,6 +46,7 @@ impl NumericTime {
                 .unwrap_or(Self::Epoch(1000f64.powf(((median.log10() - 8.0) / 3.0).floor()))),
             _ if counts_steps => Self::Step,
             1e7.. => compact().unwrap_or(Self::Step),
+            1e5.. if !(180_000.0..220_000.0).contains(&median) => Self::Step,
             1e5.. => calendar
                 .into_iter()
                 .find(fits_all)

@@ -1,5 +1,6 @@
 //! Dates and times written as text. What one cell can't settle is left for its column to decide.
 
+use jiff::civil::Weekday;
 use jiff::fmt::strtime::BrokenDownTime;
 
 use crate::time::civil::{self, Date};
@@ -112,9 +113,13 @@ impl Written {
     }
 }
 
-/// Reads by a `strptime` format. A missing month or day is the first.
+/// Reads by a `strptime` format. A missing month, day or weekday is the first.
 pub(in crate::io) fn with_format(format: &str, text: &str) -> Option<Time> {
-    let fields = BrokenDownTime::parse(format, text).ok()?;
+    let mut fields = BrokenDownTime::parse(format, text).ok()?;
+    if fields.weekday().is_none() {
+        let from_monday = fields.iso_week().or(fields.monday_based_week()).map(|_| Weekday::Monday);
+        fields.set_weekday(from_monday.or(fields.sunday_based_week().map(|_| Weekday::Sunday)));
+    }
     if let Some(instant) = fields.timestamp() {
         return Some(Time { local: instant.as_second(), notation: Notation::Offset(0) });
     }
@@ -139,7 +144,13 @@ pub(in crate::io) fn with_format(format: &str, text: &str) -> Option<Time> {
 
 #[inline]
 pub(in crate::io) fn parse(text: &str) -> Option<Written> {
-    parse_plain_iso(text.as_bytes()).or_else(|| parse_any(text))
+    parse_plain_iso(text.as_bytes()).or_else(|| parse_any(text)).or_else(|| parse_interval(text))
+}
+
+/// A period that is written from its start to its end goes by its start.
+fn parse_interval(text: &str) -> Option<Written> {
+    let (start, end) = text.split_once(" - ").or_else(|| text.split_once('/'))?;
+    parse_any(end).and(parse_any(start))
 }
 
 #[inline]

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::error::{Result, error, quoted};
+use crate::error::{Result, ensure, error, quoted};
 use crate::io::cells::Cell;
 use crate::io::cells::numeric_time::NumericTime;
 use crate::io::cells::written_time::{self, Clock, DateNumbers, ORDERS, Order};
 use crate::io::grid::Intervals;
 use crate::panel::DataConfig;
+use crate::time::civil::Date;
 use crate::time::{DAY, Freq, Notation, Time, Timeline, Unit};
 
 /// Two-digit years end no later than this.
 const LAST_SHORT_YEAR: i64 = 2059;
 /// An order wins when its dates fill their grid this many times as well as the next one's.
 const CLEAR_LEAD: f64 = 1.5;
+const ISO_WEEK: &str = "%G-%V";
 
 #[derive(Clone, Debug)]
 pub(in crate::io) enum DateStyle {
@@ -78,8 +80,31 @@ impl DateStyle {
         let numbers: Vec<f64> = cells.clone().filter_map(number).collect();
         if 2 * numbers.len() > cells.clone().count() {
             let style = NumericTime::detect(&crate::io::cells::names::plain(name), &numbers);
+            let is_day_and_month = |number: &f64| {
+                (1.0..32.0).contains(&(number % 100.0))
+                    && (1..13).contains(&(*number as i64 / 100 % 100))
+            };
+            let may_be_dates = style == NumericTime::Step
+                && numbers
+                    .iter()
+                    .all(|number| (1e4..1e6).contains(number) && is_day_and_month(number));
+            ensure!(
+                !may_be_dates,
+                Data,
+                "column {} has numbers such as {}, which seem to be dates with two-digit years; set data.date_format, for example to \"%y%m%d\"",
+                quoted(name),
+                numbers[0]
+            );
             notes.push(format!("{} holds {}", quoted(name), style.describe()));
             return Ok(Self::Numeric(style));
+        }
+        let is_year_and_number = |cell: Cell<&str>| matches!(cell, Cell::Text(text) if text.len() == 7 && written_time::with_format(ISO_WEEK, text).is_some());
+        if name.to_lowercase().contains("week")
+            && cells.clone().count() > 0
+            && cells.clone().all(is_year_and_number)
+        {
+            notes.push(format!("{} holds years and ISO weeks", quoted(name)));
+            return Ok(Self::Format(ISO_WEEK.to_owned()));
         }
         let mut survey = DateSurvey::default();
         cells.for_each(|cell| survey.add(cell));
@@ -213,6 +238,26 @@ impl DateSurvey {
                     == date.resolve(Some(chosen.order), chosen.first_year)
             })
         };
+        // "Jan 05" is a month of 2005 only if the months follow each other.
+        let dates = || chosen.days.iter().map(|&days| Date::from_days(days));
+        let months = dates()
+            .next_back()
+            .zip(dates().next())
+            .map_or(0, |(last, first)| last.months() - first.months());
+        let has_one_number = example
+            .split(|c: char| !c.is_ascii_digit())
+            .filter(|digits| !digits.is_empty())
+            .count()
+            == 1;
+        let may_lack_years = has_one_number
+            && dates().all(|date| (1..=31).contains(&(date.year % 100)))
+            && months > 4 * chosen.days.len() as i64;
+        ensure!(
+            !may_lack_years,
+            Data,
+            "dates such as {} seem to be days with no year; add it, or if they are months, set data.date_format to \"%b %y\" or the like",
+            quoted(example)
+        );
         // Nobody writes the month first with dots.
         let is_dotted = chosen.order == Order::Dmy
             && example.split(' ').next().is_some_and(|date| date.matches('.').count() == 2);

@@ -19,13 +19,18 @@ struct Evidence {
     ambiguous: Option<String>,
     /// Whether a number of four digits or more stands without grouping.
     has_ungrouped: bool,
+    /// Whether a number of three digits has no mark, or one with three decimals has a currency.
+    /// Either suggests that the mark in the others stands for thousands.
+    suggests_thousands: bool,
 }
 
 impl Evidence {
     fn add(&mut self, cell: Cell<&str>) {
         let Cell::Text(text) = cell else { return };
         if !text.contains(['.', ',']) {
-            self.has_ungrouped |= text.len() > 4 || text.len() == 4 && !text.starts_with('-');
+            let digits = text.bytes().filter(u8::is_ascii_digit).count();
+            self.suggests_thousands |= digits == 3;
+            self.has_ungrouped |= digits > 3;
             return;
         }
         match (number::parse(text, Decimal::Point), number::parse(text, Decimal::Comma)) {
@@ -34,6 +39,7 @@ impl Evidence {
             (Some(one), Some(other))
                 if one != other && (self.ambiguous.is_none() || text.contains(',')) =>
             {
+                self.suggests_thousands |= text.contains('€');
                 self.ambiguous = Some(text.to_owned())
             }
             _ => {}
@@ -82,7 +88,11 @@ pub(super) fn detect(
     };
     let (has_comma, shown) = (example.contains(','), quoted(&example));
     match separator {
-        _ if !has_comma && (separator != Some(b';') || evidence.has_ungrouped) => {
+        _ if !has_comma && evidence.has_ungrouped => Ok(Decimal::Point),
+        _ if !has_comma && separator != Some(b';') && !evidence.suggests_thousands => {
+            reading.notes.push(format!(
+                "the point in {shown} was taken to mark decimals; data.decimal can say otherwise"
+            ));
             Ok(Decimal::Point)
         }
         Some(b',') if !evidence.has_ungrouped => {

@@ -8,7 +8,9 @@ use crate::error::Result;
 use crate::io::cells::{Cell, Kind, names};
 use crate::io::formats::Dataset;
 
-/// A few times' rows, from the whole file, show which columns a time's rows differ in.
+/// A file with no more rows than this is probed whole.
+const WHOLLY_PROBED_ROWS: usize = 100_000;
+/// In a larger one, a few times' rows, from the whole file, show which columns a time's rows differ in.
 const PROBED_TIMES: usize = 32;
 const MOST_PROBED_ROWS: usize = 400_000;
 const MOST_CANDIDATES: usize = 12;
@@ -29,8 +31,13 @@ fn count(groups: &Groups) -> usize {
     groups.iter().max().map_or(0, |last| last + 1)
 }
 
-/// The groups of the time, then of each candidate.
-fn probe(dataset: &Dataset, times: &[usize], candidates: &[usize]) -> Result<Vec<Groups>> {
+/// The groups of the time, then of each candidate, in up to about `most_rows` rows of `most_times` times.
+fn probe(
+    dataset: &Dataset,
+    times: &[usize],
+    candidates: &[usize],
+    [most_times, most_rows]: [usize; 2],
+) -> Result<Vec<Groups>> {
     let mut groups = vec![Groups::new(); 1 + candidates.len()];
     let mut numbers = vec![HashMap::<String, usize>::new(); groups.len()];
     let mut time = String::new();
@@ -42,7 +49,7 @@ fn probe(dataset: &Dataset, times: &[usize], candidates: &[usize]) -> Result<Vec
         {
             time.clear();
             time_cells.iter().for_each(|cells| cells[row].append_to(&mut time));
-            if numbers[0].len() < PROBED_TIMES || numbers[0].contains_key(&time) {
+            if numbers[0].len() < most_times || numbers[0].contains_key(&time) {
                 let texts = [time.clone()]
                     .into_iter()
                     .chain(candidate_cells.iter().map(|cells| cells[row].to_string()));
@@ -52,7 +59,7 @@ fn probe(dataset: &Dataset, times: &[usize], candidates: &[usize]) -> Result<Vec
                 }
             }
         }
-        Ok(if groups[0].len() < MOST_PROBED_ROWS {
+        Ok(if groups[0].len() < most_rows {
             ControlFlow::Continue(())
         } else {
             ControlFlow::Break(())
@@ -67,6 +74,7 @@ pub(super) fn detect(
     sample: &Sample,
     times: &[usize],
     free: &[usize],
+    may_be_events: bool,
 ) -> Result<Vec<usize>> {
     let name = |column: usize| &*dataset.names[column];
     let conventional = |id: &&str| {
@@ -114,20 +122,24 @@ pub(super) fn detect(
         return Ok(Vec::new());
     }
 
-    let mut probed = probe(dataset, times, &candidates)?;
+    let mut probed = probe(dataset, times, &candidates, [usize::MAX, WHOLLY_PROBED_ROWS])?;
+    if probed[0].len() >= WHOLLY_PROBED_ROWS {
+        probed = probe(dataset, times, &candidates, [PROBED_TIMES, MOST_PROBED_ROWS])?;
+    }
     let mut groups = probed.remove(0);
-    let (rows, distinct_times) = (groups.len(), count(&groups));
+    let (rows, distinct_times, by_time) = (groups.len(), count(&groups), groups.clone());
     let mut series = vec![0; rows];
     let mut chosen = Vec::new();
     for (&column, own) in candidates.iter().zip(&probed) {
         // An order's number stands once; an id comes back at other times.
-        let recurs = distinct_times < 3 || 3 * count(own) <= 2 * rows;
+        let recurs = distinct_times < 3 || 3 * count(own) <= 2 * count(&refine(&by_time, own));
         let (with_time, alone) = (refine(&groups, own), refine(&series, own));
         let splits_rows = 5 * count(&with_time) >= 6 * count(&groups)
-            || times.is_empty() && count(&with_time) > count(&groups);
+            || count(&with_time) > count(&groups)
+                && (times.is_empty() || is_named(column) && count(&with_time) == rows);
         let is_text = sample.kinds[column] == Kind::Text || has_leading_zeros(column);
         // In a list of events, rows rarely share a time, and only a name can tell.
-        let splits_events = is_text && is_named(column) && chosen.is_empty();
+        let splits_events = is_text && is_named(column) && chosen.is_empty() && may_be_events;
         let is_the_one_id = is_named(column) && chosen.is_empty() && count(own) == 1;
         let is_unique_already = count(&groups) == rows && !chosen.is_empty();
         if Some(column) == conventional

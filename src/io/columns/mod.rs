@@ -19,8 +19,9 @@ use super::cells::numeric_time::NumericTime;
 use super::cells::{Cell, Classifier, Kind, names};
 use super::covariates::CovariateColumn;
 use super::formats::Dataset;
+use super::grid::Intervals;
 use crate::error::{Error, Result, ensure, error, list_some, quoted};
-use crate::panel::{DataConfig, Reading, Role};
+use crate::panel::{DataConfig, Duplicates, Reading, Role};
 use crate::time::{Notation, Time};
 
 /// Where a value's time comes from.
@@ -196,7 +197,13 @@ fn detect_targets(
     reading: &mut Reading,
 ) -> Result<Vec<usize>> {
     let numbers_rows = |column: usize| {
-        names::may_number_rows(&dataset.names[column]) && sample.counts_rows(column)
+        // Sorting or filtering leaves pandas' index in any order.
+        let is_index = ["indexlevel0", "unnamed0", "column1"]
+            .contains(&&*names::plain(&dataset.names[column]))
+            && !dataset.names.iter().any(|name| name == "column_2")
+            && sample.has_whole_numbers(column)
+            && free.len() > 1;
+        is_index || names::may_number_rows(&dataset.names[column]) && sample.counts_rows(column)
     };
     let numeric: Vec<usize> = free
         .iter()
@@ -318,7 +325,9 @@ pub(super) fn detect(
             ) {
                 candidates.retain(|column| column != only);
             }
-            ids::detect(dataset, &sample, roles.time_columns(), &candidates)?
+            let may_be_events =
+                config.duplicates == Duplicates::Sum || !is_one_grid(&sample, &roles.times);
+            ids::detect(dataset, &sample, roles.time_columns(), &candidates, may_be_events)?
         }
     };
     taken.extend(&roles.ids);
@@ -354,6 +363,17 @@ pub(super) fn detect(
     reading.config.target =
         named(&roles.values).filter(|_| !matches!(roles.times, Times::Headers(_)));
     Ok(roles)
+}
+
+/// Whether the first rows' times, taken together, have a frequency.
+fn is_one_grid(sample: &Sample, times: &Times) -> bool {
+    let Times::Columns(columns, reader) = times else { return false };
+    let read = |row| reader.read(|place| sample.cell(columns[place], row)).ok();
+    let mut times: Vec<Time> = (0..sample.cells(columns[0]).count()).filter_map(read).collect();
+    times.sort_by_key(|time| time.instant());
+    let mut intervals = Intervals::default();
+    intervals.add_series(times.into_iter());
+    intervals.infer().is_ok()
 }
 
 fn read_times(

@@ -75,6 +75,10 @@ impl Sample {
         self.columns[column].iter().map(OwnedCell::borrowed).filter(|cell| !cell.is_blank())
     }
 
+    pub(super) fn cell(&self, column: usize, row: usize) -> Cell<&str> {
+        self.columns[column].get(row).map_or(Cell::Blank, OwnedCell::borrowed)
+    }
+
     pub(super) fn numbers(&self, column: usize) -> Vec<f64> {
         self.cells(column).filter_map(Cell::plain_number).collect()
     }

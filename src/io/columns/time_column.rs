@@ -23,6 +23,8 @@ enum Part {
     Day,
     /// A time of day, or an hour's number.
     Clock,
+    /// Hours and minutes in one number, as in 930.
+    Military,
     Minute,
 }
 
@@ -197,7 +199,9 @@ impl TimeReader {
         };
         let part = |(place, &column): (usize, &usize)| {
             let part = part_named(&dataset.names[column]).or(usual.get(place).copied());
-            part.filter(|part| (is_year || usual.contains(part)) && !matches!(style, DateStyle::Numeric(NumericTime::Step))).ok_or_else(|| {
+            let is_military = part == Some(Part::Clock)
+                && sample.numbers(column).iter().any(|&number| number >= 100.0);
+            part.filter(|part| (is_year || usual.contains(part)) && !matches!(style, DateStyle::Numeric(NumericTime::Step))).map(|part| if is_military { Part::Military } else { part }).ok_or_else(|| {
                 error!(Config, "data.timestamp can't add {} to {}; list a date and then its time, or a year, a month and a day", quoted(&dataset.names[column]), quoted(name))
             })
         };
@@ -244,6 +248,13 @@ fn add_part(time: Time, part: Part, cell: Cell<&str>) -> Option<Time> {
         Part::Week => civil::iso_week_date(date.year, number?, 1).map(on),
         Part::Day => Date::checked(date.year, date.month, number?).map(on),
         Part::Minute => number.filter(|&minute| minute < 60).map(|minute| later(minute * MINUTE)),
+        Part::Military => {
+            let clock = text
+                .parse::<i64>()
+                .ok()
+                .filter(|clock| (0..=2400).contains(clock) && clock % 100 < 60)?;
+            Some(later(clock / 100 * HOUR + clock % 100 * MINUTE))
+        }
         Part::Clock => match written_time::parse_clock(&text) {
             Some(clock) if clock.offset.is_some() => Some(Clock::on_day(Some(clock), days)),
             Some(clock) => Some(later(clock.seconds)),

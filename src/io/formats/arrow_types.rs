@@ -20,7 +20,8 @@ fn is_readable(kind: &ArrowDataType) -> bool {
     use ArrowDataType::*;
     match kind {
         List(inner) | LargeList(inner) => is_readable(&inner.dtype),
-        Struct(_) | Map(..) | FixedSizeList(..) | Union(_) | Extension(_) | Interval(_) | Float16 => false,
+        Struct(_) | Map(..) | FixedSizeList(..) | Union(_) | Extension(_) | Interval(_)
+        | Float16 => false,
         _ => true,
     }
 }
@@ -36,9 +37,11 @@ fn period_unit(metadata: &str) -> Option<Freq> {
 impl Storage {
     pub(super) fn of(kind: &ArrowDataType) -> Self {
         match kind {
-            ArrowDataType::Extension(extension) if extension.name == "pandas.period" => {
-                extension.metadata.as_deref().and_then(period_unit).map_or(Self::Unreadable, Self::Periods)
-            }
+            ArrowDataType::Extension(extension) if extension.name == "pandas.period" => extension
+                .metadata
+                .as_deref()
+                .and_then(period_unit)
+                .map_or(Self::Unreadable, Self::Periods),
             kind if is_readable(kind) => Self::Plain,
             _ => Self::Unreadable,
         }
@@ -49,7 +52,9 @@ impl Storage {
         match (self, stored) {
             (Self::Plain, Some(stored)) => Ok(stored.clone()),
             (Self::Periods(freq), Some(stored)) => {
-                let start = |count: Option<i64>| Some(1000 * period_start(freq, count.filter(|&count| fits(freq, count))?));
+                let start = |count: Option<i64>| {
+                    Some(1000 * period_start(freq, count.filter(|&count| fits(freq, count))?))
+                };
                 let starts: Int64Chunked = stored.i64()?.iter().map(start).collect();
                 Ok(starts.into_datetime(TimeUnit::Milliseconds, None).into_series())
             }
@@ -78,10 +83,14 @@ fn period_start(freq: Freq, count: i64) -> i64 {
 /// An array of an Arrow file, with periods as plain integers, and any zone as UTC.
 pub(super) fn to_series(array: &dyn Array) -> PolarsResult<Series> {
     let simpler = match array.dtype() {
-        ArrowDataType::Timestamp(unit, Some(_)) => Some(ArrowDataType::Timestamp(*unit, Some("UTC".into()))),
+        ArrowDataType::Timestamp(unit, Some(_)) => {
+            Some(ArrowDataType::Timestamp(*unit, Some("UTC".into())))
+        }
         ArrowDataType::Extension(_) => Some(ArrowDataType::Int64),
         _ => None,
     };
-    let retyped = simpler.zip(array.as_any().downcast_ref::<Int64Array>()).map(|(kind, array)| array.clone().to(kind).boxed());
+    let retyped = simpler
+        .zip(array.as_any().downcast_ref::<Int64Array>())
+        .map(|(kind, array)| array.clone().to(kind).boxed());
     Series::from_arrow("".into(), retyped.unwrap_or_else(|| array.to_boxed()))
 }

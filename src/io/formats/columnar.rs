@@ -11,6 +11,7 @@ use polars::prelude::*;
 use polars_arrow::io::ipc::read as ipc;
 use serde_json::Value;
 
+use super::arrow_types::{self, Storage};
 use super::source::{Opened, Stored};
 use super::{Column, Record, Slice, Slices, Table, record};
 use crate::error::{Result, error};
@@ -22,6 +23,8 @@ use crate::time::{DAY, Notation, Time};
 const SLICE_CELLS: usize = 1 << 19;
 const START_ROWS: usize = 2048;
 const RECORD_ROWS: usize = 1024;
+/// What a cell says that holds no single value.
+pub(in crate::io) const NESTED: &str = "(a value of a type that can't be read)";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {
@@ -76,7 +79,15 @@ impl TypedColumn {
                 )
             }
             kind if kind.is_integer() && *kind != DataType::UInt64 => Self::Integers(integers()?),
-            kind if kind.is_float() || kind.is_decimal() => {
+            DataType::Binary => {
+                let text = |bytes: &[u8]| match str::from_utf8(bytes) {
+                    Ok(text) if !text.contains(char::is_control) => text.to_owned(),
+                    _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+                };
+                Self::Text(series.binary()?.iter().map(|bytes| bytes.map(text)).collect())
+            }
+            // Whole decimals may be ids with more digits than a float holds, so they become text.
+            kind if kind.is_float() || matches!(kind, DataType::Decimal(_, 1..)) => {
                 Self::Numbers(series.cast(&DataType::Float64)?.f64()?.clone())
             }
             kind if kind.is_nested() => Self::Nested(series.len()),
@@ -111,7 +122,7 @@ impl TypedColumn {
                     })
                 })
             }
-            Self::Nested(len) => vec![Cell::Text("(a nested value)"); *len],
+            Self::Nested(len) => vec![Cell::Text(NESTED); *len],
         }
     }
 }
@@ -120,11 +131,12 @@ struct ColumnarTable {
     stored: Stored,
     format: Format,
     names: Vec<String>,
-    schema: Schema,
+    schema: Arc<ArrowSchema>,
     parquet: Option<Arc<FileMetadata>>,
 }
 
-type Frames<'a> = Box<dyn Iterator<Item = PolarsResult<DataFrame>> + Send + 'a>;
+/// Each has a number of rows, and the columns that were asked for.
+type Frames<'a> = Box<dyn Iterator<Item = PolarsResult<(usize, Vec<Series>)>> + Send + 'a>;
 
 impl Format {
     fn name(self) -> &'static str {
@@ -132,62 +144,82 @@ impl Format {
     }
 }
 
-fn read_schema(file: File, format: Format) -> PolarsResult<(Schema, Option<Arc<FileMetadata>>)> {
-    let (schema, metadata) = match format {
+fn read_schema(
+    file: File,
+    format: Format,
+) -> PolarsResult<(Arc<ArrowSchema>, Option<Arc<FileMetadata>>)> {
+    Ok(match format {
         Format::Parquet => {
             let mut reader = ParquetReader::new(file);
-            (reader.schema()?, Some(reader.get_metadata()?.clone()))
+            // Without Arrow's own schema, every column has a type that Parquet knows.
+            let plain = FileMetadata {
+                key_value_metadata: None,
+                ..FileMetadata::clone(reader.get_metadata()?)
+            };
+            (reader.schema()?, Some(Arc::new(plain)))
         }
         Format::ArrowFile => (ipc::read_file_metadata(&mut BufReader::new(file))?.schema, None),
         Format::ArrowStream => {
             (Arc::new(ipc::read_stream_metadata(&mut BufReader::new(file))?.schema), None)
         }
-    };
-    Ok((Schema::from_arrow_schema(&schema), metadata))
+    })
 }
 
 impl ColumnarTable {
-    fn frames(&self, file: File, columns: &[usize], rows: usize) -> PolarsResult<Frames<'_>> {
-        let mut projection = columns.to_vec();
-        projection.sort_unstable();
+    fn kind(&self, column: usize) -> Option<&ArrowDataType> {
+        self.schema.get_at_index(column).map(|(_, field)| &field.dtype)
+    }
+
+    fn storage(&self, column: usize) -> Storage {
+        self.kind(column).map_or(Storage::Unreadable, Storage::of)
+    }
+
+    /// `projection` ascends.
+    fn frames(&self, file: File, projection: Vec<usize>, rows: usize) -> PolarsResult<Frames<'_>> {
         if let Some(metadata) = &self.parquet {
             let read = move |first| {
+                let height = rows.min(metadata.num_rows - first);
+                if projection.is_empty() {
+                    return Ok((height, Vec::new()));
+                }
                 let mut reader = ParquetReader::new(file.try_clone()?);
                 reader.set_metadata(metadata.clone());
-                reader
+                let reader = reader
                     .with_projection(Some(projection.clone()))
-                    .with_slice(Some((first, rows)))
-                    .read_parallel(ParallelStrategy::None)
-                    .finish()
+                    .with_slice(Some((first, rows)));
+                let frame = reader.read_parallel(ParallelStrategy::None).finish()?;
+                Ok((frame.height(), frame.materialized_column_iter().cloned().collect()))
             };
             return Ok(Box::new((0..metadata.num_rows).step_by(rows).map(read)));
         }
         let mut file = BufReader::new(file);
-        let batches: Frames = if self.format == Format::ArrowFile {
+        let batches: Box<dyn Iterator<Item = _> + Send> = if self.format == Format::ArrowFile {
             let metadata = ipc::read_file_metadata(&mut file)?;
             file.rewind()?;
-            Box::new(
-                ipc::FileReader::new(file, metadata, Some(projection), None)
-                    .map(|batch| Ok(DataFrame::from(batch?))),
-            )
+            Box::new(ipc::FileReader::new(file, metadata, Some(projection), None))
         } else {
             let metadata = ipc::read_stream_metadata(&mut file)?;
             Box::new(ipc::StreamReader::new(file, metadata, Some(projection)).map_while(|state| {
                 match state {
-                    Ok(ipc::StreamState::Some(batch)) => Some(Ok(DataFrame::from(batch))),
+                    Ok(ipc::StreamState::Some(batch)) => Some(Ok(batch)),
                     Ok(ipc::StreamState::Waiting) => None,
                     Err(cause) => Some(Err(cause)),
                 }
             }))
         };
-        Ok(Box::new(batches.flat_map(move |batch| {
-            match batch {
-                Ok(frame) => (0..frame.height())
-                    .step_by(rows)
-                    .map(|first| Ok(frame.slice(first as i64, rows)))
-                    .collect(),
-                Err(cause) => vec![Err(cause)],
+        Ok(Box::new(batches.flat_map(move |batch| match batch {
+            Ok(batch) => {
+                let slice = |first: usize| {
+                    let height = rows.min(batch.len() - first);
+                    let columns = batch
+                        .arrays()
+                        .iter()
+                        .map(|array| arrow_types::to_series(&*array.sliced(first, height)));
+                    Ok((height, columns.collect::<PolarsResult<_>>()?))
+                };
+                (0..batch.len()).step_by(rows).map(slice).collect()
             }
+            Err(cause) => vec![Err(cause)],
         })))
     }
 
@@ -199,19 +231,23 @@ impl ColumnarTable {
         convert: impl Fn(u64, Vec<Series>) -> PolarsResult<T> + Send + 'a,
     ) -> Result<impl Iterator<Item = Result<T>> + Send + 'a> {
         let file = self.stored.open()?;
-        let mut frames = guarded(self.format.name(), || self.frames(file, &columns, rows))?;
+        let mut projection = columns.clone();
+        projection.retain(|&column| self.storage(column) != Storage::Unreadable);
+        projection.sort_unstable();
+        let mut frames =
+            guarded(self.format.name(), || self.frames(file, projection.clone(), rows))?;
         let mut next_row = 1;
         let mut next = move || {
-            let Some(frame) = frames.next().transpose()? else { return Ok(None) };
-            let column = |&index: &usize| {
-                Ok(frame
-                    .column(self.schema.try_get_at_index(index)?.0)?
-                    .as_materialized_series()
-                    .clone())
+            let Some((height, stored)) = frames.next().transpose()? else { return Ok(None) };
+            let column = |index: &usize| {
+                self.storage(*index).finish(
+                    projection.binary_search(index).ok().and_then(|place| stored.get(place)),
+                    height,
+                )
             };
-            next_row += frame.height() as u64;
+            next_row += height as u64;
             convert(
-                next_row - frame.height() as u64,
+                next_row - height as u64,
                 columns.iter().map(column).collect::<PolarsResult<_>>()?,
             )
             .map(Some)
@@ -315,8 +351,8 @@ impl Table for ColumnarTable {
     }
 
     fn zone(&self, column: usize) -> Option<String> {
-        match self.schema.get_at_index(column)?.1 {
-            DataType::Datetime(_, zone) => zone.as_ref().map(ToString::to_string),
+        match self.kind(column)? {
+            ArrowDataType::Timestamp(_, zone) => zone.as_ref().map(ToString::to_string),
             _ => None,
         }
     }
@@ -328,8 +364,9 @@ pub(super) fn open(stored: Stored, format: Format, config: &DataConfig) -> Resul
     super::check_width(schema.len())?;
     let names = names::distinct(schema.iter_names().map(ToString::to_string));
     let table = ColumnarTable { stored, format, names, schema, parquet };
-    let is_list =
-        |column: usize| table.schema.get_at_index(column).is_some_and(|(_, kind)| kind.is_nested());
+    let is_list = |column: usize| {
+        matches!(table.kind(column), Some(ArrowDataType::List(_) | ArrowDataType::LargeList(_)))
+    };
     match record::main_fields(&table.names, config) {
         [Some(target), Some(start), id] if is_list(target) => {
             table.records([target, start], id, config).map(Opened::Records)

@@ -99,6 +99,18 @@ fn locate(rows: &[Vec<OwnedCell>], classifier: &Classifier) -> (Option<usize>, u
     (header, header.map_or(data.first().copied().unwrap_or(0), |row| row + 1))
 }
 
+/// R writes a number before each row, and no name above those.
+fn has_row_names(header: &[OwnedCell], body: &[Vec<OwnedCell>], classifier: &Classifier) -> bool {
+    let fits = |row: &Vec<OwnedCell>| {
+        let kind = |cell: &OwnedCell| classifier.kind(cell.borrowed());
+        row.len() == header.len() + 1
+            && kind(&row[0]) == Kind::Number
+            && row.iter().any(|cell| kind(cell) == Kind::Date)
+    };
+    let filled = || body.iter().filter(|row| row.len() > 1);
+    filled().all(fits) && filled().any(|row| !row[header.len()].is_blank())
+}
+
 pub(super) fn find(
     rows: &[Vec<OwnedCell>],
     classifier: &Classifier,
@@ -123,7 +135,12 @@ pub(super) fn find(
         notes.push(format!("row {first_data} has no digits, and was taken for a row of units"));
     }
     let names = match header {
-        Some(row) => names::distinct(rows[row].iter().map(ToString::to_string)),
+        Some(row) => {
+            let unnamed =
+                has_row_names(&rows[row], &rows[first_data.min(rows.len())..], classifier)
+                    .then(String::new);
+            names::distinct(unnamed.into_iter().chain(rows[row].iter().map(ToString::to_string)))
+        }
         None => {
             notes.push(
                 "there is no header, so the columns are called column_1, column_2 and so on"

@@ -1,5 +1,6 @@
 //! Each file format, as slices of cells under named columns.
 
+mod arrow_types;
 mod columnar;
 mod dataset;
 mod decode;
@@ -13,6 +14,7 @@ mod source;
 mod split;
 mod text;
 
+pub(super) use columnar::NESTED;
 pub(super) use dataset::{Dataset, Row};
 pub(super) use record::Record;
 pub(super) use source::{Contents, open};

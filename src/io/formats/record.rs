@@ -91,6 +91,16 @@ fn covariate(name: &str, role: Role, value: &Value, missing: &MissingValues) -> 
     })
 }
 
+/// GluonTS stores a matrix flat, with its shape in a field of its own: this gives that field, and
+/// the rows and columns.
+fn stored_shape(
+    field: usize,
+    (fields, values): (&[String], &[Value]),
+) -> Option<(usize, Option<[u64; 2]>)> {
+    let place = names::position(fields, &format!("{}._np_shape", fields[field]))?;
+    Some((place, serde_json::from_value(values[place].clone()).ok()))
+}
+
 impl Record {
     /// Takes the covariates that `config` lists: each from the field of its name, or else from its
     /// place in the usual list. Where `config` is silent, it takes all of that list.
@@ -101,10 +111,22 @@ impl Record {
     ) -> Result<()> {
         let missing = MissingValues::new(&config.missing_values);
         let mut used: Vec<usize> = main_fields(fields, config).into_iter().flatten().collect();
+        if let Some((_, Some([rows @ (2..), _]))) =
+            used.first().and_then(|&target| stored_shape(target, (fields, values)))
+        {
+            return Err(error!(Data, "the target has {rows} dimensions; write a record for each"));
+        }
         for (role, usual, prefix) in LISTS {
             let list = usual.iter().find_map(|name| names::position(fields, name));
             let list = list.filter(|&list| !values[list].is_null());
             let mut listed = list.map_or(&[][..], |list| items(&values[list]));
+            let shape = list.and_then(|list| stored_shape(list, (fields, values)));
+            used.extend(shape.map(|(place, _)| place));
+            let reshaped: Vec<Value>;
+            if let Some((_, Some([_, columns @ (1..)]))) = shape {
+                reshaped = listed.chunks(columns as usize).map(Value::from).collect();
+                listed = &reshaped;
+            }
             // A lone dynamic feature may come without the array around it.
             if let Some(list) = list.filter(|_| {
                 role.is_dynamic() && listed.first().is_some_and(|first| !first.is_array())

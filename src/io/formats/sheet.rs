@@ -100,6 +100,31 @@ fn read_rows(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Vec<OwnedCell>>
             rows[row].resize(width, Cell::Blank);
             rows[row][column] = value;
         }
+        drop(reader);
+        // Cells that are merged down a column stand for each of their rows.
+        for range in workbook
+            .merge_cells_by_sheet_name(sheet)?
+            .iter()
+            .filter(|range| range.start.1 == range.end.1)
+        {
+            let (first, column) = (range.start.0 as usize, range.start.1 as usize);
+            let Some(value) = rows.get(first).and_then(|row| row.get(column)).cloned() else {
+                continue;
+            };
+            for row in rows
+                .iter_mut()
+                .take(range.end.0 as usize + 1)
+                .skip(first + 1)
+                .filter(|row| !row.is_empty())
+            {
+                cells += 1 + (column + 1).saturating_sub(row.len());
+                if cells > MAX_CELLS {
+                    return Ok(());
+                }
+                row.resize(row.len().max(column + 1), Cell::Blank);
+                row[column] = value.clone();
+            }
+        }
         Ok::<_, calamine::XlsxError>(())
     })?;
     ensure!(

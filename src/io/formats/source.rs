@@ -139,7 +139,7 @@ fn open_file(path: &Path, config: &DataConfig, notes: &mut Vec<String>) -> Resul
     let text = head.strip_prefix(decode::UTF8_BOM).unwrap_or(&head).trim_ascii_start();
     ensure!(!text.is_empty() || head.len() as u64 == HEAD_BYTES, Data, "the file is empty");
     ensure!(
-        !text.contains(&0),
+        50 * text.iter().filter(|&&byte| byte < b'\t').count() <= text.len(),
         Data,
         "this is not CSV, Parquet, Arrow, xlsx or JSON Lines, plain or in gzip; convert it to one of them"
     );
@@ -228,6 +228,15 @@ pub(in crate::io) fn open(
             label(path),
             EXTENSIONS.join(", ")
         );
+        // Spark leaves a file for a partition that has no rows.
+        let is_empty = |file: &PathBuf| file.metadata().is_ok_and(|found| found.len() == 0);
+        if !files.iter().all(is_empty) {
+            passed_over.extend(
+                files
+                    .extract_if(.., |file| is_empty(file))
+                    .map(|file| format!("{} (empty)", file.display())),
+            );
+        }
         if !passed_over.is_empty() {
             reading.warnings.push(format!("these files were not read: {}", list_some(passed_over)));
         }

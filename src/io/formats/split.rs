@@ -16,13 +16,25 @@ pub(super) fn unify_line_ends(bytes: &mut [u8]) {
     }
 }
 
+/// Whether the text between two quotes runs from one row into a later one, up to where a cell
+/// begins. Then each quote is a ditto mark, and the rows between them are rows.
+fn is_ditto(inside: &[u8], separator: u8) -> bool {
+    inside.last() == Some(&separator)
+        && matches!(inside[0], b'\r' | b'\n' | b',' | b';' | b'\t')
+        && inside.contains(&b'\n')
+}
+
 /// Whether every quote in these whole lines is closed, and stands where RFC 4180 allows one.
 pub(super) fn is_tidy(bytes: &[u8], separator: u8) -> bool {
     let is_edge = |byte: &u8| [separator, b'\n', b'\r', b'"'].contains(byte);
     let mut quotes = memchr_iter(b'"', bytes);
     while let Some(opening) = quotes.next() {
-        let closes_well =
-            quotes.next().is_some_and(|closing| bytes.get(closing + 1).is_some_and(is_edge));
+        let closes_well = quotes.next().is_some_and(|closing| {
+            let inside = &bytes[opening + 1..closing];
+            bytes.get(closing + 1).is_some_and(is_edge)
+                && !inside.ends_with(b"\\")
+                && !is_ditto(inside, separator)
+        });
         if !(closes_well && bytes[..opening].last().is_none_or(is_edge)) {
             return false;
         }
@@ -34,7 +46,14 @@ pub(super) fn is_tidy(bytes: &[u8], separator: u8) -> bool {
 pub(super) struct Rows<'a> {
     /// What has not been split. It begins with the first row that is not whole.
     pub(super) rest: &'a str,
-    pub(super) separator: u8,
+    separator: u8,
+    saw_ditto: bool,
+}
+
+impl<'a> Rows<'a> {
+    pub(super) fn new(text: &'a str, separator: u8) -> Self {
+        Self { rest: text, separator, saw_ditto: false }
+    }
 }
 
 impl Iterator for Rows<'_> {
@@ -46,9 +65,26 @@ impl Iterator for Rows<'_> {
         loop {
             let mut cell = String::new();
             let unpadded = if separator == ' ' { rest } else { rest.trim_start_matches(' ') };
-            if let Some(mut inside) = unpadded.strip_prefix('"') {
+            let is_literal = |inside: &&str| {
+                let between = inside.split_once('"').map(|(between, _)| between.as_bytes());
+                between.is_some_and(|between| is_ditto(between, self.separator))
+                    || self.saw_ditto && inside.starts_with([separator, '\r', '\n'])
+            };
+            let quoted = unpadded.strip_prefix('"');
+            if quoted.as_ref().is_some_and(is_literal) {
+                self.saw_ditto = true;
+            } else if let Some(mut inside) = quoted {
                 loop {
                     let (part, after) = inside.split_once('"')?;
+                    // Spark escapes a quote with a backslash. A path may just end in one.
+                    let ends_cell = |text: &str| text.starts_with([separator, '\r', '\n']);
+                    let is_escape =
+                        !ends_cell(after) && after.strip_prefix('"').is_none_or(ends_cell);
+                    if let Some(part) = part.strip_suffix('\\').filter(|_| is_escape) {
+                        cell.extend([part, "\""]);
+                        inside = after;
+                        continue;
+                    }
                     cell.push_str(part);
                     rest = after;
                     let Some(more) = after.strip_prefix('"') else { break };
@@ -81,7 +117,7 @@ mod tests {
         let text = "5\" disk, \"a,\"\"b\"\"\",\r\n\n\"open,1\n";
         assert!(!is_tidy(text.as_bytes(), b','));
         assert!(is_tidy(b"\"a\nb\"\"\",1\r\n", b','));
-        let mut rows = Rows { rest: text, separator: b',' };
+        let mut rows = Rows::new(text, b',');
         let cells: Vec<Vec<String>> =
             rows.by_ref().map(|row| row.iter().map(ToString::to_string).collect()).collect();
         assert_eq!(cells, [vec!["5\" disk", "a,\"b\"", ""], vec![""]]);

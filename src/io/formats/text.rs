@@ -95,7 +95,7 @@ impl Reader {
     /// Up to `most` rows; none only at the end of the file.
     fn split_rows(&mut self, most: usize) -> Result<Vec<Vec<OwnedCell>>> {
         while !self.is_done() {
-            let mut splitter = split::Rows { rest: &self.text, separator: self.separator };
+            let mut splitter = split::Rows::new(&self.text, self.separator);
             let rows: Vec<_> = splitter.by_ref().take(most).collect();
             self.text.drain(..self.text.len() - splitter.rest.len());
             self.next_row += rows.len() as u64;

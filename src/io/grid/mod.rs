@@ -73,6 +73,10 @@ fn choose_freq(
     let found = intervals.infer();
     let Some(given) = config.freq else {
         return match found {
+            Ok(freq) if freq == Freq::new(Unit::Month, 13) => Err(error!(
+                Data,
+                "the times are 13 months apart, as fiscal years such as 2023-24 would seem; write each as one year, or set data.freq"
+            )),
             Ok(freq) => Ok((freq, Fit::Exact)),
             Err(NoFrequency::TooFew) => Err(error!(
                 Data,
@@ -81,7 +85,8 @@ fn choose_freq(
             Err(NoFrequency::Irregular) => Err(error!(
                 Data,
                 "the times follow no regular frequency. For a list of events, such as sales, set data.freq (for example to \"D\") \
-                 and data.duplicates = \"sum\"; for readings, data.freq and data.duplicates = \"mean\""
+                 and data.duplicates = \"sum\"; for readings, data.freq and data.duplicates = \"mean\"; \
+                 for local dates that are stored in UTC, data.timezone"
             )),
         };
     };

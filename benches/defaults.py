@@ -1,0 +1,64 @@
+"""What the default settings do on covariates, small data and time: benches/defaults.py DATA_FOLDER
+
+The folder holds panels/bike_hourly, panels/m4_hourly and files/airline_footer.csv.
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+import harness
+
+COVARIATES: dict[str, object] = {
+    "dynamic_cat": ["weathersit"],
+    "dynamic_real": ["holiday", "workingday", "temp", "atemp", "hum", "windspeed"],
+}
+
+
+def backtest(deepar: Path, name: str, data: Path, horizon: int, *flags: object) -> None:
+    command = [deepar, "backtest", "--json", "--data", data, "--prediction-length", horizon, *flags]
+    runs = [harness.run(*command, "--seed", seed).json() for seed in range(3)]
+    cells = [
+        statistics.mean(run[table][score] for run in runs)
+        for score, table in [
+            ("wql", "metrics"),
+            ("wql", "seasonal_naive"),
+            ("mase", "metrics"),
+            ("mase", "seasonal_naive"),
+            ("coverage80", "metrics"),
+        ]
+    ]
+    print(f"| {name} | {' | '.join(f'{cell:.3f}' for cell in cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    folder, deepar = parser.parse_args().data, harness.build()
+    print("| | wql | Seasonal naive | mase | Seasonal naive | coverage80 |\n" + "|---" * 6 + "|")
+    backtest(deepar, "Airline, 4 windows", folder / "files/airline_footer.csv", 12, "--windows=4")
+    daily = harness.ROOT / "datasets/bike_sharing_daily.csv"
+    targets = harness.settings(data={"target": ["casual", "registered"]})
+    backtest(deepar, "Daily bike rentals, 4 windows", daily, 14, "--windows=4", *targets)
+    hourly = folder / "panels/bike_hourly/data.parquet"
+    backtest(deepar, "Hourly bike rentals, 30 windows", hourly, 48, "--windows=30")
+    known = harness.settings(data=COVARIATES)
+    backtest(deepar, "The same with covariates", hourly, 48, "--windows=30", *known)
+
+    panel = folder / "panels/m4_hourly"
+    with tempfile.TemporaryDirectory() as model:
+        flags = ["--data", panel / "data.parquet", "--prediction-length=48", "--model", model]
+        ours = harness.run(deepar, "train", "--ctx=cpu", *flags).seconds
+    counts = sorted({1, os.cpu_count() or 1})
+    trial = {"max_epochs": 3}
+    threads = min(
+        counts, key=lambda n: harness.gluonts(panel, threads=n, trainer=trial).json()["train"]
+    )
+    theirs = harness.gluonts(panel, threads=threads).json()["train"]
+    print(f"\nTraining on M4 Hourly: {ours:.1f} s, GluonTS {theirs:.1f} s: {ours / theirs:.2f}.")
+
+
+if __name__ == "__main__":
+    main()
