@@ -52,6 +52,7 @@ mod time;
 mod train;
 
 pub use device::{Ctx, Device, GpuStatus, Timing};
+pub use engine::Peers;
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::{Comparison, EvaluateOptions, Evaluation, Scores};
 pub use features::Scaling;

@@ -2,16 +2,17 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::batch::Batch;
 use crate::device::{Ctx, Device};
-use crate::engine::{Engine, State};
+use crate::engine::{Engine, Peers, State};
 use crate::error::{Error, Result, ensure};
 use crate::features::{Cut, Layout, Scale};
 use crate::forecast::{Forecast, Subject};
-use crate::model::{Model, ModelConfig};
+use crate::model::{Identity, Model, ModelConfig};
 use crate::panel::{DataConfig, Panel, Series, TrainingRows};
 use crate::random::{Key, Purpose};
 use crate::store;
@@ -107,6 +108,13 @@ impl Predictor {
         Ok(self)
     }
 
+    /// Shares the work with other processes, which must ask for the same forecasts, from one thread
+    /// each, and read all of them.
+    pub fn with_peers(mut self, peers: Arc<dyn Peers>) -> Result<Self> {
+        self.device.peers = Some(peers);
+        Self::new(self.model, self.device)
+    }
+
     /// Where forecasts are computed.
     pub fn device(&self) -> &Device {
         &self.device
@@ -160,7 +168,7 @@ impl Predictor {
     }
 
     /// One forecast for each series' index and origin.
-    pub(crate) fn predict_from<'a, I: Iterator<Item = (usize, usize)>>(
+    pub(crate) fn predict_from<'a, I: Iterator<Item = (usize, usize)> + Clone>(
         &'a self,
         panel: &'a Panel,
         mut origins: I,
@@ -173,6 +181,11 @@ impl Predictor {
             Data,
             "the model's frequency is {ours}, but the data's is {theirs}; train a model for this data"
         );
+        self.device.agree_on(|| {
+            let PredictOptions { num_samples, prediction_length, seed } = options;
+            let asked = serde_json::json!({"num_samples": num_samples, "prediction_length": prediction_length, "seed": seed, "windows": origins.clone().count()});
+            Identity::new(description, panel, Some(&self.model)).with("predict", &asked)
+        })?;
         let job = Job {
             predictor: self,
             panel,

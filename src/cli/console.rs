@@ -6,11 +6,20 @@ use std::io::{self, Write};
 use deepar::Device;
 use serde_json::Value;
 
+use super::cluster;
 use super::failure::{Failure, Result};
 
 /// A closed standard error leaves nowhere to complain.
 pub(super) fn to_stderr(line: &str) {
-    writeln!(io::stderr(), "{line}").ok();
+    // In one piece, so that the lines of several ranks don't mix.
+    io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+/// Empty unless there are other ranks.
+pub(super) fn rank_label() -> String {
+    cluster::get()
+        .map(|own| format!("rank {} on {}: ", own.peers.rank(), own.host))
+        .unwrap_or_default()
 }
 
 pub(super) fn to_stdout(text: &str) -> Result<()> {
@@ -29,8 +38,12 @@ pub(super) struct Console {
 }
 
 impl Console {
+    pub(super) fn shows_progress(self) -> bool {
+        !self.quiet && cluster::is_first()
+    }
+
     pub(super) fn status(self, line: impl Display) {
-        if !self.quiet {
+        if self.shows_progress() {
             to_stderr(&line.to_string());
         }
     }
@@ -40,20 +53,29 @@ impl Console {
     }
 
     pub(super) fn warn(self, text: impl Display) {
-        to_stderr(&format!("warning: {text}"));
+        if cluster::is_first() {
+            to_stderr(&format!("warning: {text}"));
+        }
     }
 
     pub(super) fn device(self, device: &Device) {
-        self.status(format_args!("device: {device}, because {}", device.reason()));
+        if !self.quiet {
+            to_stderr(&format!("{}device: {device}, because {}", rank_label(), device.reason()));
+        }
         self.device_warnings(device);
     }
 
     pub(super) fn device_warnings(self, device: &Device) {
-        device.take_warnings().iter().for_each(|warning| self.warn(warning));
+        device
+            .take_warnings()
+            .iter()
+            .for_each(|warning| to_stderr(&format!("{}warning: {warning}", rank_label())));
     }
 
     pub(super) fn result(self, summary: &Summary) -> Result<()> {
-        if self.json {
+        if !cluster::is_first() {
+            Ok(())
+        } else if self.json {
             to_stdout(&format!("{:#}", summary.to_json()))
         } else {
             to_stdout(&summary.lines.join("\n"))
@@ -86,9 +108,8 @@ impl Summary {
         }
     }
 
-    pub(super) fn add_seconds(&mut self, phase: &str, since: std::time::Instant) {
-        self.json.entry("seconds").or_insert(Value::Null)[phase] =
-            since.elapsed().as_secs_f64().into();
+    pub(super) fn add_seconds(&mut self, phase: &str, took: std::time::Duration) {
+        self.json.entry("seconds").or_insert(Value::Null)[phase] = took.as_secs_f64().into();
     }
 }
 

@@ -11,7 +11,7 @@ use super::config::Config;
 use super::console::{self, Summary};
 use super::failure::Result;
 use super::train::Training;
-use super::{destinations, input, interrupt};
+use super::{cluster, destinations, input, interrupt};
 
 pub(super) fn evaluate(args: &EvaluateArgs) -> Result<()> {
     let ((config, options), console) = (checked(args, None)?, args.drawing.shared.sources.console);
@@ -40,8 +40,9 @@ fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, Eva
     let outputs = [("the model", new_model), ("the forecast", forecast), ("the scores", scores)];
     destinations::check(&config, None, &outputs)?;
     let output = config.output_options(Rows::Scored);
-    output.check(forecast)?;
-    output.check(scores)?;
+    for path in [forecast, scores] {
+        output.check(path.filter(|_| cluster::is_first()))?;
+    }
 
     let mut options = EvaluateOptions::default();
     options.windows = args.windows;
@@ -61,13 +62,14 @@ fn score(
     let (started, console) = (Instant::now(), args.drawing.shared.sources.console);
     let output = config.output_options(Rows::Scored);
     let create = |path| ForecastWriter::create(path, panel, &output);
-    let mut writer = args.drawing.output.as_ref().map(create).transpose()?;
+    let mut writer =
+        args.drawing.output.as_ref().filter(|_| cluster::is_first()).map(create).transpose()?;
     let evaluation = predictor.evaluate_with(panel, options, |forecast, actual| {
         writer.iter_mut().try_for_each(|writer| writer.write(forecast, actual))?;
         interrupt::check()
     })?;
     let mut warnings = writer.map(ForecastWriter::finish).transpose()?.unwrap_or_default();
-    if let Some(path) = &args.scores {
+    if let Some(path) = args.scores.as_ref().filter(|_| cluster::is_first()) {
         warnings.extend(evaluation.write(path, panel, &output)?);
     }
     warnings.dedup();
@@ -86,7 +88,7 @@ fn score(
         ));
     }
     warnings.iter().for_each(|warning| console.warn(warning));
-    summary.add_seconds("evaluate", started);
+    summary.add_seconds("evaluate", started.elapsed());
     describe(&evaluation, &mut summary);
     console.result(&summary)
 }

@@ -2,7 +2,6 @@
 
 use std::error::Error as _;
 use std::io;
-use std::process::ExitCode;
 
 use deepar::ErrorKind;
 
@@ -47,11 +46,12 @@ impl Failure {
         &self.message
     }
 
-    pub(super) fn report(self) -> ExitCode {
+    /// Prints the message, and gives the exit status.
+    pub(super) fn report(self) -> u8 {
         if self.status != 0 {
-            console::to_stderr(&format!("error: {}", self.message));
+            console::to_stderr(&format!("{}error: {}", console::rank_label(), self.message));
         }
-        self.status.into()
+        self.status
     }
 }
 

@@ -8,7 +8,7 @@ use deepar::{DataConfig, Panel, Predictor, Reading};
 use super::config::Config;
 use super::console::{self, Console, Summary};
 use super::failure::Result;
-use super::interrupt;
+use super::{cluster, interrupt};
 
 /// Each role, with the columns that have it.
 pub(super) fn roles(reading: &Reading) -> Vec<(&'static str, &[String])> {
@@ -44,7 +44,7 @@ pub(super) fn read(
     let started = Instant::now();
     let panel =
         future.into_iter().try_fold(Panel::read(config.data_path()?, data)?, Panel::with_future)?;
-    summary.add_seconds("load", started);
+    summary.add_seconds("load", started.elapsed());
     interrupt::defer();
 
     let reading = panel.reading();
@@ -72,8 +72,11 @@ pub(super) fn read(
 
 /// Opens the saved model, and reads the data by its schema.
 pub(super) fn saved_model(config: &Config, console: Console) -> Result<(Predictor, DataConfig)> {
-    let predictor = Predictor::load(config.model_folder(), config.trainer.ctx.clone())?
+    let mut predictor = Predictor::load(config.model_folder(), config.trainer.ctx.clone())?
         .with_threads(config.trainer.threads)?;
+    if let Some(cluster) = cluster::get() {
+        predictor = predictor.with_peers(cluster.peers.clone())?;
+    }
     console.device(predictor.device());
     let data = config.data_for(&predictor)?;
     Ok((predictor, data))

@@ -1,6 +1,7 @@
 //! Parses the arguments, runs one command, and turns its outcome into an exit status.
 
 mod args;
+mod cluster;
 mod config;
 mod console;
 mod destinations;
@@ -18,7 +19,7 @@ mod serve;
 mod train;
 mod usage;
 
-use std::panic;
+use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
@@ -33,11 +34,11 @@ fn run(command: Command) -> Result<()> {
         _ => interrupt::install()?,
     }
     match command {
-        Command::Train(args) => train::train(&args),
-        Command::Predict(args) => predict::predict(&args),
-        Command::Forecast(args) => predict::forecast(&args),
-        Command::Evaluate(args) => evaluate::evaluate(&args),
-        Command::Backtest(args) => evaluate::backtest(&args),
+        Command::Train(args) => together(|| train::train(&args)),
+        Command::Predict(args) => together(|| predict::predict(&args)),
+        Command::Forecast(args) => together(|| predict::forecast(&args)),
+        Command::Evaluate(args) => together(|| evaluate::evaluate(&args)),
+        Command::Backtest(args) => together(|| evaluate::backtest(&args)),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Init(args) => init::init(&args),
         Command::Devices(args) => devices::devices(&args),
@@ -51,14 +52,25 @@ fn run(command: Command) -> Result<()> {
     }
 }
 
+/// The library turns other crates' panics on damaged files into errors, so a panic is shown only if
+/// it gets this far.
+static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+
+fn guarded(job: impl FnOnce() -> Result<()>) -> Result<()> {
+    panic::catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|_| {
+        let message = LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+        Err(Failure::other(format!("a bug in deepar: {message}")))
+    })
+}
+
+fn together(job: impl FnOnce() -> Result<()>) -> Result<()> {
+    cluster::run_together(|| guarded(job))
+}
+
 pub(crate) fn main() -> ExitCode {
-    // The library turns other crates' panics on damaged files into errors, so a panic is shown
-    // only if it gets this far.
-    static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
-    let last_panic = || LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner);
     let command = Args::parse().command;
-    panic::set_hook(Box::new(move |info| *last_panic() = info.to_string()));
-    let outcome = panic::catch_unwind(|| run(command))
-        .unwrap_or_else(|_| Err(Failure::other(format!("a bug in deepar: {}", last_panic()))));
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    panic::set_hook(Box::new(|info| {
+        *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = info.to_string()
+    }));
+    guarded(|| run(command)).map_or_else(Failure::report, |()| 0).into()
 }

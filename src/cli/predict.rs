@@ -12,7 +12,7 @@ use super::config::Config;
 use super::console::{Console, Summary};
 use super::failure::{Failure, Result};
 use super::train::Training;
-use super::{destinations, input, interrupt, progress};
+use super::{cluster, destinations, input, interrupt, progress};
 
 pub(super) fn predict(args: &PredictArgs) -> Result<()> {
     let (config, console) = (checked_config(args, None)?, args.drawing.shared.sources.console);
@@ -46,8 +46,9 @@ fn checked_config(args: &PredictArgs, new_model: Option<&Path>) -> Result<Config
     let outputs = [("the model", new_model), ("the forecast", forecast), ("the paths", samples)];
     destinations::check(&config, args.future.as_deref(), &outputs)?;
     let options = config.output_options(Rows::Summary);
-    options.check(forecast)?;
-    options.check(samples)?;
+    for path in [forecast, samples] {
+        options.check(path.filter(|_| cluster::is_first()))?;
+    }
     Ok(config)
 }
 
@@ -70,6 +71,10 @@ fn write(
         .iter()
         .for_each(|warning| console.warn(warning));
     let forecasts = predictor.predict(panel, &config.predict_options())?;
+    if !cluster::is_first() {
+        // This rank does its share as the forecasts are read, and the first writes them.
+        return forecasts.into_iter().try_for_each(|_| interrupt::check());
+    }
     let (path, options) = (config.forecast_path(), config.output_options(Rows::Summary));
     let mut writers = vec![match path {
         Some(path) => ForecastWriter::create(path, panel, &options)?,
@@ -102,7 +107,7 @@ fn write(
     warnings.dedup();
     warnings.iter().for_each(|warning| console.warn(warning));
 
-    summary.add_seconds("predict", started);
+    summary.add_seconds("predict", started.elapsed());
     summary.add(json!({"num_series": written, "forecast": path.map(Path::to_string_lossy)}));
     let Some(path) = path else {
         summary.lines.iter().for_each(|line| console.status(line));

@@ -10,7 +10,7 @@ use super::usage::Usage;
 
 /// Hidden unless a person is watching. It clears itself when dropped.
 pub(super) fn bar(console: Console, template: &str, length: usize) -> ProgressBar {
-    if console.quiet || !io::stderr().is_terminal() {
+    if !console.shows_progress() || !io::stderr().is_terminal() {
         return ProgressBar::hidden();
     }
     let style =

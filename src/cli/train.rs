@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use deepar::{
     Ctx, Device, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder,
@@ -14,7 +14,7 @@ use super::config::Config;
 use super::console::{Console, Summary};
 use super::failure::{Failure, Result};
 use super::progress::TrainingDisplay;
-use super::{destinations, input, interrupt};
+use super::{cluster, destinations, input, interrupt};
 
 pub(super) fn train(args: &TrainArgs) -> Result<()> {
     let (mut config, console) = (Config::of_shared(&args.shared)?, args.shared.sources.console);
@@ -47,7 +47,10 @@ impl<'a> Training<'a> {
         adjust: impl FnOnce(EstimatorBuilder) -> EstimatorBuilder,
     ) -> Result<(Self, Summary)> {
         let model = EstimatorBuilder::from(config.model()?.clone());
-        let trainer = TrainerBuilder::from(config.trainer.clone()).build()?;
+        let mut trainer = TrainerBuilder::from(config.trainer.clone()).build()?;
+        if let Some(cluster) = cluster::get() {
+            trainer = trainer.with_peers(cluster.peers.clone());
+        }
         console.device(trainer.device());
         let (summary, device) = (Summary::on(trainer.device()), trainer.device().clone());
         let builder = folder.into_iter().fold(model.trainer(trainer), EstimatorBuilder::save_to);
@@ -59,14 +62,16 @@ impl<'a> Training<'a> {
         let (started, mut display) =
             (Instant::now(), TrainingDisplay::new(self.console, &self.device));
         let (mut losses, mut validation_losses) = (Vec::new(), Vec::new());
-        let (mut reached, mut resumed_from) = (0, None);
+        let (mut reached, mut resumed_from, mut in_updates) = (0, None, Duration::ZERO);
         let outcome = self.estimator.train_with(panel, |event| {
             display.show(event);
             match event {
                 Event::Resumed { updates, losses: earlier, .. } => {
                     (reached, resumed_from, losses) = (*updates, Some(*updates), earlier.clone())
                 }
-                Event::Progress(progress) => reached = progress.updates,
+                Event::Progress(progress) => {
+                    (reached, in_updates) = (progress.updates, progress.elapsed)
+                }
                 Event::EpochEnded { loss, validation_loss, .. } => {
                     losses.push(*loss);
                     validation_losses.extend(*validation_loss);
@@ -84,7 +89,8 @@ impl<'a> Training<'a> {
             _ => error.into(),
         })?;
         let updates = reached - resumed_from.unwrap_or(0);
-        summary.add_seconds("train", started);
+        summary.add_seconds("train", started.elapsed());
+        summary.add_seconds("updates", in_updates);
         summary.lines.push(format!(
             "trained {updates} updates on {} in {:.1} s, to a loss of {:.4}",
             predictor.device(),

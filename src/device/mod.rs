@@ -14,10 +14,15 @@ pub use ctx::Ctx;
 use gpus::OpenGpu;
 pub use monitor::GpuStatus;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 pub use timing::Timing;
 
-use crate::engine::{Engine, InstructionSet, Replicated, SimdEngine, State};
+use crate::engine::{
+    Distributed, Engine, InstructionSet, Peers, Replicated, SimdEngine, State, own_rows,
+};
 use crate::error::{Result, ensure, error};
+use crate::model::Identity;
 use crate::spec::Spec;
 
 const MAX_THREADS: usize = 1024;
@@ -48,6 +53,7 @@ pub struct Device {
     gpus: Vec<OpenGpu>,
     reason: String,
     warnings: Arc<Mutex<Vec<String>>>,
+    pub(crate) peers: Option<Arc<dyn Peers>>,
     set: InstructionSet,
     /// Our own, so that the embedding program keeps rayon's global pool.
     pool: Arc<ThreadPool>,
@@ -89,6 +95,7 @@ impl Device {
             gpus,
             reason,
             warnings: Arc::new(Mutex::new(warnings)),
+            peers: None,
             set: InstructionSet::best(),
             pool,
         })
@@ -158,11 +165,57 @@ impl Device {
 
     /// On the CPU, the smallest batch that leaves no thread idle.
     pub(crate) fn saturating_rows(&self) -> usize {
-        if self.is_cpu() { self.threads() * SimdEngine::ROWS_PER_THREAD } else { 1 }
+        if self.is_cpu() && self.peers.is_none() {
+            self.threads() * SimdEngine::ROWS_PER_THREAD
+        } else {
+            1
+        }
     }
 
     pub(crate) fn values_per_chunk(&self) -> usize {
-        (VALUES_PER_GPU * self.gpus.len()).max(VALUES_PER_THREAD * self.threads())
+        match self.peers {
+            // Peers must take the same chunks, whatever they have to work with.
+            Some(_) => VALUES_PER_GPU,
+            None => (VALUES_PER_GPU * self.gpus.len()).max(VALUES_PER_THREAD * self.threads()),
+        }
+    }
+
+    /// The rows of a batch that this process must prepare.
+    pub(crate) fn own_rows(&self, rows: usize) -> std::ops::Range<usize> {
+        self.peers.as_ref().map_or(0..rows, |peers| own_rows(&**peers, rows))
+    }
+
+    /// Whether this process is alone, or the one among its peers that writes.
+    pub(crate) fn is_first(&self) -> bool {
+        self.peers.as_ref().is_none_or(|peers| peers.rank() == 0)
+    }
+
+    /// The first process's `value`.
+    pub(crate) fn first_peers<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T> {
+        let Some(peers) = &self.peers else { return Ok(value) };
+        let failed = |cause| {
+            error!(
+                Config,
+                "rank 0 sent what rank {} can't read ({cause}); run the same deepar command on every rank",
+                peers.rank()
+            )
+        };
+        let mut bytes = serde_json::to_vec(&self.is_first().then_some(value)).map_err(failed)?;
+        peers.broadcast(&mut bytes);
+        serde_json::from_slice(&bytes).map_err(failed)
+    }
+
+    /// Refuses a job that differs from the first process's.
+    pub(crate) fn agree_on(&self, identity: impl FnOnce() -> Identity) -> Result<()> {
+        let Some(peers) = &self.peers else { return Ok(()) };
+        let own = identity();
+        own.changes_since(&self.first_peers(own.clone())?).map_or(Ok(()), |changes| {
+            Err(error!(
+                Config,
+                "from rank 0 to rank {}, {changes}; give every rank the same data and settings",
+                peers.rank()
+            ))
+        })
     }
 
     /// Runs `work`, and all that it does in parallel, on this device's threads.
@@ -171,6 +224,14 @@ impl Device {
     }
 
     pub(crate) fn engine(&self, spec: Spec, state: State) -> Result<Box<dyn Engine>> {
+        let engine = self.local_engine(spec, state)?;
+        Ok(match self.peers.clone() {
+            Some(peers) => Box::new(Distributed { engine, peers }),
+            None => engine,
+        })
+    }
+
+    fn local_engine(&self, spec: Spec, state: State) -> Result<Box<dyn Engine>> {
         match &self.gpus[..] {
             [] => Ok(Box::new(self.run(|| SimdEngine::new(self.set, spec, state)))),
             [only] => only.engine(spec, state),

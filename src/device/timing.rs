@@ -56,7 +56,7 @@ impl Device {
         ensure!(fits, Config, "a benchmark takes 1 to 512 units, and a batch of 1 to 16384");
         let (problem, at_least) =
             (Problem::hourly(hidden_size, batch_size), Duration::from_millis(200));
-        let mut engine = self.engine(problem.spec(), State::new(&problem.weights()))?;
+        let mut engine = self.local_engine(problem.spec(), State::new(&problem.weights()))?;
         let series = batch_size.min(MOST_SERIES);
         let (windows, mut draws) = (
             Problem::hourly(hidden_size, series).sampling_batch(),

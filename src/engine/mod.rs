@@ -4,11 +4,14 @@
 mod conformance;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod distributed;
 mod reference;
 mod replicated;
 mod simd;
 mod synthetic;
 
+pub use distributed::Peers;
+pub(crate) use distributed::{Distributed, own_rows};
 pub use reference::ReferenceEngine;
 pub(crate) use replicated::Replicated;
 pub use simd::{InstructionSet, SimdEngine};
@@ -80,7 +83,7 @@ impl std::ops::AddAssign for Tally {
 }
 
 /// All that an engine carries from one update to the next. The arrays have one length.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     pub(crate) weights: Vec<f32>,
     pub(crate) first_moment: Vec<f32>,

@@ -1,10 +1,12 @@
 //! A model as plain data: what training fixes and a folder stores.
 
 mod config;
+mod identity;
 mod spans;
 mod warm_start;
 
 pub use config::ModelConfig;
+pub(crate) use identity::Identity;
 use serde::{Deserialize, Serialize};
 pub(crate) use spans::TrainingSpans;
 

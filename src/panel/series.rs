@@ -200,7 +200,7 @@ impl Series {
             self.values.iter().map(|&value| bits(value)).collect::<Vec<_>>().as_flattened(),
         );
         for covariate in &self.covariates {
-            for &value in covariate.values.iter().take(self.values.len()) {
+            for &value in &covariate.values {
                 hasher.update(
                     &covariate
                         .label(value)

@@ -1,6 +1,5 @@
 //! When a run is written down, and whether it may go on from what was.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -11,16 +10,14 @@ use super::Event;
 use super::position::Position;
 use super::run::{Observer, Snapshot, emit};
 use crate::engine::{State, Tally};
-use crate::error::{Result, ensure};
+use crate::error::{Result, error};
+use crate::model::Identity;
 use crate::store::{CheckpointFile, damaged_checkpoint};
 
 /// Between checkpoints, training runs this many times as long as writing one took.
 const WORK_PER_WRITE: u32 = 200;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(45);
-
-/// Each thing that shapes a run, by the name that a person knows it by.
-pub(super) type Identity = BTreeMap<String, Value>;
 
 /// All of a checkpoint but its arrays, which are each member's weights and two moments, and then
 /// the best weights.
@@ -82,20 +79,12 @@ impl Checkpoints {
 
     fn restore(&self, record: Value, arrays: Vec<Vec<f32>>, fresh: &Snapshot) -> Result<Snapshot> {
         let record = Record::deserialize(record).map_err(damaged_checkpoint)?;
-        let change = |(name, then): (&String, &Value)| match self.identity.get(name) {
-            Some(now) if now != then && name.contains('.') => {
-                Some(format!("{name} was {then} and is {now}"))
-            }
-            Some(now) if now != then => Some(format!("{name} changed")),
-            _ => None,
-        };
-        let changes: Vec<String> = record.identity.iter().filter_map(change).collect();
-        ensure!(
-            changes.is_empty(),
-            Config,
-            "cannot resume, because {}; undo that, or train without --resume",
-            changes.join(", and ")
-        );
+        if let Some(changes) = self.identity.changes_since(&record.identity) {
+            return Err(error!(
+                Config,
+                "cannot resume, because {changes}; undo that, or train without --resume"
+            ));
+        }
         let (members, size) = (fresh.members.len(), fresh.members[0].weights.len());
         let kept = if record.position.best.is_some() { 4 } else { 3 };
         if record.members.len() != members

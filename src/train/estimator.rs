@@ -3,10 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use serde_json::json;
-use xxhash_rust::xxh3::Xxh3;
-
-use super::checkpoints::{Checkpoints, Identity};
+use super::checkpoints::Checkpoints;
 use super::position::Position;
 use super::run::{Run, Snapshot, emit};
 use super::{Event, Trainer, advice};
@@ -14,7 +11,7 @@ use crate::engine::State;
 use crate::error::{Result, ensure};
 use crate::features::Scaling;
 use crate::likelihood::Likelihood;
-use crate::model::{Description, Model, ModelConfig};
+use crate::model::{Description, Identity, Model, ModelConfig};
 use crate::panel::Panel;
 use crate::predict::Predictor;
 use crate::store;
@@ -81,10 +78,12 @@ impl Estimator {
             emit(&mut observe, &event)?;
         }
 
-        let claim = |folder: &PathBuf| {
-            Checkpoints::new(folder, identity(&description, panel, parent.as_ref()))
-        };
-        let mut checkpoints = folder.as_ref().map(claim).transpose()?;
+        let (device, identity) =
+            (&self.trainer.device, || Identity::new(&description, panel, parent.as_ref()));
+        device.agree_on(identity)?;
+        let folder = folder.as_ref().filter(|_| device.is_first());
+        let mut checkpoints =
+            folder.map(|folder| Checkpoints::new(folder, identity())).transpose()?;
         let mut start = Snapshot {
             position: Position::start(settings, epochs),
             members: members.iter().map(|weights| State::new(weights)).collect(),
@@ -93,14 +92,14 @@ impl Estimator {
         if let Some(checkpoints) = &checkpoints {
             start = checkpoints.start(*resume, start, &mut observe)?;
         }
-        let members = Run::new(&self.trainer, &description, panel, start)?
+        let members = Run::new(&self.trainer, &description, panel, device.first_peers(start)?)?
             .finish(checkpoints.as_mut(), &mut observe)?;
         let model = Model::new(description, members, panel, parent.as_ref());
-        if let Some((folder, checkpoints)) = folder.as_ref().zip(checkpoints) {
+        if let Some((folder, checkpoints)) = folder.zip(checkpoints) {
             store::save(&model, folder)?;
             checkpoints.remove();
         }
-        Predictor::new(model, self.trainer.device.clone())
+        Predictor::new(model, device.clone())
     }
 
     /// Finds out before training whether `panel` has the future covariates that forecasting it will need.
@@ -109,27 +108,6 @@ impl Estimator {
             .check_future(panel, self.config.prediction_length)
             .map(drop)
     }
-}
-
-fn identity(description: &Description, panel: &Panel, parent: Option<&Model>) -> Identity {
-    let (mut data, mut weights) = (Xxh3::new(), Xxh3::new());
-    panel.series().iter().for_each(|series| series.hash_into(&mut data));
-    let inherited = parent.iter().flat_map(|parent| parent.members.iter().flatten());
-    inherited.for_each(|weight| weights.update(&weight.to_le_bytes()));
-    let mut identity = Identity::from([
-        ("the data".to_owned(), json!(data.digest())),
-        ("the model to start from".to_owned(), json!(weights.digest())),
-    ]);
-    let tables = [
-        ("data", json!(description.data)),
-        ("model", json!(description.model)),
-        ("trainer", description.trainer.clone()),
-    ];
-    for (table, keys) in tables {
-        let keys = keys.as_object().into_iter().flatten();
-        identity.extend(keys.map(|(key, value)| (format!("{table}.{key}"), value.clone())));
-    }
-    identity
 }
 
 /// Builds an [`Estimator`]. It also converts from a [`ModelConfig`].
@@ -195,12 +173,14 @@ impl EstimatorBuilder {
             Config,
             "there is nowhere to resume from; name the model's folder"
         );
-        self.plan.folder.as_deref().map(store::check_destination).transpose()?;
+        let trainer = self.trainer.map_or_else(|| Trainer::builder().build(), Ok)?;
+        self.plan
+            .folder
+            .as_deref()
+            .filter(|_| trainer.device.is_first())
+            .map(store::check_destination)
+            .transpose()?;
         self.config.check()?;
-        Ok(Estimator {
-            config: self.config,
-            plan: self.plan,
-            trainer: self.trainer.map_or_else(|| Trainer::builder().build(), Ok)?,
-        })
+        Ok(Estimator { config: self.config, plan: self.plan, trainer })
     }
 }

@@ -52,6 +52,8 @@ pub struct Progress {
     pub total_updates: usize,
     /// The speed so far.
     pub windows_per_second: f64,
+    /// The time since this process made its first update.
+    pub elapsed: Duration,
     /// The time to the end at that speed.
     pub time_left: Duration,
     /// The share of the time so far in which the device was given no work, for want of a batch.

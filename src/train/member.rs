@@ -1,8 +1,10 @@
 //! One network of an ensemble, and the batches that it is fed.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::batch::Batch;
+use crate::device::Device;
 use crate::engine::{AdamStep, Engine};
 use crate::error::Result;
 use crate::features::Sampler;
@@ -15,32 +17,40 @@ pub(super) struct Member {
     ahead: Option<Batch>,
     /// The update that `batch` is ready for.
     ready_for: Option<usize>,
-    key: Key,
+    feed: Feed,
     /// How long the engine had nothing to do but wait for a batch.
     pub(super) waited: Duration,
 }
 
-fn fill(batch: &mut Batch, sampler: &Sampler, key: Key) {
-    batch.fill(|row, window| {
-        window.key = key.child(row as u64);
-        sampler.layout.write(sampler.pick(window.key), window);
-    });
+/// Which windows a member gets.
+struct Feed {
+    key: Key,
+    /// The rest are other processes' work.
+    rows: Range<usize>,
+}
+
+impl Feed {
+    fn fill(&self, batch: &mut Batch, sampler: &Sampler, update: usize) {
+        let key = self.key.child(update as u64);
+        batch.fill(|row, window| {
+            if self.rows.contains(&row) {
+                window.key = key.child(row as u64);
+                sampler.layout.write(sampler.pick(window.key), window);
+            }
+        });
+    }
 }
 
 impl Member {
     /// On the CPU, preparing ahead would only take threads from the update.
-    pub(super) fn new(
-        engine: Box<dyn Engine>,
-        batch: Batch,
-        key: Key,
-        prepares_ahead: bool,
-    ) -> Self {
+    pub(super) fn new(engine: Box<dyn Engine>, batch: Batch, key: Key, device: &Device) -> Self {
+        let feed = Feed { key, rows: device.own_rows(batch.windows.len()) };
         Self {
             engine,
-            ahead: prepares_ahead.then(|| batch.clone()),
+            ahead: (!device.is_cpu()).then(|| batch.clone()),
             batch,
             ready_for: None,
-            key,
+            feed,
             waited: Duration::ZERO,
         }
     }
@@ -55,7 +65,7 @@ impl Member {
     ) -> Result<()> {
         let started = Instant::now();
         if self.ready_for.take() != Some(update) {
-            fill(&mut self.batch, sampler, self.key.child(update as u64));
+            self.feed.fill(&mut self.batch, sampler, update);
         }
         let mut work = || {
             let started = Instant::now();
@@ -65,8 +75,7 @@ impl Member {
         let worked = match self.ahead.as_mut().zip(next) {
             None => work()?,
             Some((ahead, next)) => {
-                let worked =
-                    rayon::join(work, || fill(ahead, next, self.key.child(update as u64 + 1))).0?;
+                let worked = rayon::join(work, || self.feed.fill(ahead, next, update + 1)).0?;
                 std::mem::swap(&mut self.batch, ahead);
                 self.ready_for = Some(update + 1);
                 worked

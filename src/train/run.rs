@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::checkpoints::Checkpoints;
 use super::member::Member;
@@ -29,6 +30,7 @@ pub(super) fn emit(observe: Observer, event: &Event) -> Result<()> {
 }
 
 /// All that a run needs to go on.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
     pub(super) position: Position,
     pub(super) members: Vec<State>,
@@ -66,7 +68,7 @@ impl<'a> Run<'a> {
                 engine,
                 Batch::new(layout.shape(), config.batch_size),
                 key,
-                !trainer.device.is_cpu(),
+                &trainer.device,
             ))
         };
         let windows = Some(config.validation_windows).filter(|&windows| windows > 0);
@@ -118,7 +120,7 @@ impl<'a> Run<'a> {
 
     fn compare_with_cpu(&self, observe: Observer) -> Result<()> {
         let device = &self.trainer.device;
-        if device.is_cpu() || self.position.updates == self.started.1 {
+        if device.is_cpu() || device.peers.is_some() || self.position.updates == self.started.1 {
             return Ok(());
         }
         let on_cpu =
@@ -152,7 +154,7 @@ impl<'a> Run<'a> {
         let held_out =
             self.validation.as_ref().filter(|_| updates.start < self.position.validate_until);
         let sampler = held_out.map_or(&self.sampler, |own| &own.sampler);
-        let train = |member: &mut Member| {
+        let train = |members: &mut [Member]| {
             updates.clone().try_for_each(|update| {
                 let step = AdamStep {
                     learning_rate: schedule.rate(update),
@@ -162,10 +164,14 @@ impl<'a> Run<'a> {
                 // Validation may end with any epoch.
                 let is_certain =
                     held_out.is_none() || (update + 1) % config.num_batches_per_epoch != 0;
-                member.update(update, sampler, is_certain.then_some(sampler), step)
+                members.iter_mut().try_for_each(|member| {
+                    member.update(update, sampler, is_certain.then_some(sampler), step)
+                })
             })
         };
-        device.run(|| self.members.par_iter_mut().try_for_each(train))
+        // Peers must meet in one order, however long their bursts are.
+        let in_turn = if device.peers.is_some() { self.members.len() } else { 1 };
+        device.run(|| self.members.par_chunks_mut(in_turn).try_for_each(train))
     }
 
     fn end_epoch(&mut self, events: &mut Vec<Event>) -> Result<()> {
@@ -248,6 +254,7 @@ impl<'a> Run<'a> {
         let waited = self.members.iter().map(|member| member.waited).sum::<Duration>()
             / self.members.len() as u32;
         Progress {
+            elapsed: self.started.0.elapsed(),
             waiting_share: waited.div_duration_f64(self.started.0.elapsed()),
             epoch: updates.div_ceil(config.num_batches_per_epoch),
             epochs: schedule.end / config.num_batches_per_epoch,

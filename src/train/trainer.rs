@@ -1,8 +1,11 @@
 //! How to train, and where.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Ctx, Device};
+use crate::engine::Peers;
 use crate::error::{Result, ensure};
 use crate::panel::Panel;
 
@@ -133,6 +136,14 @@ impl Trainer {
     /// Starts from the default settings.
     pub fn builder() -> TrainerBuilder {
         TrainerBuilder::default()
+    }
+
+    /// Trains together with other processes, which must have the same data and settings. Each takes a
+    /// share of every batch, and only the first saves. The predictor works with them too.
+    #[must_use]
+    pub fn with_peers(mut self, peers: Arc<dyn Peers>) -> Self {
+        self.device.peers = Some(peers);
+        self
     }
 
     /// Where training will run.

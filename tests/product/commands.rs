@@ -290,3 +290,13 @@ fn devices_says_what_would_be_taken_and_why() {
     }
     assert_mentions(&desk.ok("completions bash").stdout, &["backtest", "--prediction-length"]);
 }
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn a_build_without_mpi_refuses_to_be_one_of_several_ranks() {
+    let desk = Desk::with_sales();
+    let mut command = desk.command("train --data sales.csv --prediction-length 5");
+    let refused = Outcome::from(command.env("OMPI_COMM_WORLD_SIZE", "2").output().unwrap());
+    assert_eq!(refused.status, Some(2));
+    assert_mentions(&refused.stderr, &["2 ranks", "--features mpi"]);
+}

@@ -90,9 +90,11 @@ fn the_defaults_keep_the_intervals_of_one_short_series_honest() {
     options.windows = 3;
     let coverage = |seed| {
         let mut noise = noise(seed);
-        let panel = panel_of(1, |_| {
-            (0..120).map(|day| 100.0 + f64::from(10 * (day % 7)) + 5.0 * noise()).collect()
-        });
+        // As real series do, it wanders.
+        let levels = std::iter::successors(Some(200.0), |level| Some(level + 4.0 * noise()));
+        let values =
+            (0..120).zip(levels).map(|(day, level)| level + f64::from(10 * (day % 7))).collect();
+        let panel = Panel::new(vec![daily("only", values)]).unwrap();
         let predictor =
             Estimator::builder(7).build().unwrap().train(&panel.without_last(21).unwrap()).unwrap();
         assert_eq!(predictor.config().ensemble_size, Some(3));

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::args::{Drawing, Shared, Sources};
+use super::cluster;
 use super::failure::{Failure, Result};
 
 #[derive(Serialize, Deserialize)]
@@ -81,6 +82,8 @@ impl Config {
                 Failure::input(format!("{origin}: data.path is {value}; name one file or folder"))
             })
         });
+        let mut trainer: TrainerConfig = entries.table("trainer")?;
+        trainer.ctx = cluster::own_ctx(&trainer.ctx);
         let mut output: OutputTable = entries.table("output")?;
         output.model = sources.model.clone().or(output.model);
         Ok(Self {
@@ -88,7 +91,7 @@ impl Config {
             data_path: sources.data.clone().or(data_path.transpose()?),
             data: entries.table("data")?,
             model: entries.table("model")?,
-            trainer: entries.table("trainer")?,
+            trainer,
             predict: entries.table("predict")?,
             output,
             entries,
