@@ -51,6 +51,11 @@ impl Forecast {
         self.subject.id.as_ref().map(ItemId::text)
     }
 
+    /// The position in its series of the first step: the number of values that came before it.
+    pub fn origin(&self) -> usize {
+        self.subject.origin
+    }
+
     /// The time of each step.
     pub fn times(&self) -> Vec<Time> {
         (0..self.horizon)

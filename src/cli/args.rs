@@ -5,10 +5,23 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::console::Console;
+use super::report::PlotArgs;
+
+/// The version, with the features that are built in.
+fn version() -> &'static str {
+    let features = [
+        ("cuda", cfg!(feature = "cuda")),
+        ("mpi", cfg!(feature = "mpi")),
+        ("serve", cfg!(feature = "serve")),
+    ];
+    let marked =
+        features.map(|(name, is_built)| format!("{}{name}", if is_built { '+' } else { '-' }));
+    format!("{} ({})", env!("CARGO_PKG_VERSION"), marked.join(" ")).leak()
+}
 
 /// Probabilistic forecasts for many time series, with DeepAR
 #[derive(Parser)]
-#[command(name = "deepar", version, max_term_width = 100)]
+#[command(name = "deepar", version = version(), max_term_width = 100)]
 pub(super) struct Args {
     #[command(subcommand)]
     pub(super) command: Command,
@@ -93,6 +106,9 @@ pub(super) struct TrainArgs {
     /// Go on from the checkpoint that an interrupted run left in the model's folder
     #[arg(long)]
     pub(super) resume: bool,
+    /// Write a page about the run to this .html file
+    #[arg(long, value_name = "FILE")]
+    pub(super) report: Option<PathBuf>,
     /// Start from this model's weights; it may be the folder that is written
     #[arg(long, value_name = "DIR")]
     pub(super) from: Option<PathBuf>,
@@ -112,6 +128,11 @@ pub(super) struct Drawing {
     /// The paths to draw for each series
     #[arg(long, value_name = "N")]
     pub(super) num_samples: Option<u32>,
+    #[command(flatten)]
+    pub(super) plots: PlotArgs,
+    /// Write a page with charts and all that was found to this .html file
+    #[arg(long, value_name = "FILE")]
+    pub(super) report: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -151,6 +172,9 @@ pub(super) struct EvaluateArgs {
 pub(super) struct InitArgs {
     #[command(flatten)]
     pub(super) sources: Sources,
+    /// Write the bundled data, and a config for it
+    #[arg(long, conflicts_with_all = ["data", "config"])]
+    pub(super) example: bool,
     /// The config to write, or - for standard output
     #[arg(long, short, value_name = "FILE", default_value = "deepar.toml")]
     pub(super) output: PathBuf,

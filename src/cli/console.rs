@@ -87,6 +87,8 @@ impl Console {
 #[derive(Default)]
 pub(super) struct Summary {
     pub(super) lines: Vec<String>,
+    /// Those about the results, which a report repeats.
+    pub(super) warnings: Vec<String>,
     json: serde_json::Map<String, Value>,
 }
 
@@ -95,6 +97,12 @@ impl Summary {
         let mut summary = Self::default();
         summary.add(serde_json::json!({"device": device.name(), "device_reason": device.reason()}));
         summary
+    }
+
+    pub(super) fn warn(&mut self, console: Console, mut warnings: Vec<String>) {
+        warnings.dedup();
+        warnings.iter().for_each(|warning| console.warn(warning));
+        self.warnings.extend(warnings);
     }
 
     pub(super) fn to_json(&self) -> Value {

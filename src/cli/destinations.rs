@@ -1,5 +1,6 @@
-//! Makes sure, before any work, that no output replaces an input or another output.
+//! Where outputs go: checked before any work, and never in place of an input or of each other.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::config::Config;
@@ -35,7 +36,11 @@ pub(super) fn check(
     let mut taken: Vec<(&str, PathBuf)> =
         inputs.into_iter().filter_map(|(what, path)| Some((what, resolved(path?)))).collect();
     let data_folder = data.filter(|path| path.is_dir()).map(resolved);
-    for (what, path) in outputs.iter().filter_map(|&(what, path)| Some((what, path?))) {
+    for (what, path) in outputs
+        .iter()
+        .chain(&[("the report", config.report_path())])
+        .filter_map(|&(what, path)| Some((what, path?)))
+    {
         let place = resolved(path);
         let refusal = |why: String| {
             Err(Failure::input(format!(
@@ -54,4 +59,38 @@ pub(super) fn check(
         taken.push((what, place));
     }
     Ok(())
+}
+
+/// Whether `write_file` will work, and the name ends as it should.
+pub(super) fn check_file(path: &Path, endings: &[&str]) -> Result<()> {
+    let place = resolved(path);
+    let folder = place.ancestors().skip(1).find(|folder| folder.exists());
+    let fault = match folder.map(tempfile::tempfile_in) {
+        _ if !endings
+            .iter()
+            .any(|ending| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))) =>
+        {
+            format!("end its name in .{}", endings[0])
+        }
+        _ if place.is_dir() => "it is a folder".to_owned(),
+        Some(Err(cause)) => cause.kind().to_string(),
+        _ => return Ok(()),
+    };
+    Err(Failure::input(format!("cannot write {}: {fault}", path.display())))
+}
+
+/// A file that was there stays whole until the new one is.
+pub(super) fn write_file(path: &Path, text: &str) -> Result<()> {
+    let place = resolved(path);
+    let write = |folder: &Path| {
+        std::fs::create_dir_all(folder)?;
+        let mut file =
+            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+        file.write_all(text.as_bytes())?;
+        file.persist(&place).map(drop).map_err(|refusal| refusal.error)
+    };
+    place
+        .parent()
+        .map_or(Ok(()), write)
+        .map_err(|cause| Failure::io(&format!("cannot write {}", path.display()), &cause))
 }

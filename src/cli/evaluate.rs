@@ -10,6 +10,7 @@ use super::args::EvaluateArgs;
 use super::config::Config;
 use super::console::{self, Summary};
 use super::failure::Result;
+use super::report::{Calibration, Findings};
 use super::train::Training;
 use super::{cluster, destinations, input, interrupt};
 
@@ -29,6 +30,7 @@ pub(super) fn backtest(args: &EvaluateArgs) -> Result<()> {
     let (training, mut summary) = Training::prepare(&config, folder, console, |builder| builder)?;
     let held_out = options.check(config.model()?)?;
     let panel = input::read(&config, &config.data, None, console, &mut summary)?;
+    args.drawing.plots.named(&panel)?;
     let predictor = training.run(&panel.without_last(held_out)?, &mut summary)?;
     score(args, (&config, &options), &predictor, &panel, summary)
 }
@@ -37,7 +39,13 @@ pub(super) fn backtest(args: &EvaluateArgs) -> Result<()> {
 fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, EvaluateOptions)> {
     let config = Config::of_drawing(&args.drawing)?;
     let (forecast, scores) = (args.drawing.output.as_deref(), args.scores.as_deref());
-    let outputs = [("the model", new_model), ("the forecast", forecast), ("the scores", scores)];
+    let outputs = [
+        ("the model", new_model),
+        ("the forecast", forecast),
+        ("the scores", scores),
+        ("the plot", args.drawing.plots.plot.as_deref()),
+    ];
+    args.drawing.plots.check(&config)?;
     destinations::check(&config, None, &outputs)?;
     let output = config.output_options(Rows::Scored);
     for path in [forecast, scores] {
@@ -64,7 +72,9 @@ fn score(
     let create = |path| ForecastWriter::create(path, panel, &output);
     let mut writer =
         args.drawing.output.as_ref().filter(|_| cluster::is_first()).map(create).transpose()?;
+    let mut calibration = config.report_path().map(|_| Calibration::default());
     let evaluation = predictor.evaluate_with(panel, options, |forecast, actual| {
+        calibration.iter_mut().try_for_each(|calibration| calibration.add(forecast, actual))?;
         writer.iter_mut().try_for_each(|writer| writer.write(forecast, actual))?;
         interrupt::check()
     })?;
@@ -72,7 +82,7 @@ fn score(
     if let Some(path) = args.scores.as_ref().filter(|_| cluster::is_first()) {
         warnings.extend(evaluation.write(path, panel, &output)?);
     }
-    warnings.dedup();
+
     console.device_warnings(predictor.device());
     if evaluation.trained_points > 0 {
         warnings.push(format!(
@@ -87,9 +97,26 @@ fn score(
             console::names(&evaluation.known_covariates)
         ));
     }
-    warnings.iter().for_each(|warning| console.warn(warning));
+    summary.warn(console, warnings);
     summary.add_seconds("evaluate", started.elapsed());
     describe(&evaluation, &mut summary);
+    let again = |few: &Panel| {
+        let mut forecasts = Vec::new();
+        predictor.evaluate_with(few, options, |forecast, _| {
+            forecasts.push(forecast.clone());
+            interrupt::check()
+        })?;
+        Ok(forecasts)
+    };
+    let calibration = calibration.unwrap_or_default();
+    Findings {
+        config,
+        predictor,
+        panel,
+        scores: Some((&evaluation, &calibration)),
+        forecast: Some(&again),
+    }
+    .show(&args.drawing.plots, &mut summary)?;
     console.result(&summary)
 }
 

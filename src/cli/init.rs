@@ -13,6 +13,11 @@ use super::console::{self, Summary};
 use super::failure::{Failure, Result};
 use super::{destinations, inspect};
 
+const EXAMPLE: &str = include_str!("../../datasets/us_employment.csv");
+const EXAMPLE_NAME: &str = "us_employment.csv";
+const EXAMPLE_CREDIT: &str =
+    "# Thousands of jobs, from the US Bureau of Labor Statistics' Current Employment Statistics.\n";
+
 /// The `[data]` keys in the order that they are written, each with an example and a remark.
 const DATA_KEYS: [(&str, &str, &str); 20] = [
     ("item_id", "\"store\"", "the columns that name a series"),
@@ -39,29 +44,39 @@ const DATA_KEYS: [(&str, &str, &str); 20] = [
 
 pub(super) fn init(args: &InitArgs) -> Result<()> {
     let config = Config::of_sources(&args.sources)?;
-    let (data, output) = (config.data_path()?, &args.output);
+    let (output, example) = (&args.output, args.output.with_file_name(EXAMPLE_NAME));
+    if args.example && std::fs::read(&example).ok().as_deref() != Some(EXAMPLE.as_bytes()) {
+        create(&example, EXAMPLE)?;
+    }
+    let data = if args.example { &example } else { config.data_path()? };
     let panel = Panel::read(data, &config.data)?;
     let horizon = config.model().map_or_else(|_| horizon_for(&panel), |own| own.prediction_length);
-    let text = render(&panel, &relative_to_config(data, output), horizon);
+    let credit = if args.example { EXAMPLE_CREDIT } else { "" };
+    let text = credit.to_owned() + &render(&panel, &relative_to_config(data, output), horizon);
     if output == Path::new("-") {
         return console::to_stdout(&text);
     }
 
+    create(output, &(text + "\n"))?;
     let place = output.display();
-    let mut file = File::create_new(output).map_err(|cause| match cause.kind() {
-        ErrorKind::AlreadyExists => Failure::input(format!(
-            "{place} exists already, and is left alone; name another file with --output"
-        )),
-        _ => Failure::input(format!("cannot write {place}: {cause}")),
-    })?;
-    writeln!(file, "{text}")
-        .map_err(|cause| Failure::io(&format!("cannot write {place}"), &cause))?;
     panel.reading().warnings.iter().for_each(|warning| args.sources.console.warn(warning));
     let mut summary = Summary::default();
     summary.lines.push(format!("wrote {place}; look it over, then run"));
     summary.lines.push(format!("deepar forecast --config {place}"));
     summary.add(json!({"config": output.to_string_lossy()}));
     args.sources.console.result(&summary)
+}
+
+fn create(path: &Path, text: &str) -> Result<()> {
+    let place = path.display();
+    let mut file = File::create_new(path).map_err(|cause| match cause.kind() {
+        ErrorKind::AlreadyExists => Failure::input(format!(
+            "{place} exists already, and is left alone; name another place with --output"
+        )),
+        _ => Failure::input(format!("cannot write {place}: {cause}")),
+    })?;
+    file.write_all(text.as_bytes())
+        .map_err(|cause| Failure::io(&format!("cannot write {place}"), &cause))
 }
 
 /// A tenth of the longest series, up to 12 steps: only the user knows what they plan for.
@@ -88,7 +103,15 @@ fn render(panel: &Panel, data: &Path, horizon: usize) -> String {
     let setting = |assignment: String, remark: &str| format!("{assignment:<32} # {remark}");
     let comment = |line: &str| format!("#   {}", line.replace(char::is_control, " "));
     let mut lines = vec!["# The data was understood like this:".to_owned()];
-    lines.extend(inspect::overview(panel).iter().flat_map(|text| text.lines().map(comment)));
+    lines.extend(
+        inspect::overview(panel)
+            .into_iter()
+            .map(inspect::aligned)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .lines()
+            .map(comment),
+    );
 
     lines.push(format!("\n[data]\npath = {}", to_toml(&data.to_string_lossy().into())));
     let (found, defaults) = (json!(panel.reading().config), json!(DataConfig::default()));
@@ -111,6 +134,7 @@ fn render(panel: &Panel, data: &Path, horizon: usize) -> String {
         "\n[output]".to_owned(),
         setting("model = \"model\"".to_owned(), "a folder, beside this file"),
         setting("forecast = \"forecast.csv\"".to_owned(), ".csv, .parquet or .jsonl"),
+        setting("report = \"report.html\"".to_owned(), "charts, to open in a browser"),
     ]);
     lines.join("\n")
 }

@@ -25,8 +25,18 @@ pub(super) fn inspect(args: &Sources) -> Result<()> {
     args.console.result(&summary)
 }
 
-fn line(label: &str, text: impl std::fmt::Display) -> String {
+pub(super) fn aligned((label, text): (&str, String)) -> String {
     format!("{label:<19}{text}")
+}
+
+/// The name and the value of each key of a table that says something.
+pub(super) fn settings(table: &str, keys: &Value) -> Vec<[String; 2]> {
+    let says_something = |key: &str, value: &Value| {
+        ![json!(null), json!([]), json!({})].contains(value) && !["ctx", "threads"].contains(&key)
+    };
+    let set =
+        keys.as_object().into_iter().flatten().filter(|(key, value)| says_something(key, value));
+    set.map(|(key, value)| [format!("{table}.{key}"), value.to_string()]).collect()
 }
 
 fn last_value(series: &Series) -> Option<f64> {
@@ -34,7 +44,10 @@ fn last_value(series: &Series) -> Option<f64> {
 }
 
 /// All that was understood, but for the single series.
-pub(super) fn overview(panel: &Panel) -> Vec<String> {
+pub(super) fn overview(panel: &Panel) -> Vec<(&'static str, String)> {
+    fn line(label: &'static str, text: impl ToString) -> (&'static str, String) {
+        (label, text.to_string())
+    }
     let reading = panel.reading();
     let mut lengths: Vec<usize> = panel.series().iter().map(|one| one.values().len()).collect();
     lengths.sort_unstable();
@@ -43,7 +56,7 @@ pub(super) fn overview(panel: &Panel) -> Vec<String> {
     let mut columns = input::roles(reading);
     columns.extend(Some(("unused", &*reading.unused_columns)).filter(|(_, all)| !all.is_empty()));
 
-    let mut lines: Vec<String> =
+    let mut lines: Vec<_> =
         columns.into_iter().map(|(role, columns)| line(role, console::names(columns))).collect();
     lines.extend([
         line("frequency", panel.freq()),
@@ -64,7 +77,7 @@ pub(super) fn overview(panel: &Panel) -> Vec<String> {
 fn of_data(panel: &Panel) -> Summary {
     let (reading, mut summary) = (panel.reading(), Summary::default());
     let id = |index: usize, series: &Series| series.item_id().unwrap_or_else(|| index.to_string());
-    summary.lines = overview(panel);
+    summary.lines = overview(panel).into_iter().map(aligned).collect();
     summary.lines.push(String::new());
     for (index, series) in panel.series().iter().enumerate().take(SERIES_SHOWN) {
         summary.lines.push(format!(
@@ -113,10 +126,9 @@ fn of_data(panel: &Panel) -> Summary {
 pub(super) fn of_model(predictor: &Predictor) -> Summary {
     let mut summary = Summary::default();
     let (data, model) = (json!(predictor.data_config()), json!(predictor.config()));
-    for (table, keys) in [("data", &data), ("model", &model)] {
-        let is_set = |value: &Value| !value.is_null() && *value != json!([]) && *value != json!({});
-        let set = keys.as_object().into_iter().flatten().filter(|(_, value)| is_set(value));
-        summary.lines.extend(set.map(|(key, value)| format!("{table}.{key} = {value}")));
+    let trainer = json!(predictor.trainer_config());
+    for (table, keys) in [("data", &data), ("model", &model), ("trainer", &trainer)] {
+        summary.lines.extend(settings(table, keys).iter().map(|setting| setting.join(" = ")));
     }
     summary.lines.extend([
         format!("inputs beside the lags: {}", console::names(&predictor.features())),

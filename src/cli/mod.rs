@@ -14,6 +14,7 @@ mod inspect;
 mod interrupt;
 mod predict;
 mod progress;
+mod report;
 #[cfg(feature = "serve")]
 mod serve;
 mod train;

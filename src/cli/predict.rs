@@ -11,6 +11,7 @@ use super::args::PredictArgs;
 use super::config::Config;
 use super::console::{Console, Summary};
 use super::failure::{Failure, Result};
+use super::report::Findings;
 use super::train::Training;
 use super::{cluster, destinations, input, interrupt, progress};
 
@@ -31,6 +32,7 @@ pub(super) fn forecast(args: &PredictArgs) -> Result<()> {
     config.predict_options().check(config.model()?)?;
     let panel = input::read(&config, &config.data, args.future.as_deref(), console, &mut summary)?;
     training.estimator.check_future(&panel)?;
+    args.drawing.plots.named(&panel)?;
     let predictor = training.run(&panel, &mut summary)?;
     write(args, &config, &predictor, &panel, summary)
 }
@@ -43,7 +45,13 @@ fn checked_config(args: &PredictArgs, new_model: Option<&Path>) -> Result<Config
             "--json and the forecast would both go to standard output; give --output FILE",
         ));
     }
-    let outputs = [("the model", new_model), ("the forecast", forecast), ("the paths", samples)];
+    let outputs = [
+        ("the model", new_model),
+        ("the forecast", forecast),
+        ("the paths", samples),
+        ("the plot", args.drawing.plots.plot.as_deref()),
+    ];
+    args.drawing.plots.check(&config)?;
     destinations::check(&config, args.future.as_deref(), &outputs)?;
     let options = config.output_options(Rows::Summary);
     for path in [forecast, samples] {
@@ -66,23 +74,11 @@ fn write(
             config.data_path()?.display()
         )));
     }
-    predictor
-        .check(panel, &config.predict_options())?
-        .iter()
-        .for_each(|warning| console.warn(warning));
-    let forecasts = predictor.predict(panel, &config.predict_options())?;
-    if !cluster::is_first() {
-        // This rank does its share as the forecasts are read, and the first writes them.
-        return forecasts.into_iter().try_for_each(|_| interrupt::check());
-    }
-    let (path, options) = (config.forecast_path(), config.output_options(Rows::Summary));
-    let mut writers = vec![match path {
-        Some(path) => ForecastWriter::create(path, panel, &options)?,
-        None => ForecastWriter::csv(io::stdout(), panel, &options)?,
-    }];
-    if let Some(path) = &args.samples {
-        writers.push(ForecastWriter::create(path, panel, &config.output_options(Rows::Samples))?);
-    }
+    let (path, options) = (config.forecast_path(), config.predict_options());
+    args.drawing.plots.named(panel)?;
+    summary.warn(console, predictor.check(panel, &options)?);
+    let forecasts = predictor.predict(panel, &options)?;
+    let mut writers = if cluster::is_first() { writers(args, config, panel)? } else { Vec::new() };
 
     let quiet = Console { quiet: console.quiet || path.is_none(), ..console };
     let bar =
@@ -100,19 +96,34 @@ fn write(
     }
     drop(bar);
     console.device_warnings(predictor.device());
-    let mut warnings = Vec::new();
-    for writer in writers {
-        warnings.extend(writer.finish()?);
-    }
-    warnings.dedup();
-    warnings.iter().for_each(|warning| console.warn(warning));
+    let warnings =
+        writers.into_iter().map(ForecastWriter::finish).collect::<deepar::Result<Vec<_>>>()?;
+    summary.warn(console, warnings.concat());
 
     summary.add_seconds("predict", started.elapsed());
     summary.add(json!({"num_series": written, "forecast": path.map(Path::to_string_lossy)}));
-    let Some(path) = path else {
+    summary.lines.extend(
+        path.map(|path| format!("the forecast of {written} series is in {}", path.display())),
+    );
+    let again =
+        |few: &Panel| Ok(predictor.predict(few, &options)?.collect::<deepar::Result<_>>()?);
+    Findings { config, predictor, panel, scores: None, forecast: Some(&again) }
+        .show(&args.drawing.plots, &mut summary)?;
+    if path.is_none() {
         summary.lines.iter().for_each(|line| console.status(line));
         return Ok(());
-    };
-    summary.lines.push(format!("the forecast of {written} series is in {}", path.display()));
+    }
     console.result(&summary)
+}
+
+fn writers(args: &PredictArgs, config: &Config, panel: &Panel) -> Result<Vec<ForecastWriter>> {
+    let options = config.output_options(Rows::Summary);
+    let mut writers = vec![match config.forecast_path() {
+        Some(path) => ForecastWriter::create(path, panel, &options)?,
+        None => ForecastWriter::csv(io::stdout(), panel, &options)?,
+    }];
+    if let Some(path) = &args.samples {
+        writers.push(ForecastWriter::create(path, panel, &config.output_options(Rows::Samples))?);
+    }
+    Ok(writers)
 }

@@ -14,19 +14,26 @@ use super::config::Config;
 use super::console::{Console, Summary};
 use super::failure::{Failure, Result};
 use super::progress::TrainingDisplay;
+use super::report::{Findings, PlotArgs};
 use super::{cluster, destinations, input, interrupt};
 
 pub(super) fn train(args: &TrainArgs) -> Result<()> {
-    let (mut config, console) = (Config::of_shared(&args.shared)?, args.shared.sources.console);
+    let (mut config, console) = (
+        Config::of_shared(&args.shared)?.with_report(args.report.as_deref()),
+        args.shared.sources.console,
+    );
     let folder = config.model_folder();
     destinations::check(&config, None, &[("the model", Some(&folder))])?;
+    PlotArgs::default().check(&config)?;
     let parent = args.from.as_ref().map(|folder| Predictor::load(folder, Ctx::Cpu)).transpose()?;
     parent.iter().try_for_each(|parent| config.inherit(parent))?;
     let (training, mut summary) = Training::prepare(&config, Some(&folder), console, |builder| {
         parent.iter().fold(builder.resume(args.resume), EstimatorBuilder::start_from)
     })?;
     let panel = input::read(&config, &config.data, None, console, &mut summary)?;
-    training.run(&panel, &mut summary)?;
+    let predictor = &training.run(&panel, &mut summary)?;
+    Findings { config: &config, predictor, panel: &panel, scores: None, forecast: None }
+        .show(&PlotArgs::default(), &mut summary)?;
     summary.lines.push(format!("next: deepar predict {}", config.flags_for(&folder)?));
     console.result(&summary)
 }
@@ -62,16 +69,14 @@ impl<'a> Training<'a> {
         let (started, mut display) =
             (Instant::now(), TrainingDisplay::new(self.console, &self.device));
         let (mut losses, mut validation_losses) = (Vec::new(), Vec::new());
-        let (mut reached, mut resumed_from, mut in_updates) = (0, None, Duration::ZERO);
+        let (mut reached, mut resumed_from, mut last) = (0, None, None);
         let outcome = self.estimator.train_with(panel, |event| {
             display.show(event);
             match event {
                 Event::Resumed { updates, losses: earlier, .. } => {
                     (reached, resumed_from, losses) = (*updates, Some(*updates), earlier.clone())
                 }
-                Event::Progress(progress) => {
-                    (reached, in_updates) = (progress.updates, progress.elapsed)
-                }
+                Event::Progress(progress) => (reached, last) = (progress.updates, Some(*progress)),
                 Event::EpochEnded { loss, validation_loss, .. } => {
                     losses.push(*loss);
                     validation_losses.extend(*validation_loss);
@@ -90,7 +95,7 @@ impl<'a> Training<'a> {
         })?;
         let updates = reached - resumed_from.unwrap_or(0);
         summary.add_seconds("train", started.elapsed());
-        summary.add_seconds("updates", in_updates);
+        summary.add_seconds("updates", last.map_or(Duration::ZERO, |last| last.elapsed));
         summary.lines.push(format!(
             "trained {updates} updates on {} in {:.1} s, to a loss of {:.4}",
             predictor.device(),
@@ -104,6 +109,7 @@ impl<'a> Training<'a> {
         summary.add(json!({
             "updates": updates,
             "resumed_from": resumed_from,
+            "windows_per_second": last.map(|last| last.windows_per_second),
             "loss": losses,
             "validation_loss": validation_losses,
             "model": self.folder.map(Path::to_string_lossy),

@@ -160,6 +160,11 @@ impl Series {
         &self.values
     }
 
+    /// The time of a position, which may lie past the last value.
+    pub fn time_at(&self, position: usize) -> Time {
+        self.timeline.at(position as i64)
+    }
+
     /// The time of the first value.
     pub fn first_time(&self) -> Time {
         self.timeline.at(0)

@@ -8,6 +8,7 @@ use crate::device::{Ctx, Device};
 use crate::engine::Peers;
 use crate::error::{Result, ensure};
 use crate::panel::Panel;
+use crate::predict::Predictor;
 
 /// By default, this many observed values add this many epochs to the fewest, by a power law.
 const USUAL_VALUES: f64 = 1e5;
@@ -60,6 +61,13 @@ impl Default for TrainerConfig {
             seed: 0,
             threads: 0,
         }
+    }
+}
+
+impl Predictor {
+    /// The settings that the model was trained with, but for the device and the threads.
+    pub fn trainer_config(&self) -> TrainerConfig {
+        TrainerConfig::deserialize(&self.model.description.trainer).unwrap_or_default()
     }
 }
 

@@ -1,36 +1,10 @@
 //! The commands, through the real binary.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use crate::support::*;
 
 const PREDICT: &str = "predict --model model --data sales.csv";
-
-#[test]
-fn the_readme_command_and_the_bundled_configs_write_forecasts() {
-    let (desk, root) = (Desk::new(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    for name in [
-        "configs/us_employment.toml",
-        "configs/bike_sharing.toml",
-        "datasets/us_employment.csv",
-        "datasets/bike_sharing_daily.csv",
-    ] {
-        desk.write(name, std::fs::read(root.join(name)).unwrap());
-    }
-    let readme = std::fs::read_to_string(root.join("README.md")).unwrap();
-    let command =
-        readme.lines().find_map(|line| line.strip_prefix("cargo run --release -- ")).unwrap();
-    desk.ok(&format!("{} {BRIEFLY}", command.split('#').next().unwrap()));
-    let forecast = desk.read("out/us_employment/forecast.csv");
-    assert!(forecast.starts_with("series,month,mean,0.1,0.5,0.9\nCEU0500000001,2019-10-01,"));
-    assert_eq!(forecast.lines().count(), 1 + 148 * 12);
-
-    desk.ok(&format!("train --config configs/bike_sharing.toml {BRIEFLY}"));
-    desk.ok("evaluate --config configs/bike_sharing.toml");
-    assert!(desk.path("out/bike_sharing/model/weights.safetensors").exists());
-}
 
 #[test]
 fn train_names_the_device_first_and_logs_plain_lines() {

@@ -5,6 +5,8 @@ mod commands;
 mod covariates;
 mod forecasts;
 mod hard_series;
+mod manual;
+mod pictures;
 mod reading;
 mod reading_properties;
 #[cfg(feature = "serve")]

@@ -144,6 +144,18 @@ impl Desk {
         std::fs::read(self.path(name)).unwrap()
     }
 
+    /// Copies the files of `folder`, without its subfolders.
+    pub(crate) fn copy(&self, folder: &std::path::Path, to: &str) {
+        for path in std::fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.is_file())
+        {
+            let name = std::path::Path::new(to).join(path.file_name().unwrap());
+            self.write(name.to_str().unwrap(), std::fs::read(&path).unwrap());
+        }
+    }
+
     pub(crate) fn read(&self, name: &str) -> String {
         String::from_utf8(self.bytes(name)).unwrap()
     }

@@ -306,9 +306,9 @@ fn every_stored_model_gives_its_forecast_and_every_checkpoint_resumes() {
     assert!(!folders.is_empty());
     for folder in folders {
         let desk = Desk::new();
-        for entry in std::fs::read_dir(folder.unwrap().path()).unwrap().map(Result::unwrap) {
-            desk.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
-        }
+        let folder = folder.unwrap().path();
+        desk.copy(&folder, "");
+        desk.copy(&folder.join("model"), "model");
         let expected = desk.read("forecast.csv");
         // Instruction sets and devices round differently, which training amplifies.
         for (arguments, tolerance) in

@@ -54,7 +54,7 @@ pub(super) fn kind(key: &str, origin: &str) -> Result<Kind> {
         return Err(unknown(key, origin));
     }
     Ok(match key {
-        "data.path" | "output.model" | "output.forecast" => Kind::Path,
+        "data.path" | "output.model" | "output.forecast" | "output.report" => Kind::Path,
         "data.item_id" | "data.timestamp" | "data.target" | "data.missing_values" => Kind::Texts,
         "data.static_cat" | "data.static_real" | "data.dynamic_cat" | "data.dynamic_real" => {
             Kind::Texts

@@ -35,6 +35,7 @@ impl Default for PredictTable {
 struct OutputTable {
     model: Option<PathBuf>,
     forecast: Option<PathBuf>,
+    report: Option<PathBuf>,
     escape_formulas: Option<bool>,
 }
 
@@ -66,7 +67,16 @@ impl Config {
             entries.add_flag("--num-samples", "predict.num_samples", drawing.num_samples)
         })?;
         config.output.forecast = drawing.output.clone().or(config.output.forecast);
-        Ok(config)
+        Ok(config.with_report(drawing.report.as_deref()))
+    }
+
+    pub(super) fn with_report(mut self, path: Option<&Path>) -> Self {
+        self.output.report = path.map(Path::to_owned).or(self.output.report);
+        self
+    }
+
+    pub(super) fn report_path(&self) -> Option<&Path> {
+        self.output.report.as_deref()
     }
 
     fn new(sources: &Sources, add_flags: impl FnOnce(&mut Entries) -> Result<()>) -> Result<Self> {

@@ -1,0 +1,277 @@
+//! Lines and bands on two axes, as SVG.
+
+use std::ops::Range;
+
+use plotters::coord::Shift;
+use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
+use plotters::coord::types::RangedCoordf64;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use crate::cli::failure::{Failure, Result};
+
+/// plotters places points on whole pixels, so a chart is drawn at twice the size that it is shown.
+const SIZE: (u32, u32) = (1120, 560);
+const MOST_POINTS: usize = 600;
+const LONGEST_TITLE: usize = 64;
+const FONT: &str = "system-ui, sans-serif";
+pub(super) const INK: RGBColor = RGBColor(40, 44, 52);
+pub(super) const BLUE: RGBColor = RGBColor(31, 105, 190);
+pub(super) const ORANGE: RGBColor = RGBColor(214, 110, 20);
+pub(super) const GREY: RGBColor = RGBColor(130, 136, 146);
+
+type Point = (f64, f64);
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+
+/// An axis with its own ticks and their labels.
+#[derive(Clone)]
+pub(super) struct Axis {
+    pub(super) range: Range<f64>,
+    pub(super) ticks: Vec<(f64, String)>,
+}
+
+impl Ranged for Axis {
+    type FormatOption = DefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, limit: (i32, i32)) -> i32 {
+        RangedCoordf64::from(self.range.clone()).map(value, limit)
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        self.ticks.iter().take(hint.max_num_points()).map(|tick| tick.0).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.range.clone()
+    }
+}
+
+impl Axis {
+    /// Round ticks, at least `finest` apart, over all finite `values`.
+    pub(super) fn around(values: impl Iterator<Item = f64>, finest: f64) -> Self {
+        let finite = values.filter(|value| value.abs() < 1e300);
+        let (low, high) = finite
+            .map(|value| (value, value))
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+            .unwrap_or((0.0, 1.0));
+        let largest = low.abs().max(high.abs());
+        let margin = if high - low > 1e-12 * largest {
+            0.03 * (high - low)
+        } else if largest > 0.0 {
+            0.05 * largest
+        } else {
+            1.0
+        };
+        let range = low - margin..high + margin;
+        let rough = ((range.end - range.start) / 6.0).max(finest);
+        let power = 10f64.powf(rough.log10().floor());
+        let step = [1.0, 2.0, 5.0, 10.0]
+            .into_iter()
+            .map(|multiple| multiple * power)
+            .find(|&step| step >= rough)
+            .unwrap_or(rough);
+        let values = (0..8).map(|index| ((range.start / step).ceil() + f64::from(index)) * step);
+        let largest = range.start.abs().max(range.end.abs());
+        let ticks = values
+            .filter(|value| range.contains(value))
+            .map(|value| (value, label(value, step, largest)))
+            .collect();
+        Self { range, ticks }
+    }
+
+    fn label_at(&self, value: f64) -> String {
+        self.ticks
+            .iter()
+            .find(|tick| tick.0 == value)
+            .map(|tick| tick.1.clone())
+            .unwrap_or_default()
+    }
+}
+
+/// With as many digits as tell ticks `step` apart.
+fn label(value: f64, step: f64, largest: f64) -> String {
+    let decimals = |unit: f64| (-(step / unit).log10() - 1e-9).ceil().max(0.0) as usize;
+    let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];
+    let (unit, suffix) = units
+        .into_iter()
+        .find(|&(unit, _)| largest >= f64::max(unit, 1e4) && decimals(unit) < 3)
+        .unwrap_or((1.0, ""));
+    match value {
+        0.0 => "0".to_owned(),
+        _ if !(1e-4..1e15).contains(&largest) => {
+            format!("{value:.*e}", decimals(10f64.powf(largest.log10().floor())))
+        }
+        _ => format!("{:.*}{suffix}", decimals(unit), value / unit),
+    }
+}
+
+/// A line, or with `upper` the band from it up to there. A point that isn't finite breaks a line.
+pub(super) struct Layer {
+    pub(super) name: &'static str,
+    pub(super) colour: RGBAColor,
+    pub(super) points: Vec<Point>,
+    pub(super) upper: Vec<Point>,
+}
+
+impl Layer {
+    pub(super) fn line(
+        name: &'static str,
+        colour: RGBColor,
+        points: impl IntoIterator<Item = Point>,
+    ) -> Self {
+        Self {
+            name,
+            colour: colour.into(),
+            points: points.into_iter().collect(),
+            upper: Vec::new(),
+        }
+    }
+}
+
+/// Keeps a page small. The last point always stays.
+fn thinned(points: &[Point]) -> Vec<Point> {
+    let mut kept: Vec<Point> =
+        points.iter().rev().step_by(points.len().div_ceil(MOST_POINTS).max(1)).copied().collect();
+    kept.reverse();
+    kept
+}
+
+pub(super) struct Chart {
+    pub(super) title: String,
+    pub(super) x: Axis,
+    pub(super) layers: Vec<Layer>,
+}
+
+impl Chart {
+    /// With a horizontal axis that counts.
+    pub(super) fn counted(title: &str, layers: Vec<Layer>) -> Self {
+        let x =
+            Axis::around(layers.iter().flat_map(|layer| &layer.points).map(|point| point.0), 1.0);
+        Self { title: title.to_owned(), x, layers }
+    }
+
+    fn draw(&self, area: &Area) -> Drawn {
+        let y = Axis::around(
+            self.layers
+                .iter()
+                .flat_map(|layer| layer.points.iter().chain(&layer.upper))
+                .map(|point| point.1),
+            0.0,
+        );
+        let widest = y.ticks.iter().map(|tick| tick.1.len()).max().unwrap_or(0) as u32;
+        let mut builder = ChartBuilder::on(area);
+        builder
+            .margin(16)
+            .margin_top(100)
+            .margin_right(70)
+            .x_label_area_size(48)
+            .y_label_area_size(34 + 14 * widest);
+        let mut plot = builder.build_cartesian_2d(self.x.clone(), y.clone())?;
+        plot.configure_mesh()
+            .max_light_lines(0)
+            .bold_line_style(INK.mix(0.09).stroke_width(2))
+            .axis_style(GREY)
+            .label_style((FONT, 28).into_font().color(&INK))
+            .x_label_formatter(&|value| self.x.label_at(*value))
+            .y_label_formatter(&|value| y.label_at(*value))
+            .draw()?;
+        for Layer { colour, points, upper, .. } in &self.layers {
+            if !upper.is_empty() {
+                let outline: Vec<Point> =
+                    thinned(points).into_iter().chain(thinned(upper).into_iter().rev()).collect();
+                plot.draw_series([Polygon::new(outline, colour.filled())])?;
+                continue;
+            }
+            for run in
+                thinned(points).split(|point| !point.1.is_finite()).filter(|run| !run.is_empty())
+            {
+                match run {
+                    &[alone] => plot.draw_series([Circle::new(alone, 4, colour.filled())])?,
+                    _ => plot.draw_series([PathElement::new(run, colour.stroke_width(3))])?,
+                };
+            }
+        }
+        self.draw_heading(area)
+    }
+
+    fn draw_heading(&self, area: &Area) -> Drawn {
+        let text = |size: u32| {
+            (FONT, size).into_font().color(&INK).pos(Pos::new(HPos::Left, VPos::Center))
+        };
+        area.draw_text(&shortened(&self.title), &text(36), (20, 28))?;
+        let (mut left, mut named) = (20, Vec::new());
+        for Layer { name, colour, upper, .. } in &self.layers {
+            if !named.contains(name) {
+                let half = if upper.is_empty() { 2 } else { 10 };
+                area.draw(&Rectangle::new(
+                    [(left, 72 - half), (left + 32, 72 + half)],
+                    colour.filled(),
+                ))?;
+                area.draw_text(name, &text(28), (left + 42, 72))?;
+                left += 76 + 12 * name.len() as i32;
+                named.push(name);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Fit for one line of XML, by a rough width for each letter.
+fn shortened(title: &str) -> String {
+    let (mut width, mut kept) = (0.0, String::new());
+    for letter in title.chars().map(|letter| {
+        if letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}') { ' ' } else { letter }
+    }) {
+        width += match letter {
+            '\u{1100}'.. | 'M' | 'W' | 'm' | 'w' => 1.8,
+            _ if letter.is_uppercase() || !letter.is_ascii() => 1.3,
+            _ => 1.0,
+        };
+        if width > LONGEST_TITLE as f64 {
+            return kept + "…";
+        }
+        kept.push(letter);
+    }
+    kept
+}
+
+/// One picture of `charts`, two in a row.
+pub(super) fn to_svg(charts: &[Chart]) -> Result<String> {
+    let (columns, rows) = (charts.len().clamp(1, 2), charts.len().div_ceil(2).max(1));
+    let (size, mut svg) = ((SIZE.0 * columns as u32, SIZE.1 * rows as u32), String::new());
+    let draw = |root: Area| {
+        root.fill(&WHITE)?;
+        charts
+            .iter()
+            .zip(root.split_evenly((rows, columns)))
+            .try_for_each(|(chart, area)| chart.draw(&area))?;
+        root.present()
+    };
+    draw(SVGBackend::with_string(&mut svg, size).into_drawing_area())
+        .map_err(|cause| Failure::other(format!("cannot draw a chart: {cause}")))?;
+    let sized =
+        |divisor: u32| format!("width=\"{}\" height=\"{}\"", size.0 / divisor, size.1 / divisor);
+    Ok(svg.replacen(&sized(1), &sized(2), 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ticks_are_round_and_can_be_told_apart() {
+        let labels = |low: f64, high: f64| {
+            Axis::around([low, high, f64::NAN].into_iter(), 0.0)
+                .ticks
+                .into_iter()
+                .map(|tick| tick.1)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(labels(0.0, 1.0), ["0", "0.2", "0.4", "0.6", "0.8", "1.0"]);
+        assert_eq!(labels(120e3, 131e3), ["120k", "122k", "124k", "126k", "128k", "130k"]);
+        assert_eq!(labels(1e9, 1e9 + 3.0)[..2], ["1000000000", "1000000001"]);
+        assert_eq!(labels(0.0, 0.0), ["-1.0", "-0.5", "0", "0.5"]);
+    }
+}
