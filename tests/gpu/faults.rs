@@ -177,8 +177,8 @@ fn two_gpus_share_the_work_and_agree_with_one() {
         let shared = forecast(&desk, &two, &format!("--ctx {ctx}"));
         assert_mentions(&shared.stderr, &["device: gpu:0,1 "]);
         assert_forecasts_agree(&shared.stdout, &expected);
-        // Six rows of 32 threads in training, and one series' 13 blocks in sampling.
-        for work in ["lstm_backward_1 threads=192", "roll_out threads=416"] {
+        // Six rows of 32 threads in training, and one series' 25 blocks in sampling.
+        for work in ["lstm_backward_1 threads=192", "roll_out threads=800"] {
             assert_mentions(
                 &desk.read("trace"),
                 &[&format!("{work} gpu=0"), &format!("{work} gpu=1")],

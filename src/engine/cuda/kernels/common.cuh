@@ -6,7 +6,8 @@
 #ifndef DYNAMIC_SHARED
 #define DYNAMIC_SHARED(name) extern __shared__ __align__(16) float name[]
 #endif
-#define KERNEL extern "C" __global__ void __launch_bounds__(512)
+// Without the 1, ptxas would spill registers to fit a second block of that size.
+#define KERNEL extern "C" __global__ void __launch_bounds__(512, 1)
 #define DEVICE __device__ __forceinline__
 
 constexpr int GATES = 4;
