@@ -61,7 +61,7 @@ def one_machine(bench: Bench) -> None:
         wide.append(bench.train(28))
     report("Load 30,000 series of 2,000 steps, and train 500 updates", *wide[1:])
 
-    many = []
+    many: list[harness.Run] = []
     for count in (50_000, 500_000):
         bench.generate(count, 60)
         if not many:

@@ -70,11 +70,13 @@ pub struct DataConfig {
 }
 
 impl DataConfig {
+    #[cfg(feature = "polars")]
     pub(crate) fn listed(&self, role: Role) -> Option<&Vec<String>> {
         [&self.static_cat, &self.static_real, &self.dynamic_cat, &self.dynamic_real][role as usize]
             .as_ref()
     }
 
+    #[cfg(feature = "polars")]
     pub(crate) fn covariates(&self) -> impl Iterator<Item = (Role, &str)> {
         let of_role =
             |role| self.listed(role).into_iter().flatten().map(move |name| (role, &**name));
