@@ -87,6 +87,7 @@ pub(super) fn write_file(path: &Path, text: &str) -> Result<()> {
         let mut file =
             tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
         file.persist(&place).map(drop).map_err(|refusal| refusal.error)
     };
     place
