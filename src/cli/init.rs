@@ -49,7 +49,7 @@ pub(super) fn init(args: &InitArgs) -> Result<()> {
         create(&example, EXAMPLE)?;
     }
     let data = if args.example { &example } else { config.data_path()? };
-    let panel = Panel::read(data, &config.data)?;
+    let panel = Panel::read_with_threads(data, &config.data, config.trainer.threads)?;
     let horizon = config.model().map_or_else(|_| horizon_for(&panel), |own| own.prediction_length);
     let credit = if args.example { EXAMPLE_CREDIT } else { "" };
     let text = credit.to_owned() + &render(&panel, &relative_to_config(data, output), horizon);

@@ -42,8 +42,8 @@ pub(super) fn read(
     summary: &mut Summary,
 ) -> Result<Panel> {
     let started = Instant::now();
-    let panel =
-        future.into_iter().try_fold(Panel::read(config.data_path()?, data)?, Panel::with_future)?;
+    let panel = Panel::read_with_threads(config.data_path()?, data, config.trainer.threads)?;
+    let panel = future.into_iter().try_fold(panel, Panel::with_future)?;
     summary.add_seconds("load", started.elapsed());
     interrupt::defer();
 

@@ -15,12 +15,13 @@ const SERIES_SHOWN: usize = 10;
 pub(super) fn inspect(args: &Sources) -> Result<()> {
     let config = Config::of_sources(args)?;
     let predictor = args.model.as_ref().map(|folder| Predictor::load(folder, Ctx::Cpu));
+    let read = |path, data: &_| Panel::read_with_threads(path, data, config.trainer.threads);
     let summary = match (predictor.transpose()?, &args.data) {
         (Some(predictor), None) => of_model(&predictor),
         (Some(predictor), Some(path)) => {
-            of_data(&Panel::read(path, &config.data_for(&predictor)?)?)
+            of_data(&read(path.as_path(), &config.data_for(&predictor)?)?)
         }
-        (None, _) => of_data(&Panel::read(config.data_path()?, &config.data)?),
+        (None, _) => of_data(&read(config.data_path()?, &config.data)?),
     };
     args.console.result(&summary)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::cells::Cell;
 use super::cells::number::{self, Decimal, MissingValues, Number};
-use super::formats::Row;
+use super::formats::{Column, Row};
 use crate::panel::{Covariate, Duplicates, Labels, Role};
 
 /// A column that holds a covariate.
@@ -28,10 +28,7 @@ struct KeyRows {
 
 pub(super) struct CovariateRows {
     columns: Vec<CovariateColumn>,
-    decimal: Decimal,
     labels: Vec<Labels>,
-    /// The row that was parsed last.
-    current: Vec<f64>,
     keys: Vec<KeyRows>,
 }
 
@@ -47,45 +44,76 @@ pub(super) fn read_real(cell: Cell<&str>, decimal: Decimal, missing: &MissingVal
     }
 }
 
+/// One slice's covariates: each column's values, and the labels that its categories count.
+pub(super) struct ParsedCovariates(Vec<(Vec<f64>, Arc<[Box<str>]>)>);
+
+impl ParsedCovariates {
+    /// A row is not sound if a real's cell is neither a finite number nor missing.
+    pub(super) fn new<'a>(
+        columns: impl Iterator<Item = (&'a CovariateColumn, &'a Column)>,
+        (decimal, missing): (Decimal, &MissingValues),
+        is_sound: &mut [bool],
+    ) -> Self {
+        let parse = |(covariate, column): (&CovariateColumn, &Column)| {
+            let (mut values, mut labels) = (vec![f64::NAN; is_sound.len()], Labels::default());
+            if covariate.role.is_categorical() {
+                let (mut last, mut label) = ((Cell::Blank, f64::NAN), String::new());
+                // "NA" and "none" are categories like any other.
+                column.for_each(|row, cell| {
+                    if cell != last.0 {
+                        label.clear();
+                        cell.append_to(&mut label);
+                        last = (cell, labels.code(&label));
+                    }
+                    values[row] = last.1;
+                });
+            } else {
+                column.for_each(|row, cell| match read_real(cell, decimal, missing) {
+                    Number::Value(value) => values[row] = value,
+                    Number::Missing => {}
+                    Number::Infinite | Number::Bad => is_sound[row] = false,
+                });
+            }
+            (values, labels.finish())
+        };
+        Self(columns.map(parse).collect())
+    }
+}
+
 impl CovariateRows {
-    pub(super) fn new(columns: &[CovariateColumn], decimal: Decimal) -> Self {
+    pub(super) fn new(columns: &[CovariateColumn]) -> Self {
         Self {
             columns: columns.to_vec(),
-            decimal,
             labels: columns.iter().map(|_| Labels::default()).collect(),
-            current: vec![f64::NAN; columns.len()],
             keys: Vec::new(),
         }
     }
 
-    /// Parses one row, given each column's cell. An error is the first that holds no finite number.
-    pub(super) fn parse<'a>(
-        &mut self,
-        cell: impl Fn(usize) -> Cell<&'a str>,
-        missing: &MissingValues,
-    ) -> Result<(), (usize, Number)> {
-        for (place, column) in self.columns.iter().enumerate() {
-            // "NA" and "none" are categories like any other.
-            self.current[place] = match (column.role.is_categorical(), cell(place)) {
-                (true, Cell::Text(text)) => self.labels[place].code(text),
-                (true, other) => self.labels[place].code(&other.to_string()),
-                (false, cell) => match read_real(cell, self.decimal, missing) {
-                    Number::Value(value) => value,
-                    Number::Missing => f64::NAN,
-                    bad => return Err((place, bad)),
-                },
-            };
+    /// Gives a slice's categories the numbers that they have in the whole table.
+    pub(super) fn renumber(&mut self, parsed: &mut ParsedCovariates) {
+        for ((values, own), labels) in parsed.0.iter_mut().zip(&mut self.labels) {
+            let codes: Vec<f64> = own.iter().map(|label| labels.code(label)).collect();
+            if !codes.is_empty() {
+                let filled = values.iter_mut().filter(|value| !value.is_nan());
+                filled.for_each(|value| *value = codes[*value as usize]);
+            }
         }
-        Ok(())
     }
 
-    /// Keeps the row that was parsed last. An error is a static column, with the earlier row in
-    /// which it has another value.
-    pub(super) fn keep(&mut self, key: usize, row: Row) -> Result<(), (usize, Row)> {
+    /// Keeps row `index` of a renumbered slice. An error is a static column, with the earlier row
+    /// in which it has another value.
+    pub(super) fn keep(
+        &mut self,
+        key: usize,
+        row: Row,
+        parsed: &ParsedCovariates,
+        index: usize,
+    ) -> Result<(), (usize, Row)> {
         self.keys.resize_with(self.keys.len().max(key + 1), KeyRows::default);
         let kept = &mut self.keys[key];
         kept.firsts.resize(self.columns.len(), None);
-        for (place, (column, &value)) in self.columns.iter().zip(&self.current).enumerate() {
+        for (place, (column, (values, _))) in self.columns.iter().zip(&parsed.0).enumerate() {
+            let value = values[index];
             if column.role.is_dynamic() {
                 kept.dynamic.push(value);
             } else if !value.is_nan() {

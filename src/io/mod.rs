@@ -10,6 +10,7 @@ mod covariates;
 mod formats;
 mod future;
 mod grid;
+mod parallel;
 mod read;
 mod records;
 mod rows;

@@ -10,7 +10,7 @@ use super::bad_rows::BadRowLog;
 use super::cells::names;
 use super::columns::{self, Times};
 use super::formats::{self, Contents, Dataset};
-use super::{grid, records, rows};
+use super::{grid, parallel, records, rows};
 use crate::error::{Result, list_some, quoted};
 use crate::panel::{Covariate, DataConfig, Panel, Reading, Role, Series};
 use crate::time::civil;
@@ -28,8 +28,19 @@ impl Panel {
     /// # Ok::<(), deepar::Error>(())
     /// ```
     pub fn read(path: impl AsRef<Path>, config: &DataConfig) -> Result<Self> {
+        Self::read_with_threads(path, config, 0)
+    }
+
+    /// As [`read`](Self::read), parsing on at most `threads` threads; 0 takes all, up to 8. The panel
+    /// is the same on any number.
+    pub fn read_with_threads(
+        path: impl AsRef<Path>,
+        config: &DataConfig,
+        threads: usize,
+    ) -> Result<Self> {
         let path = path.as_ref();
-        Self::read_from(path.display(), config, |reading| formats::open(path, config, reading))
+        let open = |reading: &mut _| formats::open(path, config, reading);
+        Self::read_from(path.display(), config, threads, open)
     }
 
     /// Reads a long or wide table by the same rules as a file. Messages count its rows from 1.
@@ -42,18 +53,23 @@ impl Panel {
     /// # Ok::<(), deepar::Error>(())
     /// ```
     pub fn from_dataframe(frame: &DataFrame, config: &DataConfig) -> Result<Self> {
-        Self::read_from("the DataFrame", config, |_| Dataset::of_frame(frame).map(Contents::Tables))
+        let open = |_: &mut _| Dataset::of_frame(frame).map(Contents::Tables);
+        Self::read_from("the DataFrame", config, 0, open)
     }
 
     fn read_from(
         label: impl Display,
         config: &DataConfig,
+        threads: usize,
         open: impl FnOnce(&mut Reading) -> Result<Contents>,
     ) -> Result<Self> {
         let zone = config.timezone.as_deref().map(time_zone).transpose()?;
         let mut reading = Reading { config: config.clone(), ..Reading::default() };
         let mut series = match open(&mut reading)? {
-            Contents::Tables(dataset) => read_tables(&dataset, config, zone, &mut reading)?,
+            Contents::Tables(mut dataset) => {
+                dataset.threads = parallel::threads(threads);
+                read_tables(&dataset, config, zone, &mut reading)?
+            }
             Contents::Records(files) => records::to_series(files, zone.as_ref(), &mut reading)?,
         };
         if !reading.resampled {

@@ -3,11 +3,13 @@
 pub(super) mod names;
 pub(super) mod number;
 pub(super) mod numeric_time;
+mod texts;
 pub(super) mod written_time;
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use number::{Decimal, MissingValues, Number};
+pub(super) use texts::Texts;
 
 use crate::panel::DataConfig;
 use crate::time::Time;
@@ -48,8 +50,13 @@ impl<'a> Cell<&'a str> {
         if text.as_bytes().first().is_some_and(is_plain)
             && text.as_bytes().last().is_some_and(is_plain)
         {
-            return Self::Text(text);
+            Self::Text(text)
+        } else {
+            Self::from_untrimmed(text)
         }
+    }
+
+    fn from_untrimmed(text: &'a str) -> Self {
         // Exports write ="007" to keep a spreadsheet from dropping the zeros.
         let text =
             text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
@@ -69,7 +76,8 @@ impl<'a> Cell<&'a str> {
     pub(super) fn append_to(self, out: &mut String) {
         match self {
             Self::Text(text) => out.push_str(text),
-            other => out.push_str(&other.to_string()),
+            // Writing to a string can't fail.
+            other => write!(out, "{other}").unwrap_or(()),
         }
     }
 

@@ -50,12 +50,15 @@ pub(in crate::io) fn read(cell: Cell<&str>, decimal: Decimal, missing: &MissingV
         Cell::Text(text) if missing.texts.iter().any(|spelling| spelling == text) => {
             return Number::Missing;
         }
-        Cell::Text(text) => match parse(text, decimal) {
+        Cell::Text(text) => match parse_bare(text, decimal) {
             Some(value) => value,
             None if MISSING.iter().any(|spelling| spelling.eq_ignore_ascii_case(text)) => {
                 return Number::Missing;
             }
-            None => return Number::Bad,
+            None => match parse_decorated(text, decimal) {
+                Some(value) => value,
+                None => return Number::Bad,
+            },
         },
     };
     if value.is_nan() || missing.numbers.contains(&value) {
@@ -69,8 +72,25 @@ pub(in crate::io) fn read(cell: Cell<&str>, decimal: Decimal, missing: &MissingV
 
 #[inline]
 pub(in crate::io) fn parse(text: &str, decimal: Decimal) -> Option<f64> {
-    let is_plain = decimal == Decimal::Point || !text.contains('.');
-    is_plain.then(|| text.parse().ok()).flatten().or_else(|| parse_decorated(text, decimal))
+    parse_bare(text, decimal).or_else(|| parse_decorated(text, decimal))
+}
+
+/// Reads a number with no grouping and no unit, without allocating.
+#[inline]
+fn parse_bare(text: &str, decimal: Decimal) -> Option<f64> {
+    if decimal == Decimal::Point {
+        return text.parse().ok();
+    }
+    let mut buffer = [0; 32];
+    let swapped = buffer.get_mut(..text.len())?;
+    for (swapped, byte) in swapped.iter_mut().zip(text.bytes()) {
+        *swapped = match byte {
+            b'.' => return None,
+            b',' => b'.',
+            other => other,
+        };
+    }
+    str::from_utf8(swapped).ok()?.parse().ok()
 }
 
 /// Takes off a sign, a currency and a percent sign, in any order. `12%` is 12.

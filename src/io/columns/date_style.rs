@@ -1,11 +1,14 @@
 //! How a whole column writes its times.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::error::{Result, ensure, error, quoted};
 use crate::io::cells::Cell;
 use crate::io::cells::numeric_time::NumericTime;
-use crate::io::cells::written_time::{self, Clock, DateNumbers, ORDERS, Order};
+use crate::io::cells::written_time::{self, DateNumbers, ORDERS, Order, Written};
+use crate::io::formats::Column;
 use crate::io::grid::Intervals;
 use crate::panel::DataConfig;
 use crate::time::civil::Date;
@@ -32,11 +35,7 @@ impl DateStyle {
                 Some(time).filter(|time| time.local.unsigned_abs() < 10_000 * 366 * DAY as u64)
             }
             (Self::Written { order, first_year }, Cell::Text(text)) => {
-                let written = written_time::parse(text)?;
-                Some(Clock::on_day(
-                    written.clock,
-                    written.date.resolve(*order, *first_year)?.days(),
-                ))
+                written_time::parse(text)?.resolve(*order, *first_year)
             }
             // A cell of a date column that has lost its format.
             (Self::Written { .. }, _) => NumericTime::Spreadsheet
@@ -46,6 +45,25 @@ impl DateStyle {
                 style.read(cell.plain_number().or_else(|| spreadsheet_with_comma(*style, cell))?)
             }
         }
+    }
+
+    /// As [`read`](Self::read) for each cell. A spelling that is slow to read is read only once.
+    pub(super) fn read_all(&self, column: &Column) -> Vec<Option<Time>> {
+        let (mut times, mut known) = (Vec::new(), HashMap::default());
+        column.for_each(|_, cell| {
+            times.push(match (self, cell) {
+                (Self::Written { order, first_year }, Cell::Text(text))
+                    if let Some(written) = written_time::parse_plain(text) =>
+                {
+                    written.resolve(*order, *first_year)
+                }
+                (Self::Written { .. } | Self::Format(_), Cell::Text(text)) => {
+                    *known.entry(text).or_insert_with(|| self.read(cell))
+                }
+                _ => self.read(cell),
+            })
+        });
+        times
     }
 
     /// What a cell should have been, for a message.
@@ -106,8 +124,7 @@ impl DateStyle {
             notes.push(format!("{} holds years and ISO weeks", quoted(name)));
             return Ok(Self::Format(ISO_WEEK.to_owned()));
         }
-        let mut survey = DateSurvey::default();
-        cells.for_each(|cell| survey.add(cell));
+        let mut survey = DateSurvey::of(cells);
         if survey.example.is_none() {
             return Ok(Self::Written { order: None, first_year: LAST_SHORT_YEAR - 99 });
         }
@@ -139,7 +156,6 @@ fn first_part(order: Order) -> &'static str {
 #[derive(Default)]
 pub(in crate::io) struct DateSurvey {
     dates: HashSet<DateNumbers>,
-    last: Option<(DateNumbers, Option<Clock>)>,
     /// Whether a date comes with several times of day.
     is_sub_daily: bool,
     /// A cell that leaves the order or the century open.
@@ -156,21 +172,33 @@ struct Candidate {
 }
 
 impl DateSurvey {
-    pub(in crate::io) fn add(&mut self, cell: Cell<&str>) {
-        let Cell::Text(text) = cell else { return };
-        let Some(written) = written_time::parse(text).filter(|written| written.is_possible())
-        else {
-            return;
-        };
-        match self.last.replace((written.date, written.clock)) {
-            Some((date, clock)) if date == written.date => {
-                self.is_sub_daily |= clock != written.clock
+    pub(super) fn of<'a>(cells: impl Iterator<Item = Cell<&'a str>>) -> Self {
+        let (mut survey, mut known) = (Self::default(), HashMap::default());
+        let mut last: Option<Written> = None;
+        for cell in cells {
+            let Cell::Text(text) = cell else { continue };
+            let written = written_time::parse_plain(text)
+                .or_else(|| *known.entry(text).or_insert_with(|| written_time::parse(text)));
+            let Some(written) = written else { continue };
+            if let Some(last) = last.filter(|last| last.date == written.date) {
+                survey.is_sub_daily |= last.clock != written.clock;
+            } else if survey.dates.contains(&written.date) {
+                last = Some(written);
+            } else if written.is_possible() {
+                last = Some(written);
+                survey.dates.insert(written.date);
+                if written.date.order.is_none() || written.date.has_short_year {
+                    survey.example.get_or_insert_with(|| text.to_owned());
+                }
             }
-            _ => drop(self.dates.insert(written.date)),
         }
-        if self.example.is_none() && (written.date.order.is_none() || written.date.has_short_year) {
-            self.example = Some(text.to_owned());
-        }
+        survey
+    }
+
+    pub(super) fn add(&mut self, later: Self) {
+        self.dates.extend(later.dates);
+        self.is_sub_daily |= later.is_sub_daily;
+        self.example = self.example.take().or(later.example);
     }
 
     /// Two-digit years begin after the widest stretch of the century that has none of them.

@@ -1,12 +1,14 @@
 //! Finds the columns that tell series apart, where no convention names them.
 
-use std::collections::HashMap;
+use std::cell::LazyCell;
 use std::ops::ControlFlow;
+
+use foldhash::HashMap;
 
 use super::sample::Sample;
 use crate::error::Result;
-use crate::io::cells::{Cell, Kind, names};
-use crate::io::formats::Dataset;
+use crate::io::cells::{Cell, Kind, Texts, names};
+use crate::io::formats::{Column, Dataset, Slice};
 
 /// A file with no more rows than this is probed whole.
 const WHOLLY_PROBED_ROWS: usize = 100_000;
@@ -19,7 +21,7 @@ const MOST_CANDIDATES: usize = 12;
 type Groups = Vec<usize>;
 
 fn refine(groups: &Groups, column: &Groups) -> Groups {
-    let mut numbers = HashMap::new();
+    let mut numbers = HashMap::default();
     let number = |pair| {
         let next = numbers.len();
         *numbers.entry(pair).or_insert(next)
@@ -39,18 +41,20 @@ fn probe(
     [most_times, most_rows]: [usize; 2],
 ) -> Result<Vec<Groups>> {
     let mut groups = vec![Groups::new(); 1 + candidates.len()];
-    let mut numbers = vec![HashMap::<String, usize>::new(); groups.len()];
-    let mut time = String::new();
-    dataset.scan(&[times, candidates].concat(), false, |slice| {
-        let cells: Vec<_> = slice.columns.iter().map(|column| column.cells()).collect();
-        let (time_cells, candidate_cells) = cells.split_at(times.len());
-        for row in (0..slice.len)
-            .filter(|&row| time_cells.first().is_none_or(|cells| !cells[row].is_blank()))
-        {
-            time.clear();
-            time_cells.iter().for_each(|cells| cells[row].append_to(&mut time));
-            if numbers[0].len() < most_times || numbers[0].contains_key(&time) {
-                let texts = [time.clone()]
+    let mut numbers = vec![HashMap::<String, usize>::default(); groups.len()];
+    let read_times = |slice: &Slice| {
+        let cells: Vec<_> = slice.columns[..times.len()].iter().map(Column::cells).collect();
+        let is_timed = |&row: &usize| cells.first().is_none_or(|cells| !cells[row].is_blank());
+        ((0..slice.len).filter(is_timed).collect::<Vec<_>>(), Texts::joined(&cells, "", slice.len))
+    };
+    let wanted = [times, candidates].concat();
+    dataset.scan_in_parallel(&wanted, read_times, |slice, (timed_rows, row_times)| {
+        let columns = slice.columns[times.len()..].iter();
+        let candidate_cells = LazyCell::new(|| columns.map(Column::cells).collect::<Vec<_>>());
+        for row in timed_rows {
+            let time = row_times.get(row);
+            if numbers[0].len() < most_times || numbers[0].contains_key(time) {
+                let texts = [time.to_owned()]
                     .into_iter()
                     .chain(candidate_cells.iter().map(|cells| cells[row].to_string()));
                 for ((text, numbers), groups) in texts.zip(&mut numbers).zip(&mut groups) {

@@ -6,6 +6,7 @@ mod decimal;
 mod ids;
 mod sample;
 mod time_column;
+mod time_part;
 
 use std::collections::HashSet;
 
@@ -22,7 +23,7 @@ use super::formats::Dataset;
 use super::grid::Intervals;
 use crate::error::{Error, Result, ensure, error, list_some, quoted};
 use crate::panel::{DataConfig, Duplicates, Reading, Role};
-use crate::time::{Notation, Time};
+use crate::time::Time;
 
 /// Where a value's time comes from.
 pub(super) enum Times {
@@ -398,8 +399,4 @@ fn read_times(
     }
     reading.warnings.push("no column holds times, so the rows were taken for steps 1, 2, 3; data.timestamp can name one".to_owned());
     Ok(Times::RowNumbers)
-}
-
-pub(super) fn step(number: i64) -> Time {
-    Time { local: number, notation: Notation::Step }
 }

@@ -3,46 +3,18 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use super::date_style::DateStyle;
+use foldhash::HashMap;
+
+use super::date_style::{DateStyle, DateSurvey};
 use super::sample::Sample;
+use super::time_part::{Part, part_named};
 use crate::error::{Result, error, list_some, quoted};
 use crate::io::cells::numeric_time::NumericTime;
-use crate::io::cells::written_time::{self, Clock};
+use crate::io::cells::written_time;
 use crate::io::cells::{Cell, Kind, names};
-use crate::io::formats::Dataset;
+use crate::io::formats::{Column, Dataset, Slice};
 use crate::panel::{DataConfig, Reading};
-use crate::time::civil::{self, Date};
-use crate::time::{DAY, HOUR, MINUTE, Notation, Time};
-
-/// What a column after the first adds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Part {
-    Quarter,
-    Month,
-    Week,
-    Day,
-    /// A time of day, or an hour's number.
-    Clock,
-    /// Hours and minutes in one number, as in 930.
-    Military,
-    Minute,
-}
-
-const PART_NAMES: [(Part, &[&str]); 6] = [
-    (Part::Quarter, &["quarter", "qtr"]),
-    (Part::Month, &["month", "mnth", "mon", "monat", "mois", "mes"]),
-    (Part::Week, &["week", "wk", "isoweek", "kw"]),
-    (Part::Day, &["day", "tag", "jour", "dia"]),
-    (Part::Clock, &["hour", "hr", "time", "hourofday", "hourending", "stunde", "heure", "hora"]),
-    (Part::Minute, &["minute"]),
-];
-
-fn part_named(name: &str) -> Option<Part> {
-    PART_NAMES
-        .iter()
-        .find(|(_, names)| names.contains(&&*names::plain(name)))
-        .map(|&(part, _)| part)
-}
+use crate::time::{DAY, Time};
 
 fn holds_clocks(sample: &Sample, column: usize) -> bool {
     let clocks = sample.cells(column).filter(
@@ -179,13 +151,12 @@ impl TimeReader {
         let name = &dataset.names[columns[0]];
         let mut failed_scan = None;
         let style = DateStyle::detect(name, sample.cells(columns[0]), config, notes, |survey| {
-            let add = |slice: &crate::io::formats::Slice| {
-                let mut cells = slice.columns[0].cells();
-                cells.dedup();
-                cells.into_iter().for_each(|cell| survey.add(cell));
+            let of_slice = |slice: &Slice| DateSurvey::of(slice.columns[0].cells().into_iter());
+            let add = |_: &Slice, found| {
+                survey.add(found);
                 Ok(ControlFlow::Continue(()))
             };
-            failed_scan = dataset.scan(&columns[..1], false, add).err();
+            failed_scan = dataset.scan_in_parallel(&columns[..1], of_slice, add).err();
             Ok(())
         });
         failed_scan.map_or(Ok(()), Err)?;
@@ -216,49 +187,24 @@ impl TimeReader {
     ) -> Result<Time, usize> {
         let mut time = self.style.read(cell(0)).ok_or(0usize)?;
         for (place, &part) in (1..).zip(&self.parts) {
-            time = add_part(time, part, cell(place)).ok_or(place)?;
+            time = part.read(cell(place)).and_then(|value| part.add(value, time)).ok_or(place)?;
         }
         Ok(time)
     }
-}
 
-fn add_part(time: Time, part: Part, cell: Cell<&str>) -> Option<Time> {
-    let (days, text) = (time.local.div_euclid(DAY), cell.to_string().to_lowercase());
-    let date = Date::from_days(days);
-    let whole = |text: &str| {
-        text.trim()
-            .parse::<f64>()
-            .ok()
-            .filter(|value| value.fract() == 0.0 && (0.0..100.0).contains(value))
-    };
-    let number = whole(text.trim_start_matches(['q', 'w', 'm', 'h'])).map(|value| value as i64);
-    let on = |date: Date| Time { local: date.days() * DAY, ..time };
-    let later = |seconds: i64| Time {
-        local: time.local + seconds,
-        notation: if time.notation == Notation::Date { Notation::Clock } else { time.notation },
-    };
-    match part {
-        Part::Quarter => Date::checked(date.year, 3 * number? - 2, 1).map(on),
-        Part::Month => Date::checked(
-            date.year,
-            number.or_else(|| written_time::month_named(text.trim_end_matches('.')))?,
-            1,
-        )
-        .map(on),
-        Part::Week => civil::iso_week_date(date.year, number?, 1).map(on),
-        Part::Day => Date::checked(date.year, date.month, number?).map(on),
-        Part::Minute => number.filter(|&minute| minute < 60).map(|minute| later(minute * MINUTE)),
-        Part::Military => {
-            let clock = text
-                .parse::<i64>()
-                .ok()
-                .filter(|clock| (0..=2400).contains(clock) && clock % 100 < 60)?;
-            Some(later(clock / 100 * HOUR + clock % 100 * MINUTE))
+    /// As [`read`](Self::read) for each row of the time's `columns`.
+    pub(in crate::io) fn read_all(&self, columns: &[Column]) -> Vec<Option<Time>> {
+        let mut times = self.style.read_all(&columns[0]);
+        for (column, &part) in columns[1..].iter().zip(&self.parts) {
+            let mut known = HashMap::default();
+            column.for_each(|row, cell| {
+                let value = match cell {
+                    Cell::Text(text) => *known.entry(text).or_insert_with(|| part.read(cell)),
+                    _ => part.read(cell),
+                };
+                times[row] = value.zip(times[row]).and_then(|(value, time)| part.add(value, time));
+            });
         }
-        Part::Clock => match written_time::parse_clock(&text) {
-            Some(clock) if clock.offset.is_some() => Some(Clock::on_day(Some(clock), days)),
-            Some(clock) => Some(later(clock.seconds)),
-            None => number.filter(|&hour| hour <= 24).map(|hour| later(hour * HOUR)),
-        },
+        times
     }
 }

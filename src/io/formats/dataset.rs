@@ -1,11 +1,11 @@
 //! The tables of one or more files, read as one.
 
 use std::ops::ControlFlow;
-use std::sync::mpsc;
 
 use super::{Column, Slice, Slices, Table};
 use crate::error::{Result, error, list_some, quoted};
 use crate::io::cells::{Cell, names};
+use crate::io::parallel;
 
 /// A file's index in the high bits and a row's number in the low, so consecutive rows differ by one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +34,8 @@ pub(in crate::io) struct Dataset {
     pub(in crate::io) label: String,
     /// The first file's columns, then its constants.
     pub(in crate::io) names: Vec<String>,
+    /// How many may work on it at once.
+    pub(in crate::io) threads: usize,
     parts: Vec<Part>,
 }
 
@@ -86,7 +88,7 @@ impl Dataset {
                 names.push(name.clone());
             }
         }
-        Self { label, names, parts }
+        Self { label, names, threads: 1, parts }
     }
 
     /// Whether the column is the made-up one with each file's name.
@@ -126,10 +128,35 @@ impl Dataset {
         only_start: bool,
         mut visit: impl FnMut(&Slice) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
+        let slices = self.slices(columns, only_start);
+        parallel::in_order(1, slices, |slice| slice, |slice| visit(&slice?))
+    }
+
+    /// As [`scan`](Self::scan), with what `prepare` has made of each slice on other threads.
+    pub(in crate::io) fn scan_in_parallel<T: Send>(
+        &self,
+        columns: &[usize],
+        prepare: impl Fn(&Slice) -> T + Sync,
+        mut visit: impl FnMut(&Slice, T) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        parallel::in_order(
+            self.threads,
+            self.slices(columns, false),
+            |slice| slice.map(|slice| (prepare(&slice), slice)),
+            |outcome| outcome.and_then(|(prepared, slice)| visit(&slice, prepared)),
+        )
+    }
+
+    /// An error is the last.
+    fn slices(
+        &self,
+        columns: &[usize],
+        only_start: bool,
+    ) -> impl Iterator<Item = Result<Slice>> + Send {
         let wanted: Vec<(usize, &str)> =
             columns.iter().map(|&column| (column, &*self.names[column])).collect();
         let parts = if only_start { &self.parts[..1] } else { &self.parts[..] };
-        let slices = parts.iter().enumerate().flat_map(|(file, part)| {
+        let mut slices = parts.iter().enumerate().flat_map(move |(file, part)| {
             let slices = part
                 .slices(&wanted, only_start)
                 .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
@@ -139,22 +166,11 @@ impl Dataset {
             };
             slices.map(move |slice| slice.map(locate).map_err(|error| error.at(&part.label)))
         });
-        std::thread::scope(|scope| {
-            let (sender, receiver) = mpsc::sync_channel(1);
-            scope.spawn(move || {
-                for slice in slices {
-                    let failed = slice.is_err();
-                    if sender.send(slice).is_err() || failed {
-                        break;
-                    }
-                }
-            });
-            for slice in receiver {
-                if visit(&slice?)?.is_break() {
-                    break;
-                }
-            }
-            Ok(())
+        let mut has_failed = false;
+        std::iter::from_fn(move || {
+            let slice = if has_failed { None } else { slices.next() }?;
+            has_failed = slice.is_err();
+            Some(slice)
         })
     }
 }

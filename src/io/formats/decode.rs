@@ -38,8 +38,9 @@ pub(super) fn foreign_encoding(
 
 /// Reads whole lines, the first of which is row `first_row`, as UTF-8 or else as Windows-1252.
 pub(super) fn text(bytes: &[u8], first_row: u64) -> Result<Cow<'_, str>> {
-    let Err(invalid) = std::str::from_utf8(bytes) else {
-        return Ok(UTF_8.decode_without_bom_handling(bytes).0);
+    let invalid = match std::str::from_utf8(bytes) {
+        Ok(text) => return Ok(text.into()),
+        Err(invalid) => invalid,
     };
     // Text with both would have its ids spelled in two ways.
     if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) {

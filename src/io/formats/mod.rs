@@ -13,6 +13,9 @@ mod sheet;
 mod source;
 mod split;
 mod text;
+mod tidy;
+
+use std::sync::Arc;
 
 pub(super) use columnar::NESTED;
 pub(super) use dataset::{Dataset, Row};
@@ -27,13 +30,27 @@ const MAX_COLUMNS: usize = 100_000;
 /// One column of a slice.
 pub(super) enum Column {
     Polars(columnar::TypedColumn),
+    /// A text file's rows, and the column's place in them.
+    Text(Arc<tidy::TidyRows>, usize),
     Cells(Vec<OwnedCell>),
 }
 
 impl Column {
+    /// Shows `visit` each cell, with its row in the slice.
+    #[inline]
+    pub(super) fn for_each<'a>(&'a self, mut visit: impl FnMut(usize, Cell<&'a str>)) {
+        match self {
+            Self::Text(rows, column) => {
+                rows.column(*column).enumerate().for_each(|(row, cell)| visit(row, cell))
+            }
+            _ => self.cells().into_iter().enumerate().for_each(|(row, cell)| visit(row, cell)),
+        }
+    }
+
     pub(super) fn cells(&self) -> Vec<Cell<&str>> {
         match self {
             Self::Polars(column) => column.cells(),
+            Self::Text(rows, column) => rows.column(*column).collect(),
             Self::Cells(cells) => cells.iter().map(OwnedCell::borrowed).collect(),
         }
     }

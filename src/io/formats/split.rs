@@ -1,18 +1,19 @@
-//! Finds where a text file's rows end, and splits the rows that are too untidy for polars.
-
-use memchr::{memchr, memchr_iter};
+//! Splits text into rows and cells, however untidy its quotes.
 
 use crate::io::cells::{Cell, OwnedCell};
 
 /// Turns each carriage return that ends a line by itself into a line feed. The last byte is left
 /// alone, since a line feed may follow it.
 pub(super) fn unify_line_ends(bytes: &mut [u8]) {
-    let mut from = 0;
-    while let Some(at) = memchr(b'\r', &bytes[from..]).map(|found| from + found) {
-        if bytes.get(at + 1).is_some_and(|&next| next != b'\n') {
-            bytes[at] = b'\n';
+    let Some(later) = bytes.get(1..) else { return };
+    let is_alone = |byte: u8, next: u8| (byte == b'\r') & (next != b'\n');
+    // With no early exit, this runs many bytes at a time.
+    if bytes.iter().zip(later).fold(false, |any, (&byte, &next)| any | is_alone(byte, next)) {
+        for at in 1..bytes.len() {
+            if is_alone(bytes[at - 1], bytes[at]) {
+                bytes[at - 1] = b'\n';
+            }
         }
-        from = at + 1;
     }
 }
 
@@ -22,24 +23,6 @@ fn is_ditto(inside: &[u8], separator: u8) -> bool {
     inside.last() == Some(&separator)
         && matches!(inside[0], b'\r' | b'\n' | b',' | b';' | b'\t')
         && inside.contains(&b'\n')
-}
-
-/// Whether every quote in these whole lines is closed, and stands where RFC 4180 allows one.
-pub(super) fn is_tidy(bytes: &[u8], separator: u8) -> bool {
-    let is_edge = |byte: &u8| [separator, b'\n', b'\r', b'"'].contains(byte);
-    let mut quotes = memchr_iter(b'"', bytes);
-    while let Some(opening) = quotes.next() {
-        let closes_well = quotes.next().is_some_and(|closing| {
-            let inside = &bytes[opening + 1..closing];
-            bytes.get(closing + 1).is_some_and(is_edge)
-                && !inside.ends_with(b"\\")
-                && !is_ditto(inside, separator)
-        });
-        if !(closes_well && bytes[..opening].last().is_none_or(is_edge)) {
-            return false;
-        }
-    }
-    true
 }
 
 /// Splits text into rows. A quote opens a cell only at its start, after any spaces.
@@ -113,10 +96,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn untidy_quotes_are_found_and_split_leniently() {
+    fn untidy_quotes_are_split_leniently() {
         let text = "5\" disk, \"a,\"\"b\"\"\",\r\n\n\"open,1\n";
-        assert!(!is_tidy(text.as_bytes(), b','));
-        assert!(is_tidy(b"\"a\nb\"\"\",1\r\n", b','));
         let mut rows = Rows::new(text, b',');
         let cells: Vec<Vec<String>> =
             rows.by_ref().map(|row| row.iter().map(ToString::to_string).collect()).collect();

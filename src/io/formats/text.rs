@@ -1,22 +1,21 @@
-//! CSV and its relatives, read by polars a slice at a time. Every column is read as text, so ids
-//! keep their zeros and each bad cell can be named.
+//! CSV and its relatives, read a slice at a time. Every column is read as text, so ids keep their
+//! zeros and each bad cell can be named.
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{Cursor, Read, Seek, SeekFrom};
-use std::sync::Arc;
+use std::io::{Read, Seek, SeekFrom};
 
-use polars::prelude::*;
-
-use super::columnar::{TypedColumn, guarded};
 use super::header::{self, Header};
 use super::source::{Stored, unreadable};
-use super::{Column, Slice, Slices, Table, decode, split};
+use super::tidy::{Bounds, TidyRows};
+use super::{Slice, Slices, Table, decode, split};
 use crate::error::{Result, ensure, error};
 use crate::io::cells::{Classifier, Kind, OwnedCell};
 use crate::panel::DataConfig;
 
 const SLICE_BYTES: usize = 1 << 20;
+/// Short rows are filled up with blanks, so a slice can have more cells than bytes.
+const MAX_SLICE_CELLS: usize = 1 << 22;
 const MAX_ROW_BYTES: usize = 16 << 20;
 const SEPARATORS: [u8; 4] = [b',', b'|', b';', b'\t'];
 
@@ -190,60 +189,20 @@ impl TextTable {
         while reader.text.is_empty() && !reader.at_end {
             reader.fill()?;
         }
-        let first_row = reader.next_row;
-        if !split::is_tidy(reader.text.as_bytes(), self.separator) {
-            let rows = reader.split_rows(usize::MAX)?;
-            return Ok(Some(Slice::of_rows(first_row, &rows, self.header.names.len(), columns)));
-        }
         if reader.is_done() {
             return Ok(None);
         }
-        let slice = guarded("CSV", || self.parse(&reader.text, first_row, columns))
-            .map_err(|error| error.at(format!("from row {first_row}")))?;
-        reader.text.clear();
-        reader.next_row += slice.len as u64;
-        Ok(Some(slice))
-    }
-
-    fn parse(&self, text: &str, first_row: u64, columns: &[usize]) -> PolarsResult<Slice> {
-        // One column more than the header has catches rows with too many cells.
-        let spare = self.header.names.len();
-        let names: Vec<String> = (0..=spare).map(|index| index.to_string()).collect();
-        let schema: Schema =
-            names.iter().map(|name| Field::new(name.into(), DataType::String)).collect();
-        let bytes = [names.join(&char::from(self.separator).to_string()).as_str(), "\n", text]
-            .concat()
-            .into_bytes();
-        let frame = CsvReadOptions::default()
-            .with_schema(Some(Arc::new(schema)))
-            .with_projection(Some(Arc::new(columns.iter().copied().chain([spare]).collect())))
-            .with_n_threads(Some(1))
-            .with_parse_options(
-                CsvParseOptions::default()
-                    .with_separator(self.separator)
-                    .with_truncate_ragged_lines(true),
-            )
-            .into_reader_with_file_handle(Cursor::new(bytes))
-            .finish()?;
-        let column = |index: &usize| {
-            TypedColumn::new(frame.column(&names[*index])?.as_materialized_series())
-        };
-        let mut overlong = Vec::new();
-        if frame.column(&names[spare])?.null_count() < frame.height() {
-            overlong.extend(
-                column(&spare)?
-                    .cells()
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, cell)| !cell.is_blank())
-                    .map(|(row, _)| row),
-            );
-        }
-        let columns = columns
-            .iter()
-            .map(|index| column(index).map(Column::Polars))
-            .collect::<PolarsResult<_>>()?;
-        Ok(Slice { first_row, len: frame.height(), columns, overlong })
+        let (first_row, width) = (reader.next_row, self.header.names.len());
+        let most_rows = MAX_SLICE_CELLS / columns.len().max(1);
+        let bounds = Bounds::find(&reader.text, self.separator);
+        Ok(Some(match bounds.filter(|bounds| bounds.rows() <= most_rows) {
+            Some(bounds) => {
+                reader.next_row += bounds.rows() as u64;
+                let rows = TidyRows::new(std::mem::take(&mut reader.text), bounds);
+                rows.into_slice(first_row, width, columns)
+            }
+            None => Slice::of_rows(first_row, &reader.split_rows(most_rows)?, width, columns),
+        }))
     }
 }
 

@@ -1,7 +1,10 @@
 //! Dates and times written as text. What one cell can't settle is left for its column to decide.
 
+mod plain;
+
 use jiff::civil::Weekday;
 use jiff::fmt::strtime::BrokenDownTime;
+pub(in crate::io) use plain::parse_plain;
 
 use crate::time::civil::{self, Date};
 use crate::time::{DAY, HOUR, MINUTE, Notation, Time};
@@ -86,7 +89,7 @@ impl DateNumbers {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::io) struct Written {
     pub(in crate::io) date: DateNumbers,
     pub(in crate::io) clock: Option<Clock>,
@@ -108,6 +111,12 @@ impl Clock {
 }
 
 impl Written {
+    /// The time, where the column's order and first year are these.
+    #[inline]
+    pub(in crate::io) fn resolve(self, order: Option<Order>, first_year: i64) -> Option<Time> {
+        Some(Clock::on_day(self.clock, self.date.resolve(order, first_year)?.days()))
+    }
+
     pub(in crate::io) fn is_possible(self) -> bool {
         ORDERS.into_iter().any(|order| self.date.resolve(Some(order), 2000).is_some())
     }
@@ -144,7 +153,7 @@ pub(in crate::io) fn with_format(format: &str, text: &str) -> Option<Time> {
 
 #[inline]
 pub(in crate::io) fn parse(text: &str) -> Option<Written> {
-    parse_plain_iso(text.as_bytes()).or_else(|| parse_any(text)).or_else(|| parse_interval(text))
+    parse_plain(text).or_else(|| parse_any(text)).or_else(|| parse_interval(text))
 }
 
 /// A period that is written from its start to its end goes by its start.
@@ -164,33 +173,6 @@ fn digits(bytes: &[u8]) -> Option<i64> {
 fn seconds_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
     Some(hour * HOUR + minute * MINUTE + second)
         .filter(|&seconds| minute < 60 && second < 60 && seconds <= DAY)
-}
-
-/// Nearly every large file is written so.
-#[inline]
-fn parse_plain_iso(bytes: &[u8]) -> Option<Written> {
-    let (&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2], rest) = bytes.split_first_chunk()? else {
-        return None;
-    };
-    let date =
-        DateNumbers::known(digits(&[y1, y2, y3, y4])?, digits(&[m1, m2])?, digits(&[d1, d2])?);
-    let clock = match *rest {
-        [] => None,
-        [b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref zone @ ..] => Some(Clock {
-            seconds: seconds_of_day(digits(&[h1, h2])?, digits(&[m1, m2])?, digits(&[s1, s2])?)?,
-            offset: match zone
-                .strip_prefix(b".000000")
-                .or(zone.strip_prefix(b".000"))
-                .unwrap_or(zone)
-            {
-                [] => None,
-                [b'Z'] => Some(0),
-                signed => Some(parse_offset(signed)?),
-            },
-        }),
-        _ => return None,
-    };
-    Some(Written { date, clock })
 }
 
 fn parse_offset(bytes: &[u8]) -> Option<i32> {
@@ -372,11 +354,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Option<String> {
-        let written = parse(text)?;
-        Some(
-            Clock::on_day(written.clock, written.date.resolve(Some(Order::Dmy), 1969)?.days())
-                .to_string(),
-        )
+        Some(parse(text)?.resolve(Some(Order::Dmy), 1969)?.to_string())
     }
 
     #[test]
