@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::cells::Cell;
 use super::cells::number::{self, Decimal, MissingValues, Number};
+use super::coded::Keys;
 use super::formats::{Column, Row};
 use crate::panel::{Covariate, Duplicates, Labels, Role};
 
@@ -44,8 +45,14 @@ pub(super) fn read_real(cell: Cell<&str>, decimal: Decimal, missing: &MissingVal
     }
 }
 
-/// One slice's covariates: each column's values, and the labels that its categories count.
-pub(super) struct ParsedCovariates(Vec<(Vec<f64>, Arc<[Box<str>]>)>);
+enum ParsedColumn {
+    Reals(Vec<f64>),
+    /// With each code's number in the whole table, once it has been renumbered.
+    Categories(Keys, Vec<f64>),
+}
+
+/// One slice's covariates.
+pub(super) struct ParsedCovariates(Vec<ParsedColumn>);
 
 impl ParsedCovariates {
     /// A row is not sound if a real's cell is neither a finite number nor missing.
@@ -55,26 +62,18 @@ impl ParsedCovariates {
         is_sound: &mut [bool],
     ) -> Self {
         let parse = |(covariate, column): (&CovariateColumn, &Column)| {
-            let (mut values, mut labels) = (vec![f64::NAN; is_sound.len()], Labels::default());
+            // "NA" and "none" are categories like any other.
             if covariate.role.is_categorical() {
-                let (mut last, mut label) = ((Cell::Blank, f64::NAN), String::new());
-                // "NA" and "none" are categories like any other.
-                column.for_each(|row, cell| {
-                    if cell != last.0 {
-                        label.clear();
-                        cell.append_to(&mut label);
-                        last = (cell, labels.code(&label));
-                    }
-                    values[row] = last.1;
-                });
-            } else {
-                column.for_each(|row, cell| match read_real(cell, decimal, missing) {
-                    Number::Value(value) => values[row] = value,
-                    Number::Missing => {}
-                    Number::Infinite | Number::Bad => is_sound[row] = false,
-                });
+                let keys = Keys::of(std::slice::from_ref(column), is_sound.len());
+                return ParsedColumn::Categories(keys, Vec::new());
             }
-            (values, labels.finish())
+            let mut values = vec![f64::NAN; is_sound.len()];
+            column.for_each(|row, cell| match read_real(cell, decimal, missing) {
+                Number::Value(value) => values[row] = value,
+                Number::Missing => {}
+                Number::Infinite | Number::Bad => is_sound[row] = false,
+            });
+            ParsedColumn::Reals(values)
         };
         Self(columns.map(parse).collect())
     }
@@ -91,11 +90,9 @@ impl CovariateRows {
 
     /// Gives a slice's categories the numbers that they have in the whole table.
     pub(super) fn renumber(&mut self, parsed: &mut ParsedCovariates) {
-        for ((values, own), labels) in parsed.0.iter_mut().zip(&mut self.labels) {
-            let codes: Vec<f64> = own.iter().map(|label| labels.code(label)).collect();
-            if !codes.is_empty() {
-                let filled = values.iter_mut().filter(|value| !value.is_nan());
-                filled.for_each(|value| *value = codes[*value as usize]);
+        for (column, labels) in parsed.0.iter_mut().zip(&mut self.labels) {
+            if let ParsedColumn::Categories(keys, numbers) = column {
+                *numbers = keys.texts().map(|label| labels.code(label)).collect();
             }
         }
     }
@@ -112,8 +109,11 @@ impl CovariateRows {
         self.keys.resize_with(self.keys.len().max(key + 1), KeyRows::default);
         let kept = &mut self.keys[key];
         kept.firsts.resize(self.columns.len(), None);
-        for (place, (column, (values, _))) in self.columns.iter().zip(&parsed.0).enumerate() {
-            let value = values[index];
+        for (place, (column, parsed)) in self.columns.iter().zip(&parsed.0).enumerate() {
+            let value = match parsed {
+                ParsedColumn::Reals(values) => values[index],
+                ParsedColumn::Categories(keys, numbers) => numbers[keys.codes[index] as usize],
+            };
             if column.role.is_dynamic() {
                 kept.dynamic.push(value);
             } else if !value.is_nan() {

@@ -5,6 +5,7 @@
 
 mod bad_rows;
 mod cells;
+mod coded;
 mod columns;
 mod covariates;
 mod formats;

@@ -60,6 +60,21 @@ pub(super) fn in_order<T: Send, U: Send>(
     })
 }
 
+/// As [`in_order`] to the end, for items that are too small to be handed over one by one.
+pub(super) fn in_batches<T: Send, U: Send>(
+    threads: usize,
+    mut items: impl ExactSizeIterator<Item = T> + Send,
+    work: impl Fn(Vec<T>) -> U + Sync,
+    mut take: impl FnMut(U) -> Result<()>,
+) -> Result<()> {
+    let size = (items.len() / (16 * threads)).clamp(1, 1024);
+    let batch =
+        || Some(items.by_ref().take(size).collect::<Vec<_>>()).filter(|batch| !batch.is_empty());
+    in_order(threads, std::iter::from_fn(batch), work, |outcome| {
+        take(outcome).map(ControlFlow::Continue)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@ mod config;
 mod covariate;
 mod series;
 
-use std::collections::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 pub(crate) use config::TrainingRows;
 pub use config::{BadRows, DataConfig, Duplicates, End, Gaps};
@@ -52,7 +52,7 @@ impl Panel {
     pub fn new(series: Vec<Series>) -> Result<Self> {
         ensure!(!series.is_empty(), Data, "a panel needs at least one series");
         let freq = series[0].timeline.freq;
-        let mut ids = HashSet::new();
+        let mut ids = HashSet::with_capacity(series.len());
         for (index, one) in series.iter().enumerate() {
             let own = one.timeline.freq;
             ensure!(

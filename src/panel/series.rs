@@ -29,6 +29,12 @@ impl ItemId {
     }
 }
 
+impl std::borrow::Borrow<str> for ItemId {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
 /// Values at regular steps. NaN marks a missing one.
 ///
 /// ```

@@ -34,6 +34,7 @@ impl Date {
         Self { day: day.min(first.days_in_month()), ..first }
     }
 
+    #[inline]
     pub(crate) fn days(self) -> i64 {
         let year = self.year - i64::from(self.month <= 2);
         let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);

@@ -202,6 +202,36 @@ fn rows_keep_their_numbers_far_down_a_large_file() {
 }
 
 #[test]
+fn a_large_shuffled_file_reads_as_the_sorted_one_on_any_number_of_threads() {
+    let (series, steps) = (9000, 14);
+    let mut rows: Vec<(usize, usize)> =
+        (0..series * steps).map(|row| (row / steps, row % steps)).collect();
+    rows.sort_by_key(|row| xxhash_rust::xxh3::xxh3_64(format!("{row:?}").as_bytes()));
+    // The second row of a step is the one that counts, and quotes make no other id.
+    let line = |&(series, step): &(usize, usize)| {
+        let (store, sku, date) = (series / 100, series % 100, day(step + 5).strftime("%d/%m/%Y"));
+        format!("s{store},{sku},{date},-1\n\"s{store}\",{sku},{date},{}\n", series * steps + step)
+    };
+    let desk = Desk::new();
+    let text: String = rows.iter().map(line).collect();
+    let path = desk.write("data.csv", format!("store,sku,date,sales\n{text}Total\n"));
+    let config: DataConfig = serde_json::from_value(json!({"duplicates": "last"})).unwrap();
+    let panel = Panel::read_with_threads(&path, &config, 1).unwrap();
+    assert_eq!((panel.series().len(), panel.reading().duplicates), (series, series * steps));
+    for one in panel.series() {
+        let id = one.item_id().unwrap();
+        let (store, sku) = id[1..].split_once('/').unwrap();
+        let first = (100 * store.parse::<usize>().unwrap() + sku.parse::<usize>().unwrap()) * steps;
+        assert!(
+            one.values().iter().copied().eq((first..first + steps).map(|value| value as f64)),
+            "{id}"
+        );
+    }
+    assert_mentions(&panel.reading().notes.join("\n"), &["1 row(s) at the end"]);
+    assert!(shown(&Panel::read_with_threads(&path, &config, 5).unwrap()) == shown(&panel));
+}
+
+#[test]
 fn what_is_truly_ambiguous_names_its_setting() {
     assert_refused(
         at_times(&["01/01/2024", "01/02/2024", "01/03/2024"]),

@@ -3,18 +3,17 @@
 pub(super) mod names;
 pub(super) mod number;
 pub(super) mod numeric_time;
-mod texts;
 pub(super) mod written_time;
 
 use std::fmt::{self, Write};
+use std::hash::{Hash, Hasher};
 
 use number::{Decimal, MissingValues, Number};
-pub(super) use texts::Texts;
 
 use crate::panel::DataConfig;
 use crate::time::Time;
 
-/// A cell of any format. Text is trimmed and never empty.
+/// A cell of any format. Text is trimmed and never empty. A NaN is unlike any other cell.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Cell<S> {
     #[default]
@@ -44,7 +43,7 @@ impl<S> Cell<S> {
 }
 
 impl<'a> Cell<&'a str> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn from_text(text: &'a str) -> Self {
         let is_plain = |byte: &u8| byte.is_ascii_graphic() && *byte != b'"';
         if text.as_bytes().first().is_some_and(is_plain)
@@ -90,6 +89,21 @@ impl<'a> Cell<&'a str> {
             Self::Blank | Self::Time(_) => None,
         }
         .filter(|value: &f64| value.is_finite())
+    }
+}
+
+impl Eq for Cell<&str> {}
+
+impl Hash for Cell<&str> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match *self {
+            Self::Blank => {}
+            Self::Text(text) => state.write(text.as_bytes()),
+            Self::Integer(value) | Self::Time(Time { local: value, .. }) => value.hash(state),
+            // Adding zero gives both zeros one sign.
+            Self::Number(value) => (value + 0.0).to_bits().hash(state),
+        }
     }
 }
 

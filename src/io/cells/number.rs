@@ -40,7 +40,7 @@ impl MissingValues {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(in crate::io) fn read(cell: Cell<&str>, decimal: Decimal, missing: &MissingValues) -> Number {
     let value = match cell {
         Cell::Blank => return Number::Missing,

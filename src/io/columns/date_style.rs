@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::error::{Result, ensure, error, quoted};
 use crate::io::cells::Cell;
 use crate::io::cells::numeric_time::NumericTime;
 use crate::io::cells::written_time::{self, DateNumbers, ORDERS, Order, Written};
-use crate::io::formats::Column;
 use crate::io::grid::Intervals;
 use crate::panel::DataConfig;
 use crate::time::civil::Date;
@@ -45,25 +44,6 @@ impl DateStyle {
                 style.read(cell.plain_number().or_else(|| spreadsheet_with_comma(*style, cell))?)
             }
         }
-    }
-
-    /// As [`read`](Self::read) for each cell. A spelling that is slow to read is read only once.
-    pub(super) fn read_all(&self, column: &Column) -> Vec<Option<Time>> {
-        let (mut times, mut known) = (Vec::new(), HashMap::default());
-        column.for_each(|_, cell| {
-            times.push(match (self, cell) {
-                (Self::Written { order, first_year }, Cell::Text(text))
-                    if let Some(written) = written_time::parse_plain(text) =>
-                {
-                    written.resolve(*order, *first_year)
-                }
-                (Self::Written { .. } | Self::Format(_), Cell::Text(text)) => {
-                    *known.entry(text).or_insert_with(|| self.read(cell))
-                }
-                _ => self.read(cell),
-            })
-        });
-        times
     }
 
     /// What a cell should have been, for a message.
@@ -173,23 +153,19 @@ struct Candidate {
 
 impl DateSurvey {
     pub(super) fn of<'a>(cells: impl Iterator<Item = Cell<&'a str>>) -> Self {
-        let (mut survey, mut known) = (Self::default(), HashMap::default());
-        let mut last: Option<Written> = None;
+        let (mut survey, mut last) = (Self::default(), None::<Written>);
         for cell in cells {
             let Cell::Text(text) = cell else { continue };
-            let written = written_time::parse_plain(text)
-                .or_else(|| *known.entry(text).or_insert_with(|| written_time::parse(text)));
-            let Some(written) = written else { continue };
-            if let Some(last) = last.filter(|last| last.date == written.date) {
-                survey.is_sub_daily |= last.clock != written.clock;
-            } else if survey.dates.contains(&written.date) {
-                last = Some(written);
-            } else if written.is_possible() {
-                last = Some(written);
-                survey.dates.insert(written.date);
-                if written.date.order.is_none() || written.date.has_short_year {
-                    survey.example.get_or_insert_with(|| text.to_owned());
-                }
+            let Some(written) = written_time::parse(text).filter(|written| written.is_possible())
+            else {
+                continue;
+            };
+            match last.replace(written).filter(|last| last.date == written.date) {
+                Some(last) => survey.is_sub_daily |= last.clock != written.clock,
+                None => drop(survey.dates.insert(written.date)),
+            }
+            if written.date.order.is_none() || written.date.has_short_year {
+                survey.example.get_or_insert_with(|| text.to_owned());
             }
         }
         survey

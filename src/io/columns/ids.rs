@@ -1,14 +1,15 @@
 //! Finds the columns that tell series apart, where no convention names them.
 
-use std::cell::LazyCell;
 use std::ops::ControlFlow;
 
 use foldhash::HashMap;
 
 use super::sample::Sample;
 use crate::error::Result;
-use crate::io::cells::{Cell, Kind, Texts, names};
-use crate::io::formats::{Column, Dataset, Slice};
+use crate::io::cells::{Cell, Kind, names};
+use crate::io::coded::Keys;
+use crate::io::formats::{Dataset, Slice};
+use crate::panel::ItemId;
 
 /// A file with no more rows than this is probed whole.
 const WHOLLY_PROBED_ROWS: usize = 100_000;
@@ -42,26 +43,24 @@ fn probe(
 ) -> Result<Vec<Groups>> {
     let mut groups = vec![Groups::new(); 1 + candidates.len()];
     let mut numbers = vec![HashMap::<String, usize>::default(); groups.len()];
-    let read_times = |slice: &Slice| {
-        let cells: Vec<_> = slice.columns[..times.len()].iter().map(Column::cells).collect();
-        let is_timed = |&row: &usize| cells.first().is_none_or(|cells| !cells[row].is_blank());
-        ((0..slice.len).filter(is_timed).collect::<Vec<_>>(), Texts::joined(&cells, "", slice.len))
+    let number = |numbers: &mut HashMap<String, usize>, text: String| {
+        let next = numbers.len();
+        *numbers.entry(text).or_insert(next)
     };
-    let wanted = [times, candidates].concat();
-    dataset.scan_in_parallel(&wanted, read_times, |slice, (timed_rows, row_times)| {
-        let columns = slice.columns[times.len()..].iter();
-        let candidate_cells = LazyCell::new(|| columns.map(Column::cells).collect::<Vec<_>>());
-        for row in timed_rows {
-            let time = row_times.get(row);
-            if numbers[0].len() < most_times || numbers[0].contains_key(time) {
-                let texts = [time.to_owned()]
-                    .into_iter()
-                    .chain(candidate_cells.iter().map(|cells| cells[row].to_string()));
-                for ((text, numbers), groups) in texts.zip(&mut numbers).zip(&mut groups) {
-                    let next = numbers.len();
-                    groups.push(*numbers.entry(text).or_insert(next));
-                }
-            }
+    let with_times = |slice: Slice| (Keys::of(&slice.columns[..times.len()], slice.len), slice);
+    dataset.scan_in_parallel(&[times, candidates].concat(), with_times, |(keys, slice)| {
+        let time_number = |time: &str| match time.split(ItemId::SEPARATOR).next() {
+            Some("") if !times.is_empty() => None,
+            _ if numbers[0].len() < most_times => Some(number(&mut numbers[0], time.to_owned())),
+            _ => numbers[0].get(time).copied(),
+        };
+        let time_numbers: Vec<_> = keys.texts().map(time_number).collect();
+        let time_of = |row: usize| time_numbers[keys.codes[row] as usize];
+        let rows: Vec<usize> = (0..slice.len).filter(|&row| time_of(row).is_some()).collect();
+        groups[0].extend(rows.iter().filter_map(|&row| time_of(row)));
+        for (place, column) in (1..).zip(&slice.columns[times.len()..]) {
+            let texts = column.cells_at(&rows).into_iter().map(|cell| cell.to_string());
+            groups[place].extend(texts.map(|text| number(&mut numbers[place], text)));
         }
         Ok(if groups[0].len() < most_rows {
             ControlFlow::Continue(())

@@ -3,8 +3,6 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use foldhash::HashMap;
-
 use super::date_style::{DateStyle, DateSurvey};
 use super::sample::Sample;
 use super::time_part::{Part, part_named};
@@ -12,6 +10,7 @@ use crate::error::{Result, error, list_some, quoted};
 use crate::io::cells::numeric_time::NumericTime;
 use crate::io::cells::written_time;
 use crate::io::cells::{Cell, Kind, names};
+use crate::io::coded::Coded;
 use crate::io::formats::{Column, Dataset, Slice};
 use crate::panel::{DataConfig, Reading};
 use crate::time::{DAY, Time};
@@ -151,8 +150,10 @@ impl TimeReader {
         let name = &dataset.names[columns[0]];
         let mut failed_scan = None;
         let style = DateStyle::detect(name, sample.cells(columns[0]), config, notes, |survey| {
-            let of_slice = |slice: &Slice| DateSurvey::of(slice.columns[0].cells().into_iter());
-            let add = |_: &Slice, found| {
+            let of_slice = |slice: Slice| {
+                DateSurvey::of(Coded::of_column(&slice.columns[0]).values.into_iter())
+            };
+            let add = |found| {
                 survey.add(found);
                 Ok(ControlFlow::Continue(()))
             };
@@ -194,16 +195,13 @@ impl TimeReader {
 
     /// As [`read`](Self::read) for each row of the time's `columns`.
     pub(in crate::io) fn read_all(&self, columns: &[Column]) -> Vec<Option<Time>> {
-        let mut times = self.style.read_all(&columns[0]);
+        let mut times: Vec<_> =
+            Coded::of_column(&columns[0]).map(|cell| self.style.read(cell)).collect();
         for (column, &part) in columns[1..].iter().zip(&self.parts) {
-            let mut known = HashMap::default();
-            column.for_each(|row, cell| {
-                let value = match cell {
-                    Cell::Text(text) => *known.entry(text).or_insert_with(|| part.read(cell)),
-                    _ => part.read(cell),
-                };
-                times[row] = value.zip(times[row]).and_then(|(value, time)| part.add(value, time));
-            });
+            let values = Coded::of_column(column).map(|cell| part.read(cell));
+            for (time, value) in times.iter_mut().zip(values) {
+                *time = value.zip(*time).and_then(|(value, time)| part.add(value, time));
+            }
         }
         times
     }

@@ -14,6 +14,10 @@ pub(in crate::io) struct Row(pub(in crate::io) u64);
 const ROW_BITS: u32 = 40;
 
 impl Row {
+    pub(in crate::io) fn after(self, rows: usize) -> Self {
+        Self(self.0 + rows as u64)
+    }
+
     pub(in crate::io) fn file(self) -> usize {
         (self.0 >> ROW_BITS) as usize
     }
@@ -132,19 +136,15 @@ impl Dataset {
         parallel::in_order(1, slices, |slice| slice, |slice| visit(&slice?))
     }
 
-    /// As [`scan`](Self::scan), with what `prepare` has made of each slice on other threads.
+    /// As [`scan`](Self::scan), but `visit` gets what `prepare` makes of each slice on other threads.
     pub(in crate::io) fn scan_in_parallel<T: Send>(
         &self,
         columns: &[usize],
-        prepare: impl Fn(&Slice) -> T + Sync,
-        mut visit: impl FnMut(&Slice, T) -> Result<ControlFlow<()>>,
+        prepare: impl Fn(Slice) -> T + Sync,
+        mut visit: impl FnMut(T) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        parallel::in_order(
-            self.threads,
-            self.slices(columns, false),
-            |slice| slice.map(|slice| (prepare(&slice), slice)),
-            |outcome| outcome.and_then(|(prepared, slice)| visit(&slice, prepared)),
-        )
+        let slices = self.slices(columns, false);
+        parallel::in_order(self.threads, slices, |slice| slice.map(&prepare), |made| visit(made?))
     }
 
     /// An error is the last.

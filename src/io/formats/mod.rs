@@ -41,16 +41,29 @@ impl Column {
     pub(super) fn for_each<'a>(&'a self, mut visit: impl FnMut(usize, Cell<&'a str>)) {
         match self {
             Self::Text(rows, column) => {
-                rows.column(*column).enumerate().for_each(|(row, cell)| visit(row, cell))
+                for row in 0..rows.len() {
+                    visit(row, rows.at(row, *column));
+                }
             }
             _ => self.cells().into_iter().enumerate().for_each(|(row, cell)| visit(row, cell)),
+        }
+    }
+
+    pub(super) fn cells_at(&self, rows: &[usize]) -> Vec<Cell<&str>> {
+        match self {
+            _ if rows.is_empty() => Vec::new(),
+            Self::Text(text, column) => rows.iter().map(|&row| text.at(row, *column)).collect(),
+            _ => {
+                let cells = self.cells();
+                rows.iter().map(|&row| cells[row]).collect()
+            }
         }
     }
 
     pub(super) fn cells(&self) -> Vec<Cell<&str>> {
         match self {
             Self::Polars(column) => column.cells(),
-            Self::Text(rows, column) => rows.column(*column).collect(),
+            Self::Text(rows, column) => (0..rows.len()).map(|row| rows.at(row, *column)).collect(),
             Self::Cells(cells) => cells.iter().map(OwnedCell::borrowed).collect(),
         }
     }

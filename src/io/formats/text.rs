@@ -1,9 +1,9 @@
 //! CSV and its relatives, read a slice at a time. Every column is read as text, so ids keep their
 //! zeros and each bad cell can be named.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::RangeInclusive;
 
 use super::header::{self, Header};
 use super::source::{Stored, unreadable};
@@ -13,7 +13,10 @@ use crate::error::{Result, ensure, error};
 use crate::io::cells::{Classifier, Kind, OwnedCell};
 use crate::panel::DataConfig;
 
-const SLICE_BYTES: usize = 1 << 20;
+/// Slices grow with what has been read, since a longer one has more rows of each series, but the
+/// few that are being parsed should stay small beside the panel.
+const SLICE_BYTES: RangeInclusive<usize> = 1 << 20..=4 << 20;
+const SLICE_GROWTH: usize = 16;
 /// Short rows are filled up with blanks, so a slice can have more cells than bytes.
 const MAX_SLICE_CELLS: usize = 1 << 22;
 const MAX_ROW_BYTES: usize = 16 << 20;
@@ -35,6 +38,7 @@ struct Reader {
     text: String,
     unfinished: Vec<u8>,
     next_row: u64,
+    slice_bytes: usize,
     at_end: bool,
     is_windows_1252: bool,
 }
@@ -49,6 +53,7 @@ impl Reader {
             text: String::new(),
             unfinished: Vec::new(),
             next_row: 1,
+            slice_bytes: *SLICE_BYTES.start(),
             at_end: false,
             is_windows_1252: false,
         })
@@ -67,12 +72,14 @@ impl Reader {
             Data,
             "row {row} is longer than the limit of {limit} MB; look for a quote that is never closed"
         );
-        self.unfinished.reserve(SLICE_BYTES + 1);
+        let bytes = self.slice_bytes;
+        self.slice_bytes = (bytes + bytes / SLICE_GROWTH).min(*SLICE_BYTES.end());
+        self.unfinished.reserve(bytes + 1);
         self.at_end = (&self.file)
-            .take(SLICE_BYTES as u64)
+            .take(bytes as u64)
             .read_to_end(&mut self.unfinished)
             .map_err(unreadable)?
-            < SLICE_BYTES;
+            < bytes;
         if self.at_end {
             // DOS ends a file with Ctrl-Z.
             self.unfinished.pop_if(|last| *last == 0x1a);
@@ -80,10 +87,19 @@ impl Reader {
         }
         split::unify_line_ends(&mut self.unfinished);
         let whole = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |at| at + 1);
-        let text = decode::text(&self.unfinished[..whole], row)?;
-        self.is_windows_1252 |= matches!(text, Cow::Owned(_));
-        self.text.push_str(&text);
-        self.unfinished.drain(..whole);
+        let rest = self.unfinished.split_off(whole);
+        let text = match String::from_utf8(std::mem::replace(&mut self.unfinished, rest)) {
+            Ok(text) => text,
+            Err(refusal) => {
+                self.is_windows_1252 = true;
+                decode::text(refusal.as_bytes(), row)?.into_owned()
+            }
+        };
+        if self.text.is_empty() {
+            self.text = text;
+        } else {
+            self.text.push_str(&text);
+        }
         Ok(())
     }
 

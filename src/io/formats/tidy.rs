@@ -90,7 +90,7 @@ impl Bounds {
     }
 
     /// A cell's text, without its line end and its outer quotes.
-    #[inline]
+    #[inline(always)]
     fn inner<'a>(&self, text: &'a str, cell: usize) -> &'a str {
         let text = &text[self.cells[cell] as usize..self.cells[cell + 1] as usize - 1];
         let text =
@@ -115,7 +115,7 @@ impl TidyRows {
         Self { unescaped: bounds.escaped.iter().map(unescape).collect(), text, bounds }
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&self, cell: usize) -> Cell<&str> {
         Cell::from_text(match self.bounds.escaped.binary_search(&(cell as u32)) {
             Ok(place) => &self.unescaped[place],
@@ -124,22 +124,36 @@ impl TidyRows {
     }
 
     /// Short rows end in blanks.
-    #[inline]
-    pub(super) fn column(&self, column: usize) -> impl Iterator<Item = Cell<&str>> {
-        self.bounds.rows.windows(2).map(move |row| {
-            let cell = row[0] as usize + column;
-            if cell < row[1] as usize { self.cell(cell) } else { Cell::Blank }
-        })
+    #[inline(always)]
+    pub(in crate::io) fn at(&self, row: usize, column: usize) -> Cell<&str> {
+        let cell = self.bounds.rows[row] as usize + column;
+        if cell < self.bounds.rows[row + 1] as usize { self.cell(cell) } else { Cell::Blank }
+    }
+
+    /// The cell as the file has it, with any quotes and spaces.
+    #[inline(always)]
+    pub(in crate::io) fn written(&self, row: usize, column: usize) -> &[u8] {
+        let (cells, cell) = (&self.bounds.cells, self.bounds.rows[row] as usize + column);
+        if cell >= self.bounds.rows[row + 1] as usize {
+            return &[];
+        }
+        &self.text.as_bytes()[cells[cell] as usize..cells[cell + 1] as usize - 1]
+    }
+
+    pub(in crate::io) fn len(&self) -> usize {
+        self.bounds.rows()
     }
 
     /// `width` is the header's.
     pub(super) fn into_slice(self, first_row: u64, width: usize, columns: &[usize]) -> Slice {
-        let is_overlong = |&row: &usize| {
-            let (first, end) = (self.bounds.rows[row] as usize, self.bounds.rows[row + 1] as usize);
-            (first + width..end).any(|cell| !self.cell(cell).is_blank())
-        };
-        let len = self.bounds.rows();
-        let overlong = (0..len).filter(is_overlong).collect();
+        let (len, mut overlong) = (self.len(), Vec::new());
+        for (row, bounds) in self.bounds.rows.windows(2).enumerate() {
+            if (bounds[0] as usize + width..bounds[1] as usize)
+                .any(|cell| !self.cell(cell).is_blank())
+            {
+                overlong.push(row);
+            }
+        }
         let rows = Arc::new(self);
         let columns = columns.iter().map(|&column| Column::Text(rows.clone(), column)).collect();
         Slice { first_row, len, columns, overlong }

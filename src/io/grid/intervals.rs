@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::track::Track;
 use crate::time::civil::{self, Date};
 use crate::time::{DAY, Freq, Notation, Time, Unit};
 
@@ -68,12 +69,35 @@ impl Intervals {
         self.add_weighted(times, 1);
     }
 
-    /// Counts the first few intervals of `len` even times as if they were all.
-    pub(super) fn add_even(&mut self, first: Time, stride: i64, len: usize) {
-        let shown = len.min(29);
-        let times =
-            (0..shown as i64).map(|index| Time { local: first.local + index * stride, ..first });
-        self.add_weighted(times, (len / shown) as u64);
+    /// `tracks` are sorted.
+    pub(super) fn of_tracks(tracks: &[&Track]) -> Self {
+        let mut intervals = Self::default();
+        let shape = |track: &Track| track.as_even().map(|even| (even, track.values.len()));
+        for alike in tracks.chunk_by(|a, b| shape(a).is_some() && shape(a) == shape(b)) {
+            let Some(((first, stride), len)) = shape(alike[0]) else {
+                intervals.add_series(alike[0].points().iter().map(|point| point.time));
+                continue;
+            };
+            // The first few intervals of even times stand for all.
+            let shown = len.min(29);
+            let times = (0..shown as i64)
+                .map(|index| Time { local: first.local + index * stride, ..first });
+            intervals.add_weighted(times, (len / shown * alike.len()) as u64);
+        }
+        intervals
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        let theirs = [other.seconds, other.days, other.months];
+        for (ours, theirs) in
+            [&mut self.seconds, &mut self.days, &mut self.months].into_iter().zip(theirs)
+        {
+            theirs.0.into_iter().for_each(|(distance, count)| ours.add(distance, count));
+        }
+        self.same_day_of_month += other.same_day_of_month;
+        self.weekend_times += other.weekend_times;
+        self.weekends_skipped += other.weekends_skipped;
+        self.are_steps |= other.are_steps;
     }
 
     fn add_weighted(&mut self, times: impl Iterator<Item = Time>, weight: u64) {

@@ -2,6 +2,7 @@
 
 mod intervals;
 mod place;
+mod runs;
 mod steps;
 mod strays;
 mod track;
@@ -11,10 +12,11 @@ use intervals::NoFrequency;
 use jiff::tz::TimeZone;
 use place::{Placer, Tally};
 use steps::{Fit, Steps};
-pub(super) use track::Track;
+pub(super) use track::{Point, Track};
 
 use super::bad_rows::BadRowLog;
 use super::covariates::Collected;
+use super::parallel;
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::panel::{DataConfig, Duplicates, End, Gaps, Reading, Series, TrainingRows};
 use crate::time::{Freq, Notation, Time, Unit, Zone};
@@ -23,6 +25,11 @@ use crate::time::{Freq, Notation, Time, Unit, Zone};
 const ALWAYS_ALLOWED_STEPS: f64 = 1e8;
 const STEPS_PER_VALUE: f64 = 200.0;
 const MAX_STEPS: f64 = 4e9;
+
+fn sort(tracks: &mut [Track], threads: usize) -> Result<()> {
+    let sort_batch = |tracks: Vec<&mut Track>| tracks.into_iter().for_each(Track::sort);
+    parallel::in_batches(threads, tracks.iter_mut(), sort_batch, Ok)
+}
 
 /// Gives every time an offset where there is a zone, and refuses a mix of times with and without one.
 fn unify_zones(
@@ -33,8 +40,9 @@ fn unify_zones(
     let starts = || tracks.iter().flat_map(Track::starts);
     let with_offset = starts().find(|(time, _)| matches!(time.notation, Notation::Offset(_)));
     let Some(zone) = zone else {
-        if let (Some((_, with)), Some((time, without))) =
-            (with_offset, starts().find(|(time, _)| time.notation == Notation::Clock))
+        if let Some((_, with)) = with_offset
+            && let Some((time, without)) =
+                starts().find(|(time, _)| time.notation == Notation::Clock)
         {
             let (place, with) = (log.dataset.place(without), with.number());
             return Err(error!(
@@ -49,8 +57,14 @@ fn unify_zones(
     if are_steps || with_offset.is_none() && !tracks.iter().any(Track::has_time_of_day) {
         return Ok(None);
     }
-    let mut nonexistent: Vec<_> =
-        tracks.iter_mut().flat_map(|track| track.localise(zone)).collect();
+    let mut nonexistent = Vec::new();
+    let localise = |tracks: Vec<&mut Track>| -> Vec<_> {
+        tracks.into_iter().flat_map(|track| track.localise(zone)).collect()
+    };
+    parallel::in_batches(log.dataset.threads, tracks.iter_mut(), localise, |found| {
+        nonexistent.extend(found);
+        Ok(())
+    })?;
     nonexistent.sort_by_key(|point| point.row);
     nonexistent.dedup_by_key(|point| point.row);
     for point in nonexistent {
@@ -139,9 +153,12 @@ fn check_size(tracks: &[Track], freq: Freq, common_end: Option<Time>) -> Result<
     let (steps, values): (f64, usize) =
         (tracks.iter().map(steps_of).sum(), tracks.iter().map(|track| track.values.len()).sum());
     let limit = (STEPS_PER_VALUE * values as f64).clamp(ALWAYS_ALLOWED_STEPS, MAX_STEPS);
+    if steps <= limit {
+        return Ok(());
+    }
     let longest = tracks.iter().max_by(|a, b| steps_of(a).total_cmp(&steps_of(b)));
     match longest.and_then(|track| Some((&track.id, track.extent()?))) {
-        Some((id, (first, last))) if steps > limit => Err(error!(
+        Some((id, (first, last))) => Err(error!(
             Data,
             "at the frequency {freq}, {values} values would be spread over {steps:.0} steps, and the limit is {limit:.0}; \
              series {} runs from {} to {}. Correct a stray date, or set a coarser data.freq",
@@ -149,7 +166,7 @@ fn check_size(tracks: &[Track], freq: Freq, common_end: Option<Time>) -> Result<
             first.brief(),
             last.brief()
         )),
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 
@@ -194,9 +211,15 @@ pub(super) fn build(
     reading: &mut Reading,
 ) -> Result<Vec<Series>> {
     let (config, label) = (reading.config.clone(), &log.dataset.label);
+    let threads = log.dataset.threads;
+    // All that follows is quicker on sorted rows, but only the file's order tells a repeated hour.
+    if zone.is_none() {
+        sort(&mut tracks, threads)?;
+    }
     strays::remove(&mut tracks, log)?;
     let zone = unify_zones(&mut tracks, zone, log)?;
     tracks.retain(|track| !track.values.is_empty());
+    sort(&mut tracks, threads)?;
     let Some(last) =
         tracks.iter().filter_map(|track| Some(track.extent()?.1)).max_by_key(|time| time.instant())
     else {
@@ -221,12 +244,15 @@ pub(super) fn build(
     }
 
     let mut intervals = Intervals::default();
-    for track in &tracks {
-        match track.as_even() {
-            Some((first, stride)) => intervals.add_even(first, stride, track.values.len()),
-            None => intervals.add_series(track.sorted_points().iter().map(|point| point.time)),
-        }
-    }
+    parallel::in_batches(
+        threads,
+        tracks.iter(),
+        |tracks| Intervals::of_tracks(&tracks),
+        |found| {
+            intervals.add(found);
+            Ok(())
+        },
+    )?;
     let gaps = config.gaps.unwrap_or(if config.duplicates == Duplicates::Sum {
         Gaps::Zero
     } else {
@@ -264,7 +290,8 @@ pub(super) fn build(
             ));
         }
     }
-    let mut placer = Placer {
+    let placer = Placer {
+        dataset: log.dataset,
         covariates,
         has_future_rows,
         freq,
@@ -274,12 +301,8 @@ pub(super) fn build(
         common_end,
         zone,
         trim_leading_blanks: is_wide,
-        tally: Tally::default(),
     };
-    let series: Vec<Series> = tracks
-        .into_iter()
-        .filter_map(|track| placer.place(track, log).transpose())
-        .collect::<Result<_>>()?;
-    report(std::mem::take(&mut placer.tally), &placer, &series, &config, reading);
+    let (series, tally) = placer.place_all(tracks, log)?;
+    report(tally, &placer, &series, &config, reading);
     Ok(series)
 }

@@ -6,10 +6,11 @@ use crate::error::{Error, Result, error, quoted};
 use crate::io::bad_rows::BadRowLog;
 use crate::io::covariates::Collected;
 use crate::io::formats::{Dataset, Row};
+use crate::io::parallel;
 use crate::panel::{Duplicates, Gaps, Series};
 use crate::time::{DAY, Freq, Time, Unit, Zone};
 
-/// What placing all the series came to.
+/// What placing some series came to.
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) gaps: usize,
@@ -19,7 +20,17 @@ pub(super) struct Tally {
     pub(super) long_gaps: Vec<String>,
 }
 
+impl Tally {
+    fn add(&mut self, later: Self) {
+        self.gaps += later.gaps;
+        self.duplicates += later.duplicates;
+        self.moved += later.moved;
+        self.long_gaps.extend(later.long_gaps);
+    }
+}
+
 pub(super) struct Placer<'a> {
+    pub(super) dataset: &'a Dataset,
     pub(super) covariates: &'a Collected,
     /// Whether blank targets at a series' end are its future, rather than missing.
     pub(super) has_future_rows: bool,
@@ -32,15 +43,49 @@ pub(super) struct Placer<'a> {
     pub(super) zone: Option<Zone>,
     /// In a wide file, a series begins with its first value.
     pub(super) trim_leading_blanks: bool,
-    pub(super) tally: Tally,
 }
 
 impl Placer<'_> {
-    /// `None` if every row was bad.
-    pub(super) fn place(
-        &mut self,
-        mut track: Track,
+    /// `tracks` are sorted. Those with only bad rows are left out.
+    pub(super) fn place_all(
+        &self,
+        tracks: Vec<Track>,
         log: &mut BadRowLog,
+    ) -> Result<(Vec<Series>, Tally)> {
+        let (mut all, mut total) = (Vec::with_capacity(tracks.len()), Tally::default());
+        let place = |tracks: Vec<Track>| {
+            let (mut tally, mut off_grid) = (Tally::default(), Vec::new());
+            let series = tracks
+                .into_iter()
+                .filter_map(|track| self.place(track, &mut tally, &mut off_grid).transpose());
+            (series.collect::<Result<Vec<_>>>(), tally, off_grid)
+        };
+        parallel::in_batches(
+            self.dataset.threads,
+            tracks.into_iter(),
+            place,
+            |(series, tally, off_grid)| {
+                for point in off_grid {
+                    let fault = format!(
+                        "the time {} is off the grid of the other rows, whose frequency is {}",
+                        point.time.brief(),
+                        self.freq
+                    );
+                    log.add(point.row, &fault, "name the frequency in data.freq to move it to the nearest step, name the zone in data.timezone if the clocks changed")?;
+                }
+                all.extend(series?);
+                total.add(tally);
+                Ok(())
+            },
+        )?;
+        Ok((all, total))
+    }
+
+    fn place(
+        &self,
+        mut track: Track,
+        tally: &mut Tally,
+        off_grid: &mut Vec<Point>,
     ) -> Result<Option<Series>> {
         let even_stride = match self.freq.unit {
             Unit::Second | Unit::Step => Some(self.freq.count),
@@ -50,11 +95,8 @@ impl Placer<'_> {
         let is_placed = !self.has_future_rows
             && self.fit != Fit::Resample
             && track.as_even().is_some_and(|(_, stride)| Some(stride) == even_stride);
-        let points = if is_placed {
-            track.first_point().into_iter().collect()
-        } else {
-            track.sorted_points()
-        };
+        let points =
+            if is_placed { track.first_point().into_iter().collect() } else { track.points() };
         let steps = Steps::of(&points, self.freq, self.fit);
         let zone = self.zone.clone().unwrap_or_else(|| observed_zone(&points));
         let mut rows = Vec::new();
@@ -62,11 +104,11 @@ impl Placer<'_> {
             (steps.locate(points[0].time).0, std::mem::take(&mut track.values))
         } else {
             track.values = Vec::new();
-            let located = self.locate(&points, &steps, log)?;
+            let located = self.locate(&points, &steps, tally, off_grid);
             if self.has_future_rows {
                 rows.extend(located.iter().map(|&(step, index)| (step, points[index])));
             }
-            self.merge(&track, &points, &located, log)?
+            self.merge(&track, &points, &located, tally)?
         };
         if values.is_empty() {
             return Ok(None);
@@ -82,7 +124,7 @@ impl Placer<'_> {
             let own_end = last_observed.unwrap_or(first_step + values.len() as i64 - 1);
             let len = (own_end.max(common_end.unwrap_or(own_end)) - first_step + 1) as usize;
             values.truncate(len);
-            self.fill_to(&mut values, len);
+            self.fill_to(&mut values, len, tally);
         }
         if let Some(blanks) =
             values.iter().position(|value| !value.is_nan()).filter(|_| self.trim_leading_blanks)
@@ -104,45 +146,41 @@ impl Placer<'_> {
         }))
     }
 
-    fn fill_to(&mut self, values: &mut Vec<f64>, len: usize) {
-        self.tally.gaps += len - values.len();
+    fn fill_to(&self, values: &mut Vec<f64>, len: usize, tally: &mut Tally) {
+        tally.gaps += len - values.len();
         values.resize(len, if self.gaps == Gaps::Zero { 0.0 } else { f64::NAN });
     }
 
     /// Each point's step and index, by step.
     fn locate(
-        &mut self,
+        &self,
         points: &[Point],
         steps: &Steps,
-        log: &mut BadRowLog,
-    ) -> Result<Vec<(i64, usize)>> {
+        tally: &mut Tally,
+        off_grid: &mut Vec<Point>,
+    ) -> Vec<(i64, usize)> {
         let mut located = Vec::with_capacity(points.len());
         for (index, point) in points.iter().enumerate() {
             let (step, is_on) = steps.locate(point.time);
             if is_on || self.fit != Fit::Exact {
-                self.tally.moved += usize::from(!is_on);
+                tally.moved += usize::from(!is_on);
                 located.push((step, index));
             } else {
-                let fault = format!(
-                    "the time {} is off the grid of the other rows, whose frequency is {}",
-                    point.time.brief(),
-                    self.freq
-                );
-                log.add(point.row, &fault, "name the frequency in data.freq to move it to the nearest step, name the zone in data.timezone if the clocks changed")?;
+                off_grid.push(*point);
             }
         }
         // Offsets that differ can put local dates out of order.
         located.sort_by_key(|&(step, _)| step);
-        Ok(located)
+        located
     }
 
     /// The first step, and the values from it on.
     fn merge(
-        &mut self,
+        &self,
         track: &Track,
         points: &[Point],
         located: &[(i64, usize)],
-        log: &BadRowLog,
+        tally: &mut Tally,
     ) -> Result<(i64, Vec<f64>)> {
         let Some((&(first, _), &(last, _))) = located.first().zip(located.last()) else {
             return Ok((0, Vec::new()));
@@ -160,24 +198,24 @@ impl Placer<'_> {
                 let before = &points[previous];
                 let blamed =
                     if values.len() < (last - rows[0].0) as usize { before } else { point };
-                let (id, place) = (quoted(&track.id.text()), log.dataset.place(blamed.row));
-                self.tally.long_gaps.push(format!(
+                let (id, place) = (quoted(&track.id.text()), self.dataset.place(blamed.row));
+                tally.long_gaps.push(format!(
                     "{id} from {} to {} ({place})",
                     before.time.brief(),
                     point.time.brief()
                 ));
             }
-            self.fill_to(&mut values, position);
+            self.fill_to(&mut values, position, tally);
             previous = rows[0].1;
 
             let observed = || {
                 rows.iter().map(|&(_, index)| points[index].value).filter(|value| !value.is_nan())
             };
-            self.tally.duplicates += rows.len() - 1;
+            tally.duplicates += rows.len() - 1;
             let value = match self.duplicates {
                 _ if rows.len() == 1 => point.value,
                 Duplicates::Error => {
-                    return Err(self.duplicate(track, [point, &points[rows[1].1]], log.dataset));
+                    return Err(self.duplicate(track, [point, &points[rows[1].1]]));
                 }
                 Duplicates::Sum => observed().reduce(|sum, value| sum + value).unwrap_or(f64::NAN),
                 Duplicates::Mean => observed().sum::<f64>() / observed().count() as f64,
@@ -187,7 +225,7 @@ impl Placer<'_> {
                 return Err(error!(
                     Data,
                     "{}: the values of this step add up to infinity; correct them",
-                    log.dataset.place(point.row)
+                    self.dataset.place(point.row)
                 ));
             }
             values.push(value);
@@ -195,7 +233,8 @@ impl Placer<'_> {
         Ok((first, values))
     }
 
-    fn duplicate(&self, track: &Track, [first, second]: [&Point; 2], dataset: &Dataset) -> Error {
+    fn duplicate(&self, track: &Track, [first, second]: [&Point; 2]) -> Error {
+        let dataset = self.dataset;
         let same_file = first.row.file() == second.row.file();
         let other = if same_file {
             format!("row {}", first.row.number())

@@ -1,43 +1,36 @@
-//! One series' rows, before its grid is known. Evenly spaced rows cost little more than their values.
+//! One series' rows, before its grid is known.
 
 use std::collections::HashSet;
 
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
+use super::runs::{Run, Runs};
 use crate::io::formats::Row;
 use crate::panel::ItemId;
 use crate::time::{Notation, Time};
 
-/// Rows whose times and places in the file both advance evenly.
 #[derive(Clone, Copy)]
-struct Run {
-    first: Time,
-    stride: i64,
-    first_row: u64,
-    row_stride: u32,
-    len: u32,
+pub(in crate::io) struct Point {
+    pub(in crate::io) time: Time,
+    pub(in crate::io) value: f64,
+    pub(in crate::io) row: Row,
 }
 
-impl Run {
-    fn time(&self, index: u32) -> Time {
-        Time { local: self.first.local + self.stride * i64::from(index), ..self.first }
+/// The indices of `points` by time, and at one time as they are.
+fn order_of(points: &[Point]) -> Vec<usize> {
+    let instants = || points.iter().map(|point| point.time.instant());
+    let (first, last) = (instants().min().unwrap_or(0), instants().max().unwrap_or(0));
+    let index_bits = points.len().next_power_of_two().ilog2();
+    if last.abs_diff(first).leading_zeros() < index_bits {
+        let mut order: Vec<usize> = (0..points.len()).collect();
+        order.sort_by_key(|&index| points[index].time.instant());
+        return order;
     }
-
-    fn row(&self, index: u32) -> Row {
-        Row(self.first_row + u64::from(self.row_stride) * u64::from(index))
-    }
-
-    fn instants(&self) -> (i64, i64) {
-        let (first, last) = (self.first.instant(), self.time(self.len - 1).instant());
-        (first.min(last), first.max(last))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Point {
-    pub(super) time: Time,
-    pub(super) value: f64,
-    pub(super) row: Row,
+    // One number that holds both the time and the index sorts several times as fast.
+    let key = |(index, instant): (u64, i64)| instant.abs_diff(first) << index_bits | index;
+    let mut keys: Vec<u64> = (0..).zip(instants()).map(key).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|key| (key % (1 << index_bits)) as usize).collect()
 }
 
 pub(in crate::io) struct Track {
@@ -45,83 +38,91 @@ pub(in crate::io) struct Track {
     /// The number of its rows' ids, under which their covariates are kept.
     pub(super) key: usize,
     pub(super) values: Vec<f64>,
-    runs: Vec<Run>,
+    runs: Runs,
+    /// Where sorting has moved the rows, the runs count places in this list of them.
+    moved_rows: Box<[Row]>,
+    /// Whether the rows are known to be in order of time.
+    is_sorted: bool,
 }
 
 impl Track {
     pub(in crate::io) fn new(id: ItemId, key: usize) -> Self {
-        Self { id, key, values: Vec::new(), runs: Vec::with_capacity(1) }
+        let (values, runs, moved_rows) = Default::default();
+        Self { id, key, values, runs, moved_rows, is_sorted: false }
     }
 
-    /// Rows come in the file's order.
     #[inline]
-    pub(in crate::io) fn push(&mut self, mut time: Time, value: f64, row: Row) {
-        if time.notation == Notation::Date {
-            time.notation = Notation::Clock;
-        }
-        self.values.push(value);
-        if let Some(run) = self.runs.last_mut().filter(|run| run.first.notation == time.notation) {
-            if let (1, Ok(row_stride)) = (run.len, u32::try_from(row.0 - run.first_row)) {
-                (run.stride, run.row_stride) = (time.local - run.first.local, row_stride);
+    pub(in crate::io) fn extend(&mut self, points: impl Iterator<Item = Point>) {
+        self.values.extend(points.map(|Point { mut time, value, row }| {
+            if time.notation == Notation::Date {
+                time.notation = Notation::Clock;
             }
-            if run.time(run.len) == time && run.row(run.len) == row && run.len < u32::MAX {
-                run.len += 1;
-                return;
-            }
-        }
-        self.runs.push(Run { first: time, stride: 0, first_row: row.0, row_stride: 0, len: 1 });
+            self.runs.push(time, row);
+            value
+        }));
     }
 
-    /// In the file's order.
+    fn row(&self, run: Run, index: u32) -> Row {
+        let row = run.row(index);
+        if self.moved_rows.is_empty() { row } else { self.moved_rows[row.0 as usize] }
+    }
+
+    /// In the file's order, until they are sorted.
     pub(super) fn points(&self) -> Vec<Point> {
         let mut points = Vec::with_capacity(self.values.len());
-        for run in &self.runs {
-            let values = &self.values[points.len()..][..run.len as usize];
-            points.extend((0..).zip(values).map(|(index, &value)| Point {
-                time: run.time(index),
-                value,
-                row: run.row(index),
-            }));
-        }
+        self.runs.iter().for_each(|run| {
+            for index in 0..run.len {
+                let value = self.values[points.len()];
+                points.push(Point { time: run.time(index), value, row: self.row(run, index) });
+            }
+        });
         points
     }
 
     pub(super) fn first_point(&self) -> Option<Point> {
-        Some(Point {
-            time: self.runs.first()?.first,
-            value: *self.values.first()?,
-            row: self.runs.first()?.row(0),
-        })
+        let run = self.runs.iter().next()?;
+        Some(Point { time: run.first, value: *self.values.first()?, row: self.row(run, 0) })
     }
 
-    /// By time, and at one time in the file's order.
-    pub(super) fn sorted_points(&self) -> Vec<Point> {
-        let mut points = self.points();
-        points.sort_by_key(|point| point.time.instant());
-        points
+    /// Orders the rows by time, and at one time as they were.
+    pub(super) fn sort(&mut self) {
+        if !self.is_sorted && !self.runs.iter().flat_map(Run::ends).is_sorted_by_key(Time::instant)
+        {
+            let points = self.points();
+            let order = order_of(&points);
+            let sorted = || order.iter().map(|&index| points[index]);
+            self.replace(
+                (0..).zip(sorted()).map(|(place, point)| Point { row: Row(place), ..point }),
+            );
+            self.moved_rows = sorted().map(|point| point.row).collect();
+        }
+        self.is_sorted = true;
     }
 
     pub(super) fn replace(&mut self, points: impl IntoIterator<Item = Point>) {
-        *self = Self::new(self.id.clone(), self.key);
-        points.into_iter().for_each(|point| self.push(point.time, point.value, point.row));
+        let mut values = std::mem::take(&mut self.values);
+        values.clear();
+        *self = Self { values, ..Self::new(self.id.clone(), self.key) };
+        self.extend(points.into_iter());
     }
 
     /// The first time and the stride, if all rows ascend evenly.
     pub(super) fn as_even(&self) -> Option<(Time, i64)> {
-        match self.runs[..] {
-            [run] if run.stride > 0 => Some((run.first, run.stride)),
-            _ => None,
-        }
+        let run = self.runs.only().filter(|run| run.stride > 0)?;
+        Some((run.first, run.stride))
     }
 
     /// Each run's first time and row.
     pub(super) fn starts(&self) -> impl Iterator<Item = (Time, Row)> {
-        self.runs.iter().map(|run| (run.first, run.row(0)))
+        self.runs.iter().map(|run| (run.first, self.row(run, 0)))
     }
 
     /// The earliest and the latest time.
     pub(super) fn extent(&self) -> Option<(Time, Time)> {
-        let ends = || self.runs.iter().flat_map(|run| [run.first, run.time(run.len - 1)]);
+        let ends = || self.runs.iter().flat_map(Run::ends);
+        if self.is_sorted {
+            return ends().next().zip(ends().next_back());
+        }
         ends().min_by_key(|time| time.instant()).zip(ends().max_by_key(|time| time.instant()))
     }
 
@@ -133,7 +134,7 @@ impl Track {
     /// Shows `visit` stretches of rows that lie on one side of `split`: their least and greatest
     /// instant, and their number.
     pub(super) fn stretches(&self, split: i64, mut visit: impl FnMut(i64, i64, usize)) {
-        for run in &self.runs {
+        for run in self.runs.iter() {
             match run.instants() {
                 (least, greatest) if greatest <= split || least > split => {
                     visit(least, greatest, run.len as usize)
@@ -187,5 +188,31 @@ impl Track {
         }
         self.replace(points.into_iter().filter(|point| point.time.notation != Notation::Clock));
         nonexistent
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sorting_keeps_each_row_with_its_value_and_ties_in_order() {
+        // The larger scale leaves no room for an index beside the time.
+        for scale in [1, 1 << 56] {
+            let point = |row: u64| Point {
+                time: Time { local: (row * 7 % 30) as i64 * scale - 9, notation: Notation::Step },
+                value: row as f64,
+                row: Row(row),
+            };
+            let mut expected: Vec<Point> = (0..100).map(point).collect();
+            let mut track = Track::new(ItemId::new("a"), 0);
+            track.extend(expected.iter().copied());
+            let extent = track.extent();
+            track.sort();
+            expected.sort_by_key(|point| point.time.instant());
+            let parts = |point: Point| (point.time, point.value, point.row);
+            assert!(track.points().into_iter().map(parts).eq(expected.into_iter().map(parts)));
+            assert_eq!(track.extent(), extent);
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! Says what is the matter with a row that isn't sound.
 
 use super::Parser;
-use super::parsed::is_no_id;
 use crate::error::quoted;
 use crate::io::cells::Cell;
 use crate::io::cells::number::{self, Decimal, Number};
 use crate::io::columns::Times;
 use crate::io::covariates::read_real;
+use crate::io::formats::{NESTED, Slice};
+use crate::panel::ItemId;
 
 /// What is wrong with a row, and what would mend it.
 pub(super) struct Fault(pub(super) String, pub(super) String);
@@ -15,29 +16,60 @@ pub(super) enum Finding {
     /// Nothing is lost with it.
     Empty,
     RepeatedHeader,
+    /// It has neither a time nor a number: a footer, unless data follows.
+    MaybeFooter(Fault),
     Bad(Fault),
 }
 
+/// Whether a part of `key` is blank or unreadable.
+pub(super) fn lacks_id(key: &str) -> bool {
+    key.split(ItemId::SEPARATOR).any(|part| part.is_empty() || part == NESTED)
+}
+
 impl Parser<'_> {
-    /// `cells` is one row of the columns that are read.
-    pub(super) fn examine(&self, cells: &[Cell<&str>], is_overlong: bool) -> Finding {
-        let [ids, times, values] = self.by_role(cells);
-        let is_own_name =
-            |(cell, &column): (&Cell<&str>, &usize)| cell.to_string() == self.dataset.names[column];
-        if cells.iter().all(Cell::is_blank) {
-            return Finding::Empty;
-        } else if !values.is_empty() && values.iter().zip(&self.roles.values).all(is_own_name) {
-            return Finding::RepeatedHeader;
-        } else if is_overlong {
-            return Finding::Bad(Fault(
+    /// `is_data` says whether a row has a time or a number.
+    pub(super) fn examine(
+        &self,
+        slice: &Slice,
+        rows: Vec<usize>,
+        is_data: impl Fn(usize) -> bool,
+    ) -> Vec<(usize, Finding)> {
+        let columns: Vec<_> = slice.columns.iter().map(|column| column.cells_at(&rows)).collect();
+        let examine = |(place, row): (usize, usize)| {
+            let cells: Vec<_> = columns.iter().map(|cells| cells[place]).collect();
+            let finding = if cells.iter().all(Cell::is_blank) {
+                Finding::Empty
+            } else if self.is_header(&cells) {
+                Finding::RepeatedHeader
+            } else {
+                let fault = self.fault(&cells, slice.overlong.binary_search(&row).is_ok());
+                fault.map_or(
+                    Finding::Empty,
+                    if is_data(row) { Finding::Bad } else { Finding::MaybeFooter },
+                )
+            };
+            (row, finding)
+        };
+        rows.into_iter().enumerate().map(examine).collect()
+    }
+
+    fn is_header(&self, cells: &[Cell<&str>]) -> bool {
+        let [.., values] = self.by_role(cells);
+        let names = self.roles.values.iter().map(|&column| &self.dataset.names[column]);
+        !values.is_empty() && values.iter().zip(names).all(|(cell, name)| cell.to_string() == *name)
+    }
+
+    fn fault(&self, cells: &[Cell<&str>], is_overlong: bool) -> Option<Fault> {
+        if is_overlong {
+            return Some(Fault(
                 "it has more cells than the header".to_owned(),
                 "put quotes around cells that hold the separator".to_owned(),
             ));
         }
+        let [ids, times, values] = self.by_role(cells);
         self.time_fault(times)
             .or_else(|| self.number_fault(values, cells))
             .or_else(|| self.id_fault(ids))
-            .map_or(Finding::Empty, Finding::Bad)
     }
 
     fn name(&self, column: usize) -> String {
@@ -81,7 +113,8 @@ impl Parser<'_> {
     }
 
     fn id_fault(&self, ids: &[Cell<&str>]) -> Option<Fault> {
-        let column = self.name(self.roles.ids[ids.iter().position(is_no_id)?]);
+        let place = ids.iter().position(|cell| lacks_id(&cell.to_string()))?;
+        let column = self.name(self.roles.ids[place]);
         let fault = format!("the id in column {column} is blank or unreadable");
         Some(Fault(fault, "fill it in".to_owned()))
     }

@@ -1,6 +1,7 @@
 //! Parses every row, and sorts its values into their series.
 
 mod faults;
+mod groups;
 mod parsed;
 mod sorter;
 
@@ -65,8 +66,8 @@ pub(super) fn collect(
     let mut sorter = Sorter::new(&parser, log);
     dataset.scan_in_parallel(
         &wanted,
-        |slice| parser.parse(slice),
-        |slice, parsed| sorter.add_slice(slice, parsed).map(ControlFlow::Continue),
+        |slice| parser.parse(&slice),
+        |parsed| sorter.add(parsed).map(ControlFlow::Continue),
     )?;
     sorter.finish(&mut reading.notes)
 }

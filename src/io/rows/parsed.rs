@@ -1,91 +1,109 @@
 //! Parses a slice a column at a time. It needs nothing from other slices, so many can go at once.
 
 use super::Parser;
+use super::faults::{Finding, lacks_id};
+use super::groups::Groups;
 use crate::io::cells::number::{self, Number};
-use crate::io::cells::{Cell, Texts};
+use crate::io::coded::Keys;
 use crate::io::columns::Times;
 use crate::io::covariates::ParsedCovariates;
-use crate::io::formats::{NESTED, Slice};
-use crate::panel::ItemId;
+use crate::io::formats::{Column, Row, Slice};
+use crate::panel::any_observed;
 use crate::time::{Notation, Time};
 
+/// A row is sound if nothing is the matter with it.
 pub(super) struct Parsed {
-    /// Whether each row has nothing wrong with it. The other fields hold only for those rows.
-    pub(super) is_sound: Vec<bool>,
-    /// Each row's ids, joined.
-    pub(super) keys: Texts,
-    /// Empty where no column holds times.
-    pub(super) times: Vec<Option<Time>>,
-    /// `[rows, width]`.
-    values: Vec<f64>,
-    /// One for each value column or, where there are none, for each target.
-    width: usize,
+    pub(super) first_row: Row,
+    pub(super) len: usize,
+    /// The rows that aren't sound, ascending.
+    pub(super) findings: Vec<(usize, Finding)>,
+    pub(super) groups: Groups,
+    /// For each of `groups.rows`. Where no column holds times, the slice's sound rows are steps
+    /// 1, 2, 3.
+    pub(super) times: Vec<Time>,
+    /// `[groups.rows, Parser::width]`.
+    pub(super) values: Vec<f64>,
     pub(super) covariates: ParsedCovariates,
 }
 
-impl Parsed {
-    #[inline]
-    pub(super) fn values(&self, row: usize) -> &[f64] {
-        &self.values[row * self.width..][..self.width]
-    }
-
-    pub(super) fn has_number(&self, row: usize) -> bool {
-        self.values(row).iter().any(|value| !value.is_nan())
-    }
-
-    pub(super) fn is_timed(&self, row: usize) -> bool {
-        self.times.get(row).is_some_and(Option::is_some)
-    }
-}
-
-pub(super) fn is_no_id(cell: &Cell<&str>) -> bool {
-    matches!(cell, Cell::Blank | Cell::Text(NESTED))
-}
-
 impl Parser<'_> {
+    /// The values in a row: one for each value column or, where there are none, for each target.
+    pub(super) fn width(&self) -> usize {
+        self.roles.values.len().max(self.roles.targets.len())
+    }
+
     pub(super) fn parse(&self, slice: &Slice) -> Parsed {
-        let (roles, [ids, times, values]) = (self.roles, self.by_role(&slice.columns));
+        let (roles, [ids, time_parts, values]) = (self.roles, self.by_role(&slice.columns));
         let mut is_sound = vec![true; slice.len];
         slice.overlong.iter().for_each(|&row| is_sound[row] = false);
 
-        let ids: Vec<_> = ids.iter().map(|column| column.cells()).collect();
-        for cells in &ids {
-            is_sound.iter_mut().zip(cells).for_each(|(sound, cell)| *sound &= !is_no_id(cell));
+        let keys = Keys::of(ids, slice.len);
+        let lacking: Vec<bool> = keys.texts().map(|key| !ids.is_empty() && lacks_id(key)).collect();
+        if lacking.contains(&true) {
+            require(&mut is_sound, keys.codes.iter().map(|&code| !lacking[code as usize]));
         }
-
-        let mut times = match &roles.times {
-            Times::Columns(_, reader) => reader.read_all(times),
-            _ => Vec::new(),
-        };
-        is_sound.iter_mut().zip(&times).for_each(|(sound, time)| *sound &= time.is_some());
-        if self.times_are_utc {
-            times.iter_mut().flatten().for_each(|time| time.notation = Notation::Offset(0));
-        }
-
-        let width = values.len().max(roles.targets.len());
-        let mut numbers = vec![f64::NAN; slice.len * width];
-        for (place, column) in values.iter().enumerate() {
-            column.for_each(|row, cell| match number::read(cell, roles.decimal, &self.missing) {
-                Number::Value(value) => numbers[row * width + place] = value,
-                Number::Missing => {}
-                Number::Infinite | Number::Bad => is_sound[row] = false,
-            });
-        }
-
+        let values = self.parse_values(values, &mut is_sound);
+        let values_of = |row: usize| &values[row * self.width()..][..self.width()];
         let columns = self.covariate_places.iter().map(|&place| &slice.columns[place]);
         let covariates = ParsedCovariates::new(
             roles.covariates.iter().zip(columns),
             (roles.decimal, &self.missing),
             &mut is_sound,
         );
-        let keys = Texts::joined(&ids, ItemId::SEPARATOR, slice.len);
-        let mut parsed = Parsed { is_sound, keys, times, values: numbers, width, covariates };
         // Among several columns, only a number tells a step from a blank line.
-        if parsed.times.is_empty() && ids.is_empty() && slice.columns.len() != 1 {
-            for row in 0..slice.len {
-                parsed.is_sound[row] &= parsed.has_number(row);
-            }
+        if time_parts.is_empty() && ids.is_empty() && slice.columns.len() != 1 {
+            require(&mut is_sound, (0..slice.len).map(|row| any_observed(values_of(row))));
         }
-        parsed
+        let times = self.parse_times(time_parts, &mut is_sound);
+
+        let unsound: Vec<usize> = (0..slice.len).filter(|&row| !is_sound[row]).collect();
+        let findings = self
+            .examine(slice, unsound, |row| times[row].is_some() || any_observed(values_of(row)));
+        let groups = Groups::new(keys, &is_sound);
+        let rows = || groups.rows.iter().map(|&row| row as usize);
+        Parsed {
+            first_row: Row(slice.first_row),
+            len: slice.len,
+            findings,
+            times: rows().map(|row| times[row].unwrap_or(Time::step(0))).collect(),
+            values: match self.width() {
+                1 => rows().map(|row| values[row]).collect(),
+                _ => rows().map(values_of).collect::<Vec<_>>().concat(),
+            },
+            groups,
+            covariates,
+        }
     }
+
+    /// `[rows, width]`.
+    fn parse_values(&self, columns: &[Column], is_sound: &mut [bool]) -> Vec<f64> {
+        let (width, decimal) = (self.width(), self.roles.decimal);
+        let mut values = vec![f64::NAN; is_sound.len() * width];
+        for (place, column) in columns.iter().enumerate() {
+            column.for_each(|row, cell| match number::read(cell, decimal, &self.missing) {
+                Number::Value(value) => values[row * width + place] = value,
+                Number::Missing => {}
+                Number::Infinite | Number::Bad => is_sound[row] = false,
+            });
+        }
+        values
+    }
+
+    /// Comes last, since only the sound rows count as steps.
+    fn parse_times(&self, columns: &[Column], is_sound: &mut [bool]) -> Vec<Option<Time>> {
+        let Times::Columns(_, reader) = &self.roles.times else {
+            let mut steps = (1..).map(Time::step);
+            return is_sound.iter().map(|&sound| if sound { steps.next() } else { None }).collect();
+        };
+        let mut times = reader.read_all(columns);
+        require(is_sound, times.iter().map(Option::is_some));
+        if self.times_are_utc {
+            times.iter_mut().flatten().for_each(|time| time.notation = Notation::Offset(0));
+        }
+        times
+    }
+}
+
+fn require(is_sound: &mut [bool], holds: impl Iterator<Item = bool>) {
+    is_sound.iter_mut().zip(holds).for_each(|(sound, holds)| *sound &= holds);
 }

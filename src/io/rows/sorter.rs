@@ -1,8 +1,10 @@
 //! Adds parsed rows to their series, in the file's order.
 
-use std::cell::LazyCell;
+use std::borrow::Borrow;
+use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
 use super::Parser;
 use super::faults::{Fault, Finding};
@@ -11,10 +13,9 @@ use crate::error::{Result, error, quoted};
 use crate::io::bad_rows::BadRowLog;
 use crate::io::columns::Times;
 use crate::io::covariates::{Collected, CovariateRows};
-use crate::io::formats::{Column, Row, Slice};
-use crate::io::grid::Track;
+use crate::io::formats::Row;
+use crate::io::grid::{Point, Track};
 use crate::panel::ItemId;
-use crate::time::{Notation, Time};
 
 const LONGEST_FOOTER: usize = 1000;
 
@@ -23,15 +24,14 @@ pub(super) struct Sorter<'a, 'b> {
     log: &'a mut BadRowLog<'b>,
     /// Each key has a track for each target, side by side.
     tracks: Vec<Track>,
-    keys: Vec<Box<str>>,
-    key_numbers: HashMap<Box<str>, usize>,
+    keys: IndexSet<ItemId, RandomState>,
     last_key: usize,
     covariates: CovariateRows,
     /// Rows with neither a time nor a number: a footer, unless data follows.
     possible_footer: Vec<(Row, Fault)>,
     footer_rows: usize,
     repeated_headers: usize,
-    rows: i64,
+    sound_rows: i64,
 }
 
 impl<'a, 'b> Sorter<'a, 'b> {
@@ -40,45 +40,65 @@ impl<'a, 'b> Sorter<'a, 'b> {
             parser,
             log,
             tracks: Vec::new(),
-            keys: Vec::new(),
-            key_numbers: HashMap::default(),
+            keys: IndexSet::default(),
             last_key: 0,
             covariates: CovariateRows::new(&parser.roles.covariates),
             possible_footer: Vec::new(),
             footer_rows: 0,
             repeated_headers: 0,
-            rows: 0,
+            sound_rows: 0,
         }
     }
 
-    pub(super) fn add_slice(&mut self, slice: &Slice, mut parsed: Parsed) -> Result<()> {
-        let file = Row(slice.first_row).file();
+    pub(super) fn add(&mut self, mut parsed: Parsed) -> Result<()> {
+        self.judge_unsound_rows(&mut parsed)?;
+        self.covariates.renumber(&mut parsed.covariates);
+        let roles = self.parser.roles;
+        if roles.time_columns().is_empty() {
+            parsed.times.iter_mut().for_each(|step| step.local += self.sound_rows);
+        }
+        self.sound_rows += parsed.times.len() as i64;
+        let are_numbered = matches!(roles.times, Times::Headers(_)) && roles.ids.is_empty();
+        for (key, places) in parsed.groups.iter() {
+            if are_numbered {
+                for place in places {
+                    self.add_rows(
+                        &parsed.times[place].local.to_string(),
+                        place..place + 1,
+                        &parsed,
+                    )?;
+                }
+            } else {
+                self.add_rows(key, places, &parsed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_unsound_rows(&mut self, parsed: &mut Parsed) -> Result<()> {
+        let file = parsed.first_row.file();
         if self.possible_footer.last().is_some_and(|(row, _)| row.file() != file) {
             self.footer_rows += std::mem::take(&mut self.possible_footer).len();
         }
-        self.covariates.renumber(&mut parsed.covariates);
-        let columns = LazyCell::new(|| slice.columns.iter().map(Column::cells).collect::<Vec<_>>());
-        for index in 0..slice.len {
-            let row = Row(slice.first_row + index as u64);
-            if parsed.is_sound[index] {
-                if !self.possible_footer.is_empty() {
-                    self.reject_footer()?;
-                }
-                self.add_row(row, &parsed, index)?;
-                continue;
+        let mut next = 0;
+        for (index, finding) in parsed.findings.drain(..) {
+            if index > next || self.possible_footer.len() > LONGEST_FOOTER {
+                self.reject_footer()?;
             }
-            let cells: Vec<_> = columns.iter().map(|cells| cells[index]).collect();
-            match self.parser.examine(&cells, slice.overlong.binary_search(&index).is_ok()) {
+            next = index + 1;
+            let row = parsed.first_row.after(index);
+            match finding {
                 Finding::Empty => {}
                 Finding::RepeatedHeader => self.repeated_headers += 1,
+                Finding::MaybeFooter(fault) => self.possible_footer.push((row, fault)),
                 Finding::Bad(fault) => {
-                    self.possible_footer.push((row, fault));
-                    let is_data = parsed.is_timed(index) || parsed.has_number(index);
-                    if is_data || self.possible_footer.len() > LONGEST_FOOTER {
-                        self.reject_footer()?;
-                    }
+                    self.reject_footer()?;
+                    self.log.add(row, &fault.0, &fault.1)?;
                 }
             }
+        }
+        if parsed.len > next || self.possible_footer.len() > LONGEST_FOOTER {
+            self.reject_footer()?;
         }
         Ok(())
     }
@@ -104,25 +124,34 @@ impl<'a, 'b> Sorter<'a, 'b> {
             .try_for_each(|(row, fault)| self.log.add(row, &fault.0, &fault.1))
     }
 
-    #[inline]
-    fn add_row(&mut self, row: Row, parsed: &Parsed, index: usize) -> Result<()> {
-        let (roles, values) = (self.parser.roles, parsed.values(index));
-        self.rows += 1;
+    /// `places` are among `parsed.groups.rows`.
+    fn add_rows(&mut self, key: &str, places: Range<usize>, parsed: &Parsed) -> Result<()> {
+        let (roles, width, key) = (self.parser.roles, self.parser.width(), self.key_number(key));
+        let indices = parsed.groups.rows[places.clone()].iter().map(|&index| index as usize);
+        let rows = || indices.clone().map(|index| parsed.first_row.after(index));
+        let values = &parsed.values[places.start * width..places.end * width];
         if let Times::Headers(times) = &roles.times {
-            let key = match parsed.keys.get(index) {
-                "" => self.key_number(&self.rows.to_string()),
-                ids => self.key_number(ids),
-            };
-            let track = &mut self.tracks[key];
-            times.iter().zip(values).for_each(|(&time, &value)| track.push(time, value, row));
+            for (row, values) in rows().zip(values.chunks(width)) {
+                let points =
+                    times.iter().zip(values).map(|(&time, &value)| Point { time, value, row });
+                self.tracks[key].extend(points);
+            }
         } else {
-            let step = Time { local: self.rows, notation: Notation::Step };
-            let time = parsed.times.get(index).copied().flatten().unwrap_or(step);
-            let first = self.key_number(parsed.keys.get(index)) * values.len();
-            let tracks = self.tracks[first..].iter_mut();
-            tracks.zip(values).for_each(|(track, &value)| track.push(time, value, row));
+            for (target, track) in self.tracks[key * width..][..width].iter_mut().enumerate() {
+                let points = parsed.times[places.clone()].iter().zip(rows()).enumerate();
+                track.extend(points.map(|(place, (&time, row))| Point {
+                    time,
+                    value: values[place * width + target],
+                    row,
+                }));
+            }
         }
-        if roles.covariates.is_empty() { Ok(()) } else { self.keep_covariates(row, parsed, index) }
+        if roles.covariates.is_empty() {
+            return Ok(());
+        }
+        rows()
+            .zip(indices.clone())
+            .try_for_each(|(row, index)| self.keep_covariates(row, parsed, index))
     }
 
     fn keep_covariates(&mut self, row: Row, parsed: &Parsed, index: usize) -> Result<()> {
@@ -141,31 +170,26 @@ impl<'a, 'b> Sorter<'a, 'b> {
         })
     }
 
-    #[inline]
     fn key_number(&mut self, key: &str) -> usize {
-        // Most files run series by series, or time by time through the same series.
-        let likely = [self.last_key, self.last_key + 1]
-            .into_iter()
-            .find(|&number| self.keys.get(number).is_some_and(|known| **known == *key));
-        self.last_key = likely
-            .or_else(|| self.key_numbers.get(key).copied())
-            .unwrap_or_else(|| self.add_key(key));
+        // Many files run time by time through the same series.
+        let next = self.last_key + 1;
+        self.last_key = match self.keys.get_index(next) {
+            Some(known) if Borrow::<str>::borrow(known) == key => next,
+            _ => self.keys.get_index_of(key).unwrap_or_else(|| self.add_key(key)),
+        };
         self.last_key
     }
 
-    #[cold]
     fn add_key(&mut self, key: &str) -> usize {
-        let targets = &self.parser.roles.targets;
+        let (targets, key_as_id) = (&self.parser.roles.targets, ItemId::new(key));
         for target in targets {
             let id = match (key, targets.len()) {
                 ("", _) => ItemId::new(target),
-                (_, 1) => ItemId::new(key),
+                (_, 1) => key_as_id.clone(),
                 _ => ItemId::new(&[key, target].join(ItemId::SEPARATOR)),
             };
             self.tracks.push(Track::new(id, self.keys.len()));
         }
-        self.key_numbers.insert(key.into(), self.keys.len());
-        self.keys.push(key.into());
-        self.keys.len() - 1
+        self.keys.insert_full(key_as_id).0
     }
 }

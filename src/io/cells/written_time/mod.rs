@@ -4,7 +4,7 @@ mod plain;
 
 use jiff::civil::Weekday;
 use jiff::fmt::strtime::BrokenDownTime;
-pub(in crate::io) use plain::parse_plain;
+use plain::parse_plain;
 
 use crate::time::civil::{self, Date};
 use crate::time::{DAY, HOUR, MINUTE, Notation, Time};

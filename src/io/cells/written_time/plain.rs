@@ -5,7 +5,7 @@ use super::{Clock, DateNumbers, Written, digits, parse_offset, seconds_of_day};
 
 /// Three numbers, and perhaps a time of day.
 #[inline]
-pub(in crate::io) fn parse_plain(text: &str) -> Option<Written> {
+pub(super) fn parse_plain(text: &str) -> Option<Written> {
     let (date, rest) = iso_date(text.as_bytes()).or_else(|| other_date(text.as_bytes()))?;
     let clock = match rest {
         [] => None,
