@@ -54,6 +54,13 @@ impl Error {
         Self { kind, ..self }
     }
 
+    /// Adds each as a line after the message.
+    #[cfg(feature = "polars")]
+    pub(crate) fn with_remarks(mut self, remarks: &[String]) -> Self {
+        remarks.iter().for_each(|remark| self.message.extend(["\n  ", remark]));
+        self
+    }
+
     /// Puts the place where it happened before the message.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }

@@ -68,7 +68,10 @@ impl Panel {
         let mut series = match open(&mut reading)? {
             Contents::Tables(mut dataset) => {
                 dataset.threads = parallel::threads(threads);
-                read_tables(&dataset, config, zone, &mut reading)?
+                // What was amiss in opening the files may be why they can't be read.
+                let doubts = reading.warnings.clone();
+                read_tables(&dataset, config, zone, &mut reading)
+                    .map_err(|error| error.with_remarks(&doubts))?
             }
             Contents::Records(files) => records::to_series(files, zone.as_ref(), &mut reading)?,
         };

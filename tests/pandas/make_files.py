@@ -17,6 +17,7 @@ frame = pd.DataFrame(
         "weeks": pd.period_range("2024-01-01", periods=2, freq="W-FRI"),
         "india": pd.date_range("2024-01-01", periods=2, freq="h", tz="+05:30"),
         "y": [1.0, 2.0],
+        "half": pd.Series([0.5, None], dtype="float16"),
     }
 )
 table = pa.Table.from_pandas(frame).replace_schema_metadata()

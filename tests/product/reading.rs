@@ -376,6 +376,10 @@ fn the_habits_of_r_spark_and_typists_lose_no_rows() {
         json!({}),
         expected,
     );
+    let dates_as_row_names =
+        "\"2024-01-01\" 1\n\"2024-01-02\" 2\n\"2024-01-03\" 3\n\"2024-01-04\" 4\n";
+    assert_reads(format!("\"sales\"\n{dates_as_row_names}"), json!({}), expected);
+    assert_refused("date,sales\n2024-01-01,1,5\n2024-01-02,2,5\n", json!({}), &["more cells"]);
     assert_reads(
         "date,sales,note\n2024-01-01,1,ok\n2024-01-02,2,\"\n2024-01-03,3,ok\n2024-01-04,4,\"\n",
         json!({}),
@@ -442,6 +446,50 @@ fn merged_cells_stand_for_each_of_their_rows() {
     );
 }
 
+#[test]
+fn an_id_keeps_the_zeros_that_its_format_shows() {
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    let (sheet, padded) =
+        (workbook.add_worksheet(), rust_xlsxwriter::Format::new().set_num_format("000"));
+    sheet.write_row(0, 0, ["item_id", "date", "sales"]).unwrap();
+    sheet
+        .write_column_with_format(1, 0, [7, 7], &padded)
+        .unwrap()
+        .write_column(3, 0, [7, 7])
+        .unwrap();
+    sheet.write_column(1, 1, ["2024-01-01", "2024-01-02"].repeat(2)).unwrap();
+    sheet.write_column_with_format(1, 2, [1.0, 2.5, 3.0, 4.0], &padded).unwrap();
+    assert_reads(
+        workbook.save_to_buffer().unwrap(),
+        json!({}),
+        "D | 007 2024-01-01: 1 2.5 | 7 2024-01-01: 3 4",
+    );
+}
+
+#[test]
+fn formulas_that_were_never_calculated_are_named() {
+    let with_results = |results: [&str; 3]| {
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        let sheet = workbook.add_worksheet().set_formula_result_default("");
+        sheet.write_row(0, 0, ["date", "sales"]).unwrap();
+        for (row, result) in (1..).zip(results) {
+            let formula = rust_xlsxwriter::Formula::new("=C1*2").set_result(result);
+            sheet
+                .write(row, 0, day(row as usize).to_string())
+                .unwrap()
+                .write(row, 1, formula)
+                .unwrap();
+        }
+        workbook.save_to_buffer().unwrap()
+    };
+    let warnings =
+        |results| read(with_results(results), json!({})).unwrap().reading().warnings.join("\n");
+    assert_eq!(warnings(["0", "0", "2"]), "");
+    assert_mentions(&warnings(["0", "0", "0"]), &["3 formula(s)", "row 2", "read as 0"]);
+    assert_mentions(&warnings(["1", "", "2"]), &["1 formula(s)", "row 3", "read as blank"]);
+    assert_refused(with_results([""; 3]), json!({}), &["never to have been calculated"]);
+}
+
 /// `tests/pandas/make_files.py` wrote these.
 #[test]
 fn the_types_that_pandas_and_gluonts_write_are_read() {
@@ -455,6 +503,8 @@ fn the_types_that_pandas_and_gluonts_write_are_read() {
         assert_eq!(by("uuid", "months"), "MS | 00ff 2024-01-01: 1 2");
         assert_eq!(by("big", "weeks"), "W-SAT | 1000000000000000001 2023-12-30: 1 2");
         assert_eq!(by("big", "india"), "h | 1000000000000000001 2024-01-01T00:00:00+05:30: 1 2");
+        let halves = json!({"item_id": "uuid", "timestamp": "months", "target": "half"});
+        assert_reads(file(name), halves, "MS | 00ff 2024-01-01: 0.5 NaN");
         assert_refused(
             file(name),
             json!({"item_id": "struct", "timestamp": "months"}),

@@ -20,8 +20,7 @@ fn is_readable(kind: &ArrowDataType) -> bool {
     use ArrowDataType::*;
     match kind {
         List(inner) | LargeList(inner) => is_readable(&inner.dtype),
-        Struct(_) | Map(..) | FixedSizeList(..) | Union(_) | Extension(_) | Interval(_)
-        | Float16 => false,
+        Struct(_) | Map(..) | FixedSizeList(..) | Union(_) | Extension(_) | Interval(_) => false,
         _ => true,
     }
 }

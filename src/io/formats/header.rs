@@ -99,13 +99,19 @@ fn locate(rows: &[Vec<OwnedCell>], classifier: &Classifier) -> (Option<usize>, u
     (header, header.map_or(data.first().copied().unwrap_or(0), |row| row + 1))
 }
 
-/// R writes a number before each row, and no name above those.
+/// R writes a number or a date before each row, and no name above those.
 fn has_row_names(header: &[OwnedCell], body: &[Vec<OwnedCell>], classifier: &Classifier) -> bool {
+    let names_a_time =
+        header.iter().any(|name| names::TIMES.contains(&&*names::plain(&name.to_string())));
+    let kind = |cell: &OwnedCell| classifier.kind(cell.borrowed());
+    let is_value = |cell: &OwnedCell| matches!(kind(cell), Kind::Number | Kind::Missing);
     let fits = |row: &Vec<OwnedCell>| {
-        let kind = |cell: &OwnedCell| classifier.kind(cell.borrowed());
         row.len() == header.len() + 1
-            && kind(&row[0]) == Kind::Number
-            && row.iter().any(|cell| kind(cell) == Kind::Date)
+            && match kind(&row[0]) {
+                Kind::Number => row.iter().any(|cell| kind(cell) == Kind::Date),
+                Kind::Date => !names_a_time && row[1..].iter().all(is_value),
+                Kind::Missing | Kind::Text => false,
+            }
     };
     let filled = || body.iter().filter(|row| row.len() > 1);
     filled().all(fits) && filled().any(|row| !row[header.len()].is_blank())
@@ -139,6 +145,12 @@ pub(super) fn find(
             let unnamed =
                 has_row_names(&rows[row], &rows[first_data.min(rows.len())..], classifier)
                     .then(String::new);
+            if unnamed.is_some() {
+                notes.push(
+                    "the header is a name short, so the first column was taken to have none"
+                        .to_owned(),
+                );
+            }
             names::distinct(unnamed.into_iter().chain(rows[row].iter().map(ToString::to_string)))
         }
         None => {

@@ -14,6 +14,7 @@ mod source;
 mod split;
 mod text;
 mod tidy;
+mod workbook;
 
 use std::sync::Arc;
 

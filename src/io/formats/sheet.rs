@@ -1,44 +1,55 @@
-//! Excel workbooks.
+//! The cells of one worksheet.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::BufReader;
 
-use calamine::{DataRef, Reader, SheetVisible, Xlsx};
+use calamine::{DataRef, Style, Xlsx, XlsxError};
 
 use super::columnar::guarded;
-use super::header;
-use super::memory::MemoryTable;
-use super::source::{Stored, unpacked_limit};
-use crate::error::{Result, ensure, error, list_some, quoted};
-use crate::io::cells::{Cell, Classifier, Kind, OwnedCell, names};
-use crate::panel::DataConfig;
+use crate::error::{Result, ensure, quoted};
+use crate::io::cells::{Cell, OwnedCell};
 use crate::time::civil::Date;
 use crate::time::{DAY, HOUR, MINUTE, Notation, Time};
 
 /// Counts the blanks before a row's last cell too.
 const MAX_CELLS: usize = 50_000_000;
 
-type Workbook = Xlsx<BufReader<File>>;
+pub(super) type Workbook = Xlsx<BufReader<File>>;
 
-/// A zip file's own account of its size can't be trusted, so this unpacks it to nowhere.
-fn check_size(stored: &Stored) -> Result<()> {
-    let limit = unpacked_limit(stored.len()?);
-    let file = stored.open()?;
-    let unpacked = guarded("xlsx", || {
-        let (mut archive, mut total) = (zip::ZipArchive::new(BufReader::new(file))?, 0);
-        for index in 0..archive.len() {
-            total +=
-                io::copy(&mut archive.by_index(index)?.take(limit + 1 - total), &mut io::sink())?;
+#[derive(Default)]
+pub(super) struct Sheet {
+    pub(super) rows: Vec<Vec<OwnedCell>>,
+    cells: usize,
+    pub(super) formulas: Formulas,
+}
+
+/// Programs that write formulas without calculating them save no result, or zero for every one.
+#[derive(Default)]
+pub(super) struct Formulas {
+    /// How many have no result, and the first one's row.
+    blank: Option<(usize, usize)>,
+    /// The same for a result of zero.
+    zero: Option<(usize, usize)>,
+    any_other: bool,
+}
+
+impl Formulas {
+    fn add(&mut self, row: usize, result: &DataRef) {
+        match result {
+            DataRef::Empty => self.blank.get_or_insert((0, row + 1)).0 += 1,
+            DataRef::Float(0.0) => self.zero.get_or_insert((0, row + 1)).0 += 1,
+            _ => self.any_other = true,
         }
-        Ok::<_, zip::result::ZipError>(total)
-    })?;
-    ensure!(
-        unpacked <= limit,
-        Data,
-        "it unpacks to over {} MB, the limit for its size; save it as CSV",
-        limit >> 20
-    );
-    Ok(())
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        let zero = self.zero.filter(|&(count, _)| count > 1 && !self.any_other);
+        let ((count, row), read_as) = self.blank.zip(Some("blank")).or(zero.zip(Some("0")))?;
+        Some(format!(
+            "{count} formula(s), the first in row {row}, seem never to have been calculated, and were read as {read_as}; \
+             recalculate the workbook in a spreadsheet program, and save it"
+        ))
+    }
 }
 
 fn convert(value: &DataRef) -> OwnedCell {
@@ -80,135 +91,90 @@ fn convert(value: &DataRef) -> OwnedCell {
     }
 }
 
-fn read_rows(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Vec<OwnedCell>>> {
-    let (mut rows, mut cells) = (Vec::<Vec<OwnedCell>>::new(), 0);
-    guarded("xlsx", || {
-        let mut reader = workbook.worksheet_cells_reader(sheet)?;
-        while let Some(cell) = reader.next_cell()? {
-            let ((row, column), value) = (cell.get_position(), convert(cell.get_value()));
-            let (row, column) = (row as usize, column as usize);
-            if value.is_blank() {
-                continue;
-            }
-            cells += (row + 1).saturating_sub(rows.len())
-                + (column + 1).saturating_sub(rows.get(row).map_or(0, Vec::len));
-            if cells > MAX_CELLS {
-                break;
-            }
-            rows.resize_with(rows.len().max(row + 1), Vec::new);
-            let width = rows[row].len().max(column + 1);
-            rows[row].resize(width, Cell::Blank);
-            rows[row][column] = value;
-        }
-        drop(reader);
-        // Cells that are merged down a column stand for each of their rows.
-        for range in workbook
-            .merge_cells_by_sheet_name(sheet)?
-            .iter()
-            .filter(|range| range.start.1 == range.end.1)
-        {
-            let (first, column) = (range.start.0 as usize, range.start.1 as usize);
-            let Some(value) = rows.get(first).and_then(|row| row.get(column)).cloned() else {
-                continue;
-            };
-            for row in rows
-                .iter_mut()
-                .take(range.end.0 as usize + 1)
-                .skip(first + 1)
-                .filter(|row| !row.is_empty())
-            {
-                cells += 1 + (column + 1).saturating_sub(row.len());
-                if cells > MAX_CELLS {
-                    return Ok(());
-                }
-                row.resize(row.len().max(column + 1), Cell::Blank);
-                row[column] = value.clone();
-            }
-        }
-        Ok::<_, calamine::XlsxError>(())
-    })?;
-    ensure!(
-        cells <= MAX_CELLS,
-        Data,
-        "the sheet {} has over {MAX_CELLS} cells, which is the limit; save it as CSV",
-        quoted(sheet)
-    );
-    Ok(rows)
+/// The digits of a format such as `00000`, which shows postcodes and article numbers whole.
+fn padded_digits(style: &Style) -> Option<usize> {
+    let code = &style.number_format.as_ref()?.format_code;
+    ((2..=30).contains(&code.len()) && code.bytes().all(|byte| byte == b'0')).then_some(code.len())
 }
 
-/// Reads the sheet that was named, or else the only visible one that holds a table of values.
-pub(super) fn open(
-    stored: &Stored,
-    config: &DataConfig,
-    notes: &mut Vec<String>,
-) -> Result<MemoryTable> {
-    check_size(stored)?;
-    let file = BufReader::new(stored.open()?);
-    let mut workbook: Workbook = guarded("xlsx", || Xlsx::new(file))?;
-    let (sheets, classifier) = (workbook.sheet_names(), Classifier::new(config));
-    let listed = |sheets: &[String]| list_some(sheets.iter().map(|sheet| quoted(sheet)));
-    let candidates: Vec<String> = match &config.sheet {
-        Some(wanted) => {
-            let missing = || {
-                error!(
-                    Data,
-                    "data.sheet is {}, but the sheets are {}",
-                    quoted(wanted),
-                    listed(&sheets)
-                )
+impl Sheet {
+    pub(super) fn read(workbook: &mut Workbook, name: &str) -> Result<Self> {
+        let mut sheet = Self::default();
+        guarded("xlsx", || {
+            if sheet.add_values(workbook, name)? {
+                sheet.pad_with_zeros(workbook, name)?;
+            }
+            sheet.fill_merged_cells(workbook, name)
+        })?;
+        ensure!(
+            sheet.cells <= MAX_CELLS,
+            Data,
+            "the sheet {} has over {MAX_CELLS} cells, which is the limit; save it as CSV",
+            quoted(name)
+        );
+        Ok(sheet)
+    }
+
+    /// Says whether any of the workbook's formats pads with zeros.
+    fn add_values(&mut self, workbook: &mut Workbook, name: &str) -> Result<bool, XlsxError> {
+        let mut reader = workbook.worksheet_cells_reader(name)?;
+        while let Some(cell) = reader.next_cell_with_formula_metadata()? {
+            let (row, column, value) =
+                (cell.pos.0 as usize, cell.pos.1 as usize, convert(&cell.value));
+            if cell.formula.is_some() {
+                self.formulas.add(row, &cell.value);
+            }
+            if !value.is_blank() && !self.put(row, column, value) {
+                return Ok(false);
+            }
+        }
+        Ok(reader.styles().iter().any(|style| padded_digits(style).is_some()))
+    }
+
+    /// Says whether that was within the limit.
+    fn put(&mut self, row: usize, column: usize, value: OwnedCell) -> bool {
+        let width = self.rows.get(row).map_or(0, Vec::len);
+        self.cells +=
+            (row + 1).saturating_sub(self.rows.len()) + (column + 1).saturating_sub(width).max(1);
+        if self.cells <= MAX_CELLS {
+            self.rows.resize_with(self.rows.len().max(row + 1), Vec::new);
+            self.rows[row].resize(width.max(column + 1), Cell::Blank);
+            self.rows[row][column] = value;
+        }
+        self.cells <= MAX_CELLS
+    }
+
+    /// An id that the sheet shows as `007` is that text, as it would be in the sheet's CSV.
+    fn pad_with_zeros(&mut self, workbook: &mut Workbook, name: &str) -> Result<(), XlsxError> {
+        let mut reader = workbook.worksheet_cells_reader(name)?;
+        while let Some((row, column, style)) = reader.next_style_id()? {
+            if let Some(digits) = padded_digits(&reader.styles()[style])
+                && let Some(cell) =
+                    self.rows.get_mut(row as usize).and_then(|row| row.get_mut(column as usize))
+                && let Cell::Number(number) = *cell
+                && number >= 0.0
+                && number.fract() == 0.0
+            {
+                *cell = Cell::Text(format!("{number:0digits$}").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Cells that are merged down a column stand for each of their rows.
+    fn fill_merged_cells(&mut self, workbook: &mut Workbook, name: &str) -> Result<(), XlsxError> {
+        let ranges = workbook.merge_cells_by_sheet_name(name)?;
+        for range in ranges.iter().filter(|range| range.start.1 == range.end.1) {
+            let (first, column) = (range.start.0 as usize, range.start.1 as usize);
+            let Some(value) = self.rows.get(first).and_then(|row| row.get(column)).cloned() else {
+                continue;
             };
-            vec![sheets[names::position(&sheets, wanted).ok_or_else(missing)?].clone()]
+            for row in first + 1..self.rows.len().min(range.end.0 as usize + 1) {
+                if !self.rows[row].is_empty() && !self.put(row, column, value.clone()) {
+                    return Ok(());
+                }
+            }
         }
-        None => {
-            let worksheets = workbook
-                .sheets_metadata()
-                .iter()
-                .filter(|sheet| sheet.typ == calamine::SheetType::WorkSheet);
-            worksheets
-                .filter(|sheet| sheet.visible == SheetVisible::Visible)
-                .map(|sheet| sheet.name.clone())
-                .collect()
-        }
-    };
-
-    let (mut tables, mut chosen) = (Vec::new(), Vec::new());
-    for sheet in &candidates {
-        let rows = read_rows(&mut workbook, sheet)?;
-        let is_value = |cell: &&OwnedCell| {
-            matches!(classifier.kind(cell.borrowed()), Kind::Date | Kind::Number)
-        };
-        let rows_of_values = rows
-            .iter()
-            .take(header::ROWS)
-            .filter(|row| row.iter().filter(is_value).nth(1).is_some())
-            .count();
-        if candidates.len() == 1 || rows_of_values >= 3 {
-            tables.push(sheet.clone());
-            chosen = rows;
-        }
+        Ok(())
     }
-    let choices = if tables.is_empty() { &sheets } else { &tables };
-    ensure!(
-        tables.len() == 1,
-        Data,
-        "the data could be on any of the sheets {}; name one in data.sheet",
-        listed(choices)
-    );
-    if sheets.len() > 1 {
-        notes.push(format!(
-            "of the sheets {}, only {} was read",
-            listed(&sheets),
-            quoted(&tables[0])
-        ));
-    }
-
-    let head = &mut chosen[..];
-    let head = head.split_at_mut(head.len().min(header::ROWS)).0;
-    // A sheet's columns can't slip as a text file's can, so cells beside the header are just unnamed.
-    let width = head.iter().map(Vec::len).max().unwrap_or(0);
-    head.iter_mut().for_each(|row| row.resize(width, Cell::Blank));
-    let header = header::find(head, &classifier, notes)?;
-    chosen.drain(..header.rows);
-    chosen.iter_mut().for_each(|row| row.truncate(width));
-    Ok(MemoryTable { names: header.names, first_row: header.rows as u64 + 1, rows: chosen })
 }

@@ -8,7 +8,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::dataset::{Dataset, Part};
 use super::text::TextTable;
-use super::{Record, Table, columnar, decode, json, sheet};
+use super::{Record, Table, columnar, decode, json, workbook};
 use crate::error::{Error, ErrorKind, Result, ensure, error, list_some};
 use crate::panel::{DataConfig, Reading};
 
@@ -93,7 +93,12 @@ pub(in crate::io) enum Contents {
     Records(Vec<(String, Vec<Record>)>),
 }
 
-fn open_file(path: &Path, config: &DataConfig, notes: &mut Vec<String>) -> Result<Opened> {
+fn open_file(
+    path: &Path,
+    config: &DataConfig,
+    notes: &mut Vec<String>,
+    warnings: &mut Vec<String>,
+) -> Result<Opened> {
     let stored = if path == Path::new("-") {
         Stored::copy_of(io::stdin().lock())?
     } else if path.is_file() {
@@ -115,7 +120,7 @@ fn open_file(path: &Path, config: &DataConfig, notes: &mut Vec<String>) -> Resul
             return columnar::open(stored, columnar::Format::ArrowStream, config);
         }
         [b'P', b'K', 3, 4, ..] => {
-            return Ok(Opened::Table(Box::new(sheet::open(&stored, config, notes)?)));
+            return Ok(Opened::Table(Box::new(workbook::open(&stored, config, notes, warnings)?)));
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             return Err(error!(
@@ -246,8 +251,10 @@ pub(in crate::io) fn open(
 
     let (mut parts, mut records) = (Vec::new(), Vec::new());
     for file in files {
-        let mut notes = Vec::new();
-        match open_file(&file, config, &mut notes).map_err(|error| error.at(label(&file)))? {
+        let (mut notes, mut warnings) = (Vec::new(), Vec::new());
+        match open_file(&file, config, &mut notes, &mut warnings)
+            .map_err(|error| error.at(label(&file)))?
+        {
             Opened::Table(table) => {
                 parts.push(Part { label: label(&file), table, constants: constants(path, &file) })
             }
@@ -255,6 +262,9 @@ pub(in crate::io) fn open(
         }
         notes.retain(|note| !reading.notes.contains(note));
         reading.notes.extend(notes);
+        reading
+            .warnings
+            .extend(warnings.iter().map(|warning| format!("{}: {warning}", label(&file))));
     }
     match (parts.first(), records.first()) {
         (Some(part), Some((other, _))) => Err(error!(
