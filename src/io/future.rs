@@ -35,7 +35,8 @@ impl Panel {
             is_future: true,
             ..reading.config.clone()
         };
-        let (future, future_reading) = Self::read(path, &config)?.into_parts();
+        let (future, future_reading) =
+            Self::read_with_threads(path, &config, reading.threads)?.into_parts();
         let located = |warning| format!("{}: {warning}", path.display());
         reading.warnings.extend(future_reading.warnings.iter().map(located));
 

@@ -1,7 +1,8 @@
 //! Files to panels, and forecasts to files.
 //!
 //! Reading runs one way: `formats` gives slices of cells, `columns` decides what they are, `cells`
-//! parses them, `rows` sorts them into series, and `grid` puts each series on its steps.
+//! parses them, `rows` sorts them into series, and `grid` puts each series on its steps. Slices are
+//! parsed and series are placed in `parallel`, and taken in order.
 
 mod bad_rows;
 mod cells;

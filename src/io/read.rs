@@ -64,7 +64,7 @@ impl Panel {
         open: impl FnOnce(&mut Reading) -> Result<Contents>,
     ) -> Result<Self> {
         let zone = config.timezone.as_deref().map(time_zone).transpose()?;
-        let mut reading = Reading { config: config.clone(), ..Reading::default() };
+        let mut reading = Reading { config: config.clone(), threads, ..Reading::default() };
         let mut series = match open(&mut reading)? {
             Contents::Tables(mut dataset) => {
                 dataset.threads = parallel::threads(threads);
@@ -84,7 +84,16 @@ impl Panel {
         if !config.is_future {
             warn_of_ends(&panel, &mut reading.warnings);
         }
-        reading.config.freq = Some(panel.freq());
+        let found = panel.freq();
+        if let Some(given) =
+            config.freq.filter(|given| given.anchor.is_some() && given.anchor != found.anchor)
+            && config.training_rows.is_none()
+        {
+            reading.notes.push(format!(
+                "data.freq is {given}, but the rows keep their own dates, which are {found}"
+            ));
+        }
+        reading.config.freq = Some(found);
         reading.config.training_rows = None;
         panel.reading = reading;
         Ok(panel)
@@ -111,7 +120,8 @@ fn read_tables(
         .filter(|name| names::names_an_entity(name))
         .map(|name| quoted(name))
         .collect();
-    if reading.duplicates > 0 && config.item_id.is_none() && !entities.is_empty() {
+    let is_said = reading.warnings.iter().any(|warning| warning.contains("data.item_id"));
+    if reading.duplicates > 0 && config.item_id.is_none() && !entities.is_empty() && !is_said {
         let entities = list_some(entities);
         reading.warnings.push(format!("rows were merged whatever their {entities}; if that tells series apart, list it in data.item_id"));
     }

@@ -37,6 +37,9 @@ pub struct Reading {
     pub warnings: Vec<String>,
     /// Whether rows between the steps were gathered onto them.
     pub(crate) resampled: bool,
+    /// The bound on threads, which holds for a file of future covariates too.
+    #[cfg(feature = "polars")]
+    pub(crate) threads: usize,
 }
 
 /// Series at one frequency, which may start and end at different times.

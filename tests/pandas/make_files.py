@@ -1,4 +1,4 @@
-"""Writes the small files beside it, with types that only pandas and pyarrow make."""
+"""Writes the small files beside it, with types that only pandas, pyarrow and openpyxl make."""
 
 from decimal import Decimal
 from pathlib import Path
@@ -22,6 +22,7 @@ frame = pd.DataFrame(
 )
 table = pa.Table.from_pandas(frame).replace_schema_metadata()
 parquet.write_table(table, here / "types.parquet")
+parquet.write_table(table.select(["india", "half"]), here / "bare.parquet", store_schema=False)
 feather.write_feather(table, here / "types.arrow")
 
 record = {
@@ -31,3 +32,6 @@ record = {
     "feat_dynamic_real._np_shape": [2, 3],
 }
 parquet.write_table(pa.Table.from_pylist([record]), here / "records.parquet")
+
+formulas = pd.DataFrame({"date": ["2024-01-01", "2024-01-02", "2024-01-03"], "y": [1, "=B2*2", 3]})
+formulas.to_excel(here / "formulas.xlsx", index=False, engine="openpyxl")

@@ -1,6 +1,7 @@
 //! Tests of the product as people use it: the binary and the public API. One test program, so that
 //! it is linked once.
 
+mod columns;
 mod commands;
 mod covariates;
 mod forecasts;

@@ -26,53 +26,22 @@ pub(crate) fn shown(panel: &Panel) -> String {
 }
 
 #[track_caller]
-fn assert_reads(contents: impl AsRef<[u8]>, settings: Value, expected: &str) -> Panel {
+pub(crate) fn assert_reads(contents: impl AsRef<[u8]>, settings: Value, expected: &str) -> Panel {
     let panel = read(contents, settings).unwrap();
     assert_eq!(shown(&panel), expected);
     panel
 }
 
 #[track_caller]
-fn assert_refused(contents: impl AsRef<[u8]>, settings: Value, parts: &[&str]) {
+pub(crate) fn assert_refused(contents: impl AsRef<[u8]>, settings: Value, parts: &[&str]) {
     assert_mentions(&read(contents, settings).unwrap_err().to_string(), parts);
 }
 
 /// One series, with the values 1, 2, 3 and so on.
-fn at_times(times: &[&str]) -> String {
+pub(crate) fn at_times(times: &[&str]) -> String {
     let rows: String =
         (1..).zip(times).map(|(value, time)| format!("\"{time}\",{value}\n")).collect();
     format!("date,y\n{rows}")
-}
-
-#[test]
-fn the_usual_conventions_need_no_config() {
-    for header in [
-        "item_id,timestamp,target",
-        "unique_id,ds,y",
-        " Item ID , TimeStamp ,TARGET",
-        "shop,when,sold",
-    ] {
-        assert_reads(
-            format!(
-                "{header}\n007,2024-01-02,2\n7,2024-01-02,5\n007,2024-01-01,1\n7,2024-01-03,6\n007,2024-01-04,4\n"
-            ),
-            json!({}),
-            "D | 007 2024-01-01: 1 2 NaN 4 | 7 2024-01-02: 5 6",
-        );
-    }
-}
-
-#[test]
-fn several_ids_and_both_wide_layouts_are_detected() {
-    let long = "store,sku,date,qty,remark\nA,1,2024-01,1,\nA,2,2024-01,2,\nB,1,2024-01,3,late\n\
-                A,1,2024-02,4,\nA,2,2024-02,5,\nB,1,2024-02,6,\n";
-    let expected = "MS | A/1 2024-01-01: 1 4 | A/2 2024-01-01: 2 5 | B/1 2024-01-01: 3 6";
-    assert_eq!(assert_reads(long, json!({}), expected).reading().unused_columns, ["remark"]);
-    assert_reads("store,sku,2024-01,2024-02\nA,1,1,4\nA,2,2,5\nB,1,3,6\n", json!({}), expected);
-    let wide = "month,east,west,empty\n2024-01,1,,\n2024-02,2,5,\n2024-03,3,6,\n";
-    let panel = assert_reads(wide, json!({}), "MS | east 2024-01-01: 1 2 3 | west 2024-02-01: 5 6");
-    assert_eq!(panel.reading().unused_columns, ["empty"]);
-    assert_mentions(&panel.reading().warnings[0], &["\"east\", \"west\""]);
 }
 
 #[test]
@@ -339,33 +308,45 @@ fn a_folder_is_read_as_one_table() {
 }
 
 /// Forty days, with `row` giving each line.
-fn days(header: &str, row: impl Fn(usize) -> String) -> String {
+pub(crate) fn days(header: &str, row: impl Fn(usize) -> String) -> String {
     (0..40).fold(format!("{header}\n"), |text, index| text + &row(index) + "\n")
 }
 
 #[test]
-fn a_column_is_an_id_only_where_it_tells_series_apart() {
-    let count = |text: String| read(text, json!({})).unwrap().series().len();
-    assert_eq!(
-        count(days("date,day_name,sales", |index| format!(
-            "{},{},1",
-            day(index),
-            day(index).strftime("%A")
-        ))),
-        1
+fn a_decimal_comma_is_no_separator_and_files_must_agree_on_it() {
+    let text = "Datum;Filiale;Artikel;Notiz;Umsatz\n30.01.2024;Nord;Brot;gut;1,5\n31.01.2024;Nord;Brot;gut;2,5\n";
+    assert_reads(text, json!({}), "D | Umsatz 2024-01-30: 1.5 2.5");
+    assert_reads(
+        "date,tags,y\n2024-01-01,1|2|3|4,5\n2024-01-02,1|2|3|4,6\n",
+        json!({}),
+        "D | y 2024-01-01: 5 6",
     );
-    let late_store = |index| {
-        format!(
-            "A,x,{0},1\n{1}",
-            day(index),
-            if index > 35 { format!("B,x,{},2", day(index)) } else { String::new() }
-        )
+
+    let desk = Desk::new();
+    desk.write("data/a.csv", "date,y\n2024-01-01,12.5\n2024-01-02,13.5\n");
+    for (value, cause) in [("1,109", "data.decimal"), ("1,5", "decimal comma")] {
+        desk.write("data/b.csv", format!("date;y\n2024-01-03;{value}\n"));
+        assert_mentions(
+            &Panel::read(desk.path("data"), &DataConfig::default()).unwrap_err().to_string(),
+            &[cause],
+        );
+    }
+}
+
+#[test]
+fn strays_that_hide_each_other_or_end_a_rare_item_are_named() {
+    let warnings = |more: &str, settings| {
+        let text = days("date,item_id,qty", |index| format!("{},a,1", day(index))) + more;
+        read(text, settings).unwrap().reading().warnings.join("\n")
     };
-    assert_eq!(count(days("store,item_id,date,sales", late_store)), 2);
-    assert_eq!(
-        count(days(",date,sales", |index| format!("{},{},1", index * 7 % 40, day(index)))),
-        1
+    let both = warnings("2204-01-13,a,5\n1844-01-14,a,5\n", json!({}));
+    assert_mentions(&both, &["row 42: the time 2204-01-13", "row 43: the time 1844-01-14"]);
+    let summed = json!({"freq": "D", "duplicates": "sum"});
+    assert_mentions(
+        &warnings("2024-01-02,b,1\n2024-03-10,b,1\n", summed.clone()),
+        &["row 43", "2024-03-10"],
     );
+    assert_eq!(warnings("2024-01-02,b,1\n2024-02-12,b,1\n", summed), "");
 }
 
 #[test]
@@ -484,9 +465,14 @@ fn formulas_that_were_never_calculated_are_named() {
     };
     let warnings =
         |results| read(with_results(results), json!({})).unwrap().reading().warnings.join("\n");
-    assert_eq!(warnings(["0", "0", "2"]), "");
-    assert_mentions(&warnings(["0", "0", "0"]), &["3 formula(s)", "row 2", "read as 0"]);
-    assert_mentions(&warnings(["1", "", "2"]), &["1 formula(s)", "row 3", "read as blank"]);
+    assert_eq!(warnings(["0", "", "2"]), "");
+    assert_mentions(&warnings(["0", "0", "0"]), &["3 formula(s)", "row 2"]);
+    let panel = assert_reads(
+        include_bytes!("../pandas/formulas.xlsx"),
+        json!({}),
+        "D | y 2024-01-01: 1 NaN 3",
+    );
+    assert_mentions(&panel.reading().warnings[0], &["1 formula(s)", "row 3"]);
     assert_refused(with_results([""; 3]), json!({}), &["never to have been calculated"]);
 }
 
@@ -511,6 +497,7 @@ fn the_types_that_pandas_and_gluonts_write_are_read() {
             &["row 1", "\"struct\""],
         );
     }
+    assert_eq!(read(file("bare.parquet"), json!({})).unwrap().series()[0].values()[0], 0.5);
     let records = read(file("records.parquet"), json!({"freq": "D"})).unwrap();
     assert_eq!(
         records.reading().config.dynamic_real.as_ref().unwrap(),

@@ -2,20 +2,28 @@
 
 use std::collections::HashSet;
 
-pub(in crate::io) const TIMES: [&str; 20] = [
+pub(in crate::io) const TIMES: [&str; 28] = [
     "timestamp",
     "ds",
     "datetime",
     "date",
     "datum",
     "fecha",
+    "datekey",
+    "dateid",
+    "yyyymmdd",
     "time",
     "period",
+    "timeperiod",
     "day",
     "week",
     "month",
     "quarter",
     "year",
+    "monat",
+    "jahr",
+    "année",
+    "año",
     "yearmonth",
     "yearweek",
     "epoch",
@@ -87,6 +95,22 @@ pub(in crate::io) fn names_an_entity(name: &str) -> bool {
         || ["Id", "ID", "Name", "Code"]
             .iter()
             .any(|suffix| name.ends_with(suffix) && name.contains(char::is_lowercase))
+}
+
+pub(in crate::io) fn names_weeks(name: &str) -> bool {
+    let name = plain(name);
+    ["week", "woche", "semaine", "semana"].iter().any(|word| name.contains(word))
+        || ["kw", "wk"].contains(&&*name)
+}
+
+/// Whether it is like `day_name` or `Shift Code`, whose cells take turns within one series.
+pub(in crate::io) fn names_a_turn(name: &str) -> bool {
+    [
+        "day", "hour", "time", "week", "month", "quarter", "season", "period", "shift", "slot",
+        "tariff",
+    ]
+    .iter()
+    .any(|word| plain(name).contains(word))
 }
 
 /// Whether it is what pandas, R or a missing header leaves over row numbers.

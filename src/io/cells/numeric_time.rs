@@ -33,7 +33,7 @@ impl NumericTime {
             10 * values.iter().filter(|&&value| style.read(value).is_some()).count()
                 >= 9 * values.len()
         };
-        let calendar = if name.contains("week") {
+        let calendar = if super::names::names_weeks(name) {
             [Self::YearWeek, Self::YearMonth]
         } else {
             [Self::YearMonth, Self::YearWeek]

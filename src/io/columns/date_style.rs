@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use crate::error::{Result, ensure, error, quoted};
-use crate::io::cells::Cell;
 use crate::io::cells::numeric_time::NumericTime;
 use crate::io::cells::written_time::{self, DateNumbers, ORDERS, Order, Written};
+use crate::io::cells::{Cell, names};
 use crate::io::grid::Intervals;
 use crate::panel::DataConfig;
 use crate::time::civil::Date;
@@ -17,7 +17,6 @@ use crate::time::{DAY, Freq, Notation, Time, Timeline, Unit};
 const LAST_SHORT_YEAR: i64 = 2059;
 /// An order wins when its dates fill their grid this many times as well as the next one's.
 const CLEAR_LEAD: f64 = 1.5;
-const ISO_WEEK: &str = "%G-%V";
 
 #[derive(Clone, Debug)]
 pub(in crate::io) enum DateStyle {
@@ -72,12 +71,27 @@ impl DateStyle {
         if let Some(format) = &config.date_format {
             return Ok(Self::Format(format.clone()));
         }
+        let all_fit = |format: &str| {
+            let fits = |cell: Cell<&str>| matches!(cell, Cell::Text(text) if text.len() == 7 && written_time::with_format(format, text).is_some());
+            cells.clone().next().is_some() && cells.clone().all(fits)
+        };
+        // These would pass for months, and for numbers.
+        let weeks = ["%G-%V", "%G/%V"].into_iter().filter(|_| names::names_weeks(name));
+        for (format, what) in weeks
+            .map(|format| (format, "years and ISO weeks"))
+            .chain([("%m.%Y", "months and years")])
+        {
+            if all_fit(format) {
+                notes.push(format!("{} holds {what}", quoted(name)));
+                return Ok(Self::Format(format.to_owned()));
+            }
+        }
         let number = |cell: Cell<&str>| {
             cell.plain_number().or_else(|| spreadsheet_with_comma(NumericTime::Spreadsheet, cell))
         };
         let numbers: Vec<f64> = cells.clone().filter_map(number).collect();
         if 2 * numbers.len() > cells.clone().count() {
-            let style = NumericTime::detect(&crate::io::cells::names::plain(name), &numbers);
+            let style = NumericTime::detect(&names::plain(name), &numbers);
             let is_day_and_month = |number: &f64| {
                 (1.0..32.0).contains(&(number % 100.0))
                     && (1..13).contains(&(*number as i64 / 100 % 100))
@@ -93,16 +107,26 @@ impl DateStyle {
                 quoted(name),
                 numbers[0]
             );
+            let is_year_last = |format: &&str| {
+                numbers.iter().all(|&number| {
+                    (1900.0..2100.0).contains(&(number % 1e4))
+                        && written_time::with_format(format, &format!("{number:08}")).is_some()
+                })
+            };
+            if let Some(format) = ["%d%m%Y", "%m%d%Y"]
+                .into_iter()
+                .filter(|_| style == NumericTime::Step)
+                .find(is_year_last)
+            {
+                return Err(error!(
+                    Data,
+                    "column {} has numbers such as {:08}, which seem to be dates with the year last; set data.date_format, for example to \"{format}\"",
+                    quoted(name),
+                    numbers[0]
+                ));
+            }
             notes.push(format!("{} holds {}", quoted(name), style.describe()));
             return Ok(Self::Numeric(style));
-        }
-        let is_year_and_number = |cell: Cell<&str>| matches!(cell, Cell::Text(text) if text.len() == 7 && written_time::with_format(ISO_WEEK, text).is_some());
-        if name.to_lowercase().contains("week")
-            && cells.clone().count() > 0
-            && cells.clone().all(is_year_and_number)
-        {
-            notes.push(format!("{} holds years and ISO weeks", quoted(name)));
-            return Ok(Self::Format(ISO_WEEK.to_owned()));
         }
         let mut survey = DateSurvey::of(cells);
         if survey.example.is_none() {

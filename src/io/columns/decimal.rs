@@ -1,11 +1,12 @@
 //! Decides whether a file's decimal mark is a point or a comma.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use crate::error::{Result, error, quoted};
+use crate::error::{Result, ensure, error, quoted};
 use crate::io::cells::Cell;
 use crate::io::cells::number::{self, Decimal};
-use crate::io::formats::Dataset;
+use crate::io::formats::{Dataset, Row};
 use crate::panel::{DataConfig, Reading};
 
 /// Cells that only one mark can read settle the matter, once this many have been seen.
@@ -59,9 +60,33 @@ pub(super) fn detect(
         Some(other) => return Err(error!(Config, "data.decimal is {other:?}; use \".\" or \",\"")),
         None => {}
     }
-    let separator = dataset.separator();
-    let mut evidence = Evidence::default();
+    // Files with different separators may come from different countries.
+    let mut marks = Vec::new();
+    for separator in BTreeSet::from_iter(dataset.separators()) {
+        marks.extend(of_files_with(separator, dataset, columns, reading)?);
+    }
+    marks.dedup();
+    ensure!(
+        marks.len() <= 1,
+        Data,
+        "{}: some files have a decimal point and others a decimal comma; export them all alike",
+        dataset.label
+    );
+    Ok(marks.pop().unwrap_or(Decimal::Point))
+}
+
+/// `None` where no number has a mark.
+fn of_files_with(
+    separator: Option<u8>,
+    dataset: &Dataset,
+    columns: &[usize],
+    reading: &mut Reading,
+) -> Result<Option<Decimal>> {
+    let (mut evidence, separators) = (Evidence::default(), dataset.separators());
     dataset.scan(columns, false, |slice| {
+        if separators[Row(slice.first_row).file()] != separator {
+            return Ok(ControlFlow::Continue(()));
+        }
         let mut has_text = false;
         for column in &slice.columns {
             for cell in column.cells().into_iter().filter(|cell| matches!(cell, Cell::Text(_))) {
@@ -81,23 +106,23 @@ pub(super) fn detect(
 
     if evidence.comma > evidence.point {
         reading.notes.push("numbers have a decimal comma".to_owned());
-        return Ok(Decimal::Comma);
+        return Ok(Some(Decimal::Comma));
     }
     let Some(example) = evidence.ambiguous.filter(|_| evidence.point == 0) else {
-        return Ok(Decimal::Point);
+        return Ok((evidence.point > 0).then_some(Decimal::Point));
     };
     let (has_comma, shown) = (example.contains(','), quoted(&example));
     match separator {
-        _ if !has_comma && evidence.has_ungrouped => Ok(Decimal::Point),
+        _ if !has_comma && evidence.has_ungrouped => Ok(Some(Decimal::Point)),
         _ if !has_comma && separator != Some(b';') && !evidence.suggests_thousands => {
             reading.notes.push(format!(
                 "the point in {shown} was taken to mark decimals; data.decimal can say otherwise"
             ));
-            Ok(Decimal::Point)
+            Ok(Some(Decimal::Point))
         }
         Some(b',') if !evidence.has_ungrouped => {
             reading.warnings.push(format!("the comma in {shown} was taken to mark thousands; if it marks decimals, set data.decimal = \",\""));
-            Ok(Decimal::Point)
+            Ok(Some(Decimal::Point))
         }
         _ => Err(error!(
             Data,

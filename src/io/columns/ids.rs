@@ -1,84 +1,37 @@
 //! Finds the columns that tell series apart, where no convention names them.
 
-use std::ops::ControlFlow;
+use std::cell::LazyCell;
 
-use foldhash::HashMap;
-
+use super::probe::{Groups, Probe, count, refine};
 use super::sample::Sample;
+use super::{Roles, Times, listed};
 use crate::error::Result;
 use crate::io::cells::{Cell, Kind, names};
-use crate::io::coded::Keys;
-use crate::io::formats::{Dataset, Slice};
-use crate::panel::ItemId;
+use crate::io::formats::Dataset;
+use crate::io::grid::Intervals;
+use crate::panel::{ItemId, Reading};
+use crate::time::Time;
 
-/// A file with no more rows than this is probed whole.
-const WHOLLY_PROBED_ROWS: usize = 100_000;
-/// In a larger one, a few times' rows, from the whole file, show which columns a time's rows differ in.
-const PROBED_TIMES: usize = 32;
-const MOST_PROBED_ROWS: usize = 400_000;
 const MOST_CANDIDATES: usize = 12;
 
-/// For each probed row, a number that is equal where its cells are.
-type Groups = Vec<usize>;
-
-fn refine(groups: &Groups, column: &Groups) -> Groups {
-    let mut numbers = HashMap::default();
-    let number = |pair| {
-        let next = numbers.len();
-        *numbers.entry(pair).or_insert(next)
-    };
-    groups.iter().zip(column).map(number).collect()
+struct Candidate {
+    column: usize,
+    is_conventional: bool,
+    /// After something that has series of its own.
+    is_named: bool,
+    is_text: bool,
 }
 
-fn count(groups: &Groups) -> usize {
-    groups.iter().max().map_or(0, |last| last + 1)
-}
-
-/// The groups of the time, then of each candidate, in up to about `most_rows` rows of `most_times` times.
-fn probe(
-    dataset: &Dataset,
-    times: &[usize],
-    candidates: &[usize],
-    [most_times, most_rows]: [usize; 2],
-) -> Result<Vec<Groups>> {
-    let mut groups = vec![Groups::new(); 1 + candidates.len()];
-    let mut numbers = vec![HashMap::<String, usize>::default(); groups.len()];
-    let number = |numbers: &mut HashMap<String, usize>, text: String| {
-        let next = numbers.len();
-        *numbers.entry(text).or_insert(next)
-    };
-    let with_times = |slice: Slice| (Keys::of(&slice.columns[..times.len()], slice.len), slice);
-    dataset.scan_in_parallel(&[times, candidates].concat(), with_times, |(keys, slice)| {
-        let time_number = |time: &str| match time.split(ItemId::SEPARATOR).next() {
-            Some("") if !times.is_empty() => None,
-            _ if numbers[0].len() < most_times => Some(number(&mut numbers[0], time.to_owned())),
-            _ => numbers[0].get(time).copied(),
-        };
-        let time_numbers: Vec<_> = keys.texts().map(time_number).collect();
-        let time_of = |row: usize| time_numbers[keys.codes[row] as usize];
-        let rows: Vec<usize> = (0..slice.len).filter(|&row| time_of(row).is_some()).collect();
-        groups[0].extend(rows.iter().filter_map(|&row| time_of(row)));
-        for (place, column) in (1..).zip(&slice.columns[times.len()..]) {
-            let texts = column.cells_at(&rows).into_iter().map(|cell| cell.to_string());
-            groups[place].extend(texts.map(|text| number(&mut numbers[place], text)));
-        }
-        Ok(if groups[0].len() < most_rows {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        })
-    })?;
-    Ok(groups)
-}
-
-/// Chooses among `free` columns. `times` is empty where each row is a whole series.
+/// Chooses among `free` columns. Of `roles`, only the times are known.
 pub(super) fn detect(
     dataset: &Dataset,
     sample: &Sample,
-    times: &[usize],
+    roles: &Roles,
     free: &[usize],
     may_be_events: bool,
+    reading: &mut Reading,
 ) -> Result<Vec<usize>> {
+    let times = roles.time_columns();
     let name = |column: usize| &*dataset.names[column];
     let conventional = |id: &&str| {
         free.iter().copied().find(|&column| {
@@ -125,45 +78,123 @@ pub(super) fn detect(
         return Ok(Vec::new());
     }
 
-    let mut probed = probe(dataset, times, &candidates, [usize::MAX, WHOLLY_PROBED_ROWS])?;
-    if probed[0].len() >= WHOLLY_PROBED_ROWS {
-        probed = probe(dataset, times, &candidates, [PROBED_TIMES, MOST_PROBED_ROWS])?;
+    let (start, throughout) = Probe::take(dataset, times, &candidates)?;
+    let describe = |column: usize| Candidate {
+        column,
+        is_conventional: Some(column) == conventional,
+        is_named: is_named(column),
+        is_text: sample.kinds[column] == Kind::Text || has_leading_zeros(column),
+    };
+    let candidates: Vec<Candidate> = candidates.into_iter().map(describe).collect();
+    let of_probe = |probe| choose(probe, &candidates, !times.is_empty(), may_be_events);
+    // A few times show too little of a list of events, and the start may show just one store.
+    let chosen = [&start]
+        .into_iter()
+        .chain(&throughout)
+        .map(of_probe)
+        .max_by_key(Vec::len)
+        .unwrap_or_default();
+    if !chosen.is_empty() {
+        let mut columns: Vec<usize> =
+            chosen.into_iter().map(|place| candidates[place].column).collect();
+        columns.sort_unstable();
+        return Ok(columns);
     }
-    let mut groups = probed.remove(0);
-    let (rows, distinct_times, by_time) = (groups.len(), count(&groups), groups.clone());
-    let mut series = vec![0; rows];
-    let mut chosen = Vec::new();
-    for (&column, own) in candidates.iter().zip(&probed) {
-        // An order's number stands once; an id comes back at other times.
-        let recurs = distinct_times < 3 || 3 * count(own) <= 2 * count(&refine(&by_time, own));
-        let (with_time, alone) = (refine(&groups, own), refine(&series, own));
+
+    // Series that never share a time look like one.
+    let mut doubtful = Vec::new();
+    for (place, candidate) in candidates.iter().enumerate() {
+        let own = &start.candidates[place];
+        let recurs = (2..=own.groups.len() / 3).contains(&own.numbers.len());
+        if !recurs || own.numbers.contains_key("") || names::names_a_turn(name(candidate.column)) {
+            continue;
+        }
+        match (candidate.is_named, has_own_steps(&start, &own.groups, &roles.times)) {
+            (true, true) => return Ok(vec![candidate.column]),
+            (false, false) => {}
+            _ => doubtful.push(candidate.column),
+        }
+    }
+    if !doubtful.is_empty() && !times.is_empty() {
+        reading.warnings.push(format!(
+            "the rows were taken together whatever their {}; if that tells series apart, list it in data.item_id",
+            listed(dataset, doubtful)
+        ));
+    }
+    Ok(Vec::new())
+}
+
+/// Whether the groups' times have a frequency that all the rows together don't have.
+fn has_own_steps(probe: &Probe, groups: &Groups, times: &Times) -> bool {
+    let Times::Columns(_, reader) = times else { return false };
+    let mut parsed = vec![None; probe.time.numbers.len()];
+    for (text, &number) in &probe.time.numbers {
+        let part =
+            |place| text.split(ItemId::SEPARATOR).nth(place).map_or(Cell::Blank, Cell::from_text);
+        parsed[number] = reader.read(part).ok();
+    }
+    let freq = |group_of: &dyn Fn(usize) -> usize| {
+        let rows = probe.time.groups.iter().enumerate();
+        let mut rows: Vec<(usize, Time)> =
+            rows.filter_map(|(row, &time)| Some((group_of(row), parsed[time]?))).collect();
+        rows.sort_by_key(|&(group, time)| (group, time.instant()));
+        let mut intervals = Intervals::default();
+        for series in rows.chunk_by(|a, b| a.0 == b.0) {
+            intervals.add_series(series.iter().map(|&(_, time)| time));
+        }
+        intervals.infer().ok().filter(|&freq| intervals.fit(freq))
+    };
+    freq(&|row| groups[row]).is_some_and(|own| Some(own) != freq(&|_| 0))
+}
+
+/// The places of the candidates that tell the probed rows of one time apart.
+fn choose(
+    probe: &Probe,
+    candidates: &[Candidate],
+    has_times: bool,
+    may_be_events: bool,
+) -> Vec<usize> {
+    let (by_time, of) = (&probe.time.groups, |place: usize| &probe.candidates[place].groups);
+    let (rows, mut groups) = (by_time.len(), by_time.clone());
+    let (mut series, mut chosen) = (vec![0; rows], Vec::new());
+    // An order's number stands once; an id comes back at other times.
+    let recurs =
+        |own: &Groups| count(by_time) < 3 || 3 * count(own) <= 2 * count(&refine(by_time, own));
+    let has_named_text = LazyCell::new(|| {
+        (0..candidates.len()).any(|place| {
+            candidates[place].is_named && candidates[place].is_text && recurs(of(place))
+        })
+    });
+    for (place, &Candidate { is_conventional, is_named, is_text, .. }) in
+        candidates.iter().enumerate()
+    {
+        let own = of(place);
+        let with_time = refine(&groups, own);
         let splits_rows = 5 * count(&with_time) >= 6 * count(&groups)
             || count(&with_time) > count(&groups)
-                && (times.is_empty() || is_named(column) && count(&with_time) == rows);
-        let is_text = sample.kinds[column] == Kind::Text || has_leading_zeros(column);
+                && (!has_times || is_named && count(&with_time) == rows);
         // In a list of events, rows rarely share a time, and only a name can tell.
-        let splits_events = is_text && is_named(column) && chosen.is_empty() && may_be_events;
-        let is_the_one_id = is_named(column) && chosen.is_empty() && count(own) == 1;
+        let splits_events =
+            is_named && chosen.is_empty() && may_be_events && (is_text || !*has_named_text);
+        let is_the_one_id = is_named && chosen.is_empty() && count(own) == 1;
         let is_unique_already = count(&groups) == rows && !chosen.is_empty();
-        if Some(column) == conventional
-            || recurs && !is_unique_already && (splits_rows || splits_events || is_the_one_id)
+        if is_conventional
+            || !is_unique_already && (splits_rows || splits_events || is_the_one_id) && recurs(own)
         {
-            (groups, series) = (with_time, alone);
-            chosen.push(column);
+            (groups, series) = (with_time, refine(&series, own));
+            chosen.push(place);
         }
     }
     // A coarse column adds nothing beside a fine one that was chosen later.
-    let of = |column: usize| {
-        &probed[candidates.iter().position(|&candidate| candidate == column).unwrap_or(0)]
-    };
-    for column in chosen.clone().into_iter().rev().filter(|&column| Some(column) != conventional) {
-        let others: Vec<usize> = chosen.iter().copied().filter(|&other| other != column).collect();
+    for place in
+        chosen.clone().into_iter().rev().filter(|&place| !candidates[place].is_conventional)
+    {
+        let others: Vec<usize> = chosen.iter().copied().filter(|&other| other != place).collect();
         let without =
             others.iter().fold(vec![0; rows], |groups, &other| refine(&groups, of(other)));
         if !others.is_empty() && count(&without) == count(&series) {
             chosen = others;
         }
     }
-    chosen.sort_unstable();
-    Ok(chosen)
+    chosen
 }

@@ -4,6 +4,7 @@ mod covariates;
 mod date_style;
 mod decimal;
 mod ids;
+mod probe;
 mod sample;
 mod time_column;
 mod time_part;
@@ -160,8 +161,10 @@ fn time_headers(
     }
 }
 
-/// `d_12` counts days in the M5 competition's files and those modelled on them.
+/// `d_12` counts days in the M5 competition's files and those modelled on them, and the World Bank
+/// writes `2010 [YR2010]`.
 fn header_cell(name: &str) -> Cell<&str> {
+    let name = name.split_once(" [YR").map_or(name, |(year, _)| year);
     Cell::from_text(name.strip_prefix("d_").unwrap_or(name))
 }
 
@@ -328,7 +331,7 @@ pub(super) fn detect(
             }
             let may_be_events =
                 config.duplicates == Duplicates::Sum || !is_one_grid(&sample, &roles.times);
-            ids::detect(dataset, &sample, roles.time_columns(), &candidates, may_be_events)?
+            ids::detect(dataset, &sample, &roles, &candidates, may_be_events, reading)?
         }
     };
     taken.extend(&roles.ids);

@@ -95,13 +95,6 @@ pub(super) fn detect(
         .iter()
         .copied()
         .min_by_key(|&column| (rank(column).unwrap_or(usize::MAX), !varies(column)));
-    if let Some(chosen) = by_date.filter(|&chosen| dates.len() > 1 && rank(chosen).is_none()) {
-        let all = list_some(dates.iter().map(|&column| quoted(name(column))));
-        reading.warnings.push(format!(
-            "the columns {all} all hold dates, and {} was taken; data.timestamp can name another",
-            quoted(name(chosen))
-        ));
-    }
     let style =
         |column: usize| NumericTime::detect(&names::plain(name(column)), &sample.numbers(column));
     // Beside a year, a column called "month" or "day" only completes it.
@@ -110,6 +103,17 @@ pub(super) fn detect(
             .filter(|&column| rank(column).is_some())
             .min_by_key(|&column| (style(column) == NumericTime::Step, rank(column)))
     };
+    // A date that never changes, such as that of the export, gives way to a time that does.
+    let by_date = by_date.filter(|&column| {
+        rank(column).is_some() || varies(column) || !by_name().is_some_and(varies)
+    });
+    if let Some(chosen) = by_date.filter(|&chosen| dates.len() > 1 && rank(chosen).is_none()) {
+        let all = list_some(dates.iter().map(|&column| quoted(name(column))));
+        reading.warnings.push(format!(
+            "the columns {all} all hold dates, and {} was taken; data.timestamp can name another",
+            quoted(name(chosen))
+        ));
+    }
     let unreadable = || {
         of_kind(Kind::Text)
             .filter(|&column| rank(column).is_some())

@@ -24,7 +24,10 @@ const PART_NAMES: [(Part, &[&str]); 6] = [
     (Part::Month, &["month", "mnth", "mon", "monat", "mois", "mes"]),
     (Part::Week, &["week", "wk", "isoweek", "kw"]),
     (Part::Day, &["day", "tag", "jour", "dia"]),
-    (Part::Clock, &["hour", "hr", "time", "hourofday", "hourending", "stunde", "heure", "hora"]),
+    (
+        Part::Clock,
+        &["hour", "hr", "hh", "time", "hourofday", "hourending", "stunde", "heure", "hora"],
+    ),
     (Part::Minute, &["minute"]),
 ];
 

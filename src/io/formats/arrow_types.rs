@@ -1,7 +1,10 @@
 //! The Arrow types that other tools write and that polars, as built here, has no type for.
 
+use half::f16;
+use polars::io::parquet::read::FileMetadata;
 use polars::prelude::*;
 use polars_arrow::array::{Array, Int64Array};
+use polars_parquet::parquet::schema::types::{ParquetType, PrimitiveLogicalType};
 
 use crate::time::civil::{self, Date};
 use crate::time::{DAY, Freq, Unit};
@@ -12,6 +15,8 @@ pub(super) enum Storage {
     Plain,
     /// A struct, a map or the like. It is never read, and its cells say that they are nested.
     Unreadable,
+    /// 16-bit floats, which Parquet gives as pairs of bytes.
+    Halves,
     /// A pandas `Period`: a count of this frequency's periods since 1970.
     Periods(Freq),
 }
@@ -20,7 +25,8 @@ fn is_readable(kind: &ArrowDataType) -> bool {
     use ArrowDataType::*;
     match kind {
         List(inner) | LargeList(inner) => is_readable(&inner.dtype),
-        Struct(_) | Map(..) | FixedSizeList(..) | Union(_) | Extension(_) | Interval(_) => false,
+        Struct(_) | Map(..) | FixedSizeList(..) | Union(_) | Extension(_) | Interval(_)
+        | Float16 => false,
         _ => true,
     }
 }
@@ -41,6 +47,7 @@ impl Storage {
                 .as_deref()
                 .and_then(period_unit)
                 .map_or(Self::Unreadable, Self::Periods),
+            ArrowDataType::Float16 => Self::Halves,
             kind if is_readable(kind) => Self::Plain,
             _ => Self::Unreadable,
         }
@@ -49,7 +56,12 @@ impl Storage {
     /// `stored` is absent for an unreadable column.
     pub(super) fn finish(self, stored: Option<&Series>, rows: usize) -> PolarsResult<Series> {
         match (self, stored) {
-            (Self::Plain, Some(stored)) => Ok(stored.clone()),
+            (Self::Halves, Some(stored)) if let Ok(pairs) = stored.binary() => {
+                let half =
+                    |pair: Option<&[u8]>| Some(f16::from_le_bytes(pair?.try_into().ok()?).to_f64());
+                Ok(pairs.iter().map(half).collect::<Float64Chunked>().into_series())
+            }
+            (Self::Plain | Self::Halves, Some(stored)) => Ok(stored.clone()),
             (Self::Periods(freq), Some(stored)) => {
                 let start = |count: Option<i64>| {
                     Some(1000 * period_start(freq, count.filter(|&count| fits(freq, count))?))
@@ -58,6 +70,18 @@ impl Storage {
                 Ok(starts.into_datetime(TimeUnit::Milliseconds, None).into_series())
             }
             _ => Ok(Series::new("".into(), vec![super::columnar::NESTED; rows])),
+        }
+    }
+}
+
+/// Where a Parquet file carries no Arrow schema, polars takes its 16-bit floats for bytes.
+pub(super) fn mark_halves(schema: &mut ArrowSchema, metadata: &FileMetadata) {
+    for stored in metadata.schema().fields() {
+        if let ParquetType::PrimitiveType(stored) = stored
+            && stored.logical_type == Some(PrimitiveLogicalType::Float16)
+            && let Some(field) = schema.get_mut(&stored.field_info.name)
+        {
+            field.dtype = ArrowDataType::Float16;
         }
     }
 }

@@ -156,7 +156,9 @@ fn read_schema(
                 key_value_metadata: None,
                 ..FileMetadata::clone(reader.get_metadata()?)
             };
-            (reader.schema()?, Some(Arc::new(plain)))
+            let mut schema = reader.schema()?;
+            arrow_types::mark_halves(Arc::make_mut(&mut schema), &plain);
+            (schema, Some(Arc::new(plain)))
         }
         Format::ArrowFile => (ipc::read_file_metadata(&mut BufReader::new(file))?.schema, None),
         Format::ArrowStream => {

@@ -110,8 +110,9 @@ impl Dataset {
         differing.flatten().filter(|name| names::position(&self.names, name).is_none())
     }
 
-    pub(in crate::io) fn separator(&self) -> Option<u8> {
-        self.parts[0].table.separator()
+    /// Each file's.
+    pub(in crate::io) fn separators(&self) -> Vec<Option<u8>> {
+        self.parts.iter().map(|part| part.table.separator()).collect()
     }
 
     pub(in crate::io) fn zone(&self, column: usize) -> Option<String> {

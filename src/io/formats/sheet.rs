@@ -23,30 +23,32 @@ pub(super) struct Sheet {
     pub(super) formulas: Formulas,
 }
 
-/// Programs that write formulas without calculating them save no result, or zero for every one.
+/// Programs that write formulas without calculating them save no result, or a placeholder for
+/// every one: zero or an empty text.
 #[derive(Default)]
 pub(super) struct Formulas {
     /// How many have no result, and the first one's row.
-    blank: Option<(usize, usize)>,
-    /// The same for a result of zero.
-    zero: Option<(usize, usize)>,
+    without_result: Option<(usize, usize)>,
+    with_placeholder: Option<(usize, usize)>,
     any_other: bool,
 }
 
 impl Formulas {
     fn add(&mut self, row: usize, result: &DataRef) {
-        match result {
-            DataRef::Empty => self.blank.get_or_insert((0, row + 1)).0 += 1,
-            DataRef::Float(0.0) => self.zero.get_or_insert((0, row + 1)).0 += 1,
-            _ => self.any_other = true,
-        }
+        let tally = match result {
+            DataRef::Empty => &mut self.without_result,
+            DataRef::Float(0.0) => &mut self.with_placeholder,
+            DataRef::String(text) if text.is_empty() => &mut self.with_placeholder,
+            _ => return self.any_other = true,
+        };
+        tally.get_or_insert((0, row + 1)).0 += 1;
     }
 
     pub(super) fn warning(&self) -> Option<String> {
-        let zero = self.zero.filter(|&(count, _)| count > 1 && !self.any_other);
-        let ((count, row), read_as) = self.blank.zip(Some("blank")).or(zero.zip(Some("0")))?;
+        let placeholders = self.with_placeholder.filter(|&(count, _)| count > 1 && !self.any_other);
+        let (count, row) = self.without_result.or(placeholders)?;
         Some(format!(
-            "{count} formula(s), the first in row {row}, seem never to have been calculated, and were read as {read_as}; \
+            "{count} formula(s), the first in row {row}, are blank or 0 and seem never to have been calculated; \
              recalculate the workbook in a spreadsheet program, and save it"
         ))
     }

@@ -83,7 +83,9 @@ impl Reader {
         if self.at_end {
             // DOS ends a file with Ctrl-Z.
             self.unfinished.pop_if(|last| *last == 0x1a);
-            self.unfinished.push(b'\n');
+            // In a file of one column, each empty line at the end would be a step.
+            while self.unfinished.pop_if(|last| matches!(last, b'\r' | b'\n')).is_some() {}
+            self.unfinished.extend((!self.unfinished.is_empty()).then_some(b'\n'));
         }
         split::unify_line_ends(&mut self.unfinished);
         let whole = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |at| at + 1);
@@ -131,7 +133,7 @@ impl Reader {
     }
 }
 
-/// Prefers the separator that gives the most dates and numbers: `2024-01-31;1,5` has one of each.
+/// Prefers the separator that gives dates, and then the most values: `2024-01-31;a;1,5` has two.
 fn detect_separator(stored: &Stored, start: u64, classifier: &Classifier) -> Result<u8> {
     if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, b'\r' | b'\n', ..] =
         stored.head(start + 6)?[start as usize..]
@@ -139,7 +141,7 @@ fn detect_separator(stored: &Stored, start: u64, classifier: &Classifier) -> Res
     {
         return Ok(separator);
     }
-    let mut best = ((false, 0.0), b',');
+    let mut best = (None, b',');
     for separator in SEPARATORS.into_iter().chain([b' ']) {
         let rows = Reader::new(stored, start, separator)?.head().unwrap_or_default();
         let cells = || rows.iter().flat_map(|row| row.iter().take(50));
@@ -147,13 +149,16 @@ fn detect_separator(stored: &Stored, start: u64, classifier: &Classifier) -> Res
             .map(|cell| classifier.kind(cell.borrowed()))
             .filter(|&kind| kind != Kind::Missing)
             .collect();
-        let share = kinds.iter().filter(|&&kind| kind != Kind::Text).count() as f64
-            / kinds.len().max(1) as f64;
+        let values = kinds.iter().filter(|&&kind| kind != Kind::Text).count();
+        let share = values as f64 / kinds.len().max(1) as f64;
         let filled = rows.iter().filter(|row| !row.iter().all(OwnedCell::is_blank));
-        let splits = 2 * filled.clone().filter(|row| row.len() > 1).count() > filled.count();
+        let filled_rows = filled.clone().count();
+        let splits = 2 * filled.filter(|row| row.len() > 1).count() > filled_rows;
+        let dates = kinds.iter().filter(|&&kind| kind == Kind::Date).count();
+        let merit = Some((2 * dates > filled_rows, values, share));
         // Spaces also stand within dates and names, so they are the last resort.
-        if splits && (true, share) >= best.0 && (separator != b' ' || !best.0.0 && share > 0.25) {
-            best = ((true, share), separator);
+        if splits && merit >= best.0 && (separator != b' ' || best.0.is_none() && share > 0.25) {
+            best = (merit, separator);
         }
     }
     Ok(best.1)

@@ -177,7 +177,7 @@ impl Intervals {
     }
 
     /// Whether every series' times lie on a grid of `freq`.
-    pub(super) fn fit(&self, freq: Freq) -> bool {
+    pub(in crate::io) fn fit(&self, freq: Freq) -> bool {
         let fitting = match freq.unit {
             Unit::Second | Unit::Step => self.seconds.multiples_of(freq.count),
             Unit::Day => self.days.multiples_of(freq.count),

@@ -302,7 +302,11 @@ pub(super) fn build(
         zone,
         trim_leading_blanks: is_wide,
     };
+    let doubts = strays::doubts(&tracks, freq, log.dataset);
     let (series, tally) = placer.place_all(tracks, log)?;
+    if tally.long_gaps.is_empty() {
+        reading.warnings.extend(doubts);
+    }
     report(tally, &placer, &series, &config, reading);
     Ok(series)
 }

@@ -112,6 +112,13 @@ impl Track {
         Some((run.first, run.stride))
     }
 
+    /// Each row's time and place, at no cost for those that aren't asked for.
+    pub(super) fn times(&self) -> impl DoubleEndedIterator<Item = (Time, Row)> {
+        let of_run =
+            move |run: Run| (0..run.len).map(move |index| (run.time(index), self.row(run, index)));
+        self.runs.iter().flat_map(of_run)
+    }
+
     /// Each run's first time and row.
     pub(super) fn starts(&self) -> impl Iterator<Item = (Time, Row)> {
         self.runs.iter().map(|run| (run.first, self.row(run, 0)))

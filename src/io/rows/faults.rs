@@ -53,6 +53,18 @@ impl Parser<'_> {
         rows.into_iter().enumerate().map(examine).collect()
     }
 
+    /// A repeated header of years would pass for a series.
+    pub(super) fn headers_among_numbers(&self, slice: &Slice) -> impl Iterator<Item = usize> {
+        let mut rows: Vec<usize> = (0..slice.len).collect();
+        for (column, &named) in self.by_role(&slice.columns)[2].iter().zip(&self.roles.values) {
+            let mut cells = column.cells_at(&rows).into_iter();
+            rows.retain(|_| {
+                cells.next().is_some_and(|cell| cell.to_string() == self.dataset.names[named])
+            });
+        }
+        rows.into_iter()
+    }
+
     fn is_header(&self, cells: &[Cell<&str>]) -> bool {
         let [.., values] = self.by_role(cells);
         let names = self.roles.values.iter().map(|&column| &self.dataset.names[column]);

@@ -50,9 +50,16 @@ impl Parser<'_> {
             (roles.decimal, &self.missing),
             &mut is_sound,
         );
-        // Among several columns, only a number tells a step from a blank line.
+        // Among several columns, a blank line is no step.
         if time_parts.is_empty() && ids.is_empty() && slice.columns.len() != 1 {
-            require(&mut is_sound, (0..slice.len).map(|row| any_observed(values_of(row))));
+            let mut is_filled = vec![false; slice.len];
+            for column in self.by_role(&slice.columns)[2] {
+                column.for_each(|row, cell| is_filled[row] |= !cell.is_blank());
+            }
+            require(&mut is_sound, is_filled.into_iter());
+        }
+        if let Times::Headers(_) = roles.times {
+            self.headers_among_numbers(slice).for_each(|row| is_sound[row] = false);
         }
         let times = self.parse_times(time_parts, &mut is_sound);
 

@@ -31,6 +31,8 @@ pub(super) struct Sorter<'a, 'b> {
     possible_footer: Vec<(Row, Fault)>,
     footer_rows: usize,
     repeated_headers: usize,
+    /// Since the last sound row, and between sound rows.
+    empty_rows: [usize; 2],
     sound_rows: i64,
 }
 
@@ -46,6 +48,7 @@ impl<'a, 'b> Sorter<'a, 'b> {
             possible_footer: Vec::new(),
             footer_rows: 0,
             repeated_headers: 0,
+            empty_rows: [0; 2],
             sound_rows: 0,
         }
     }
@@ -82,13 +85,11 @@ impl<'a, 'b> Sorter<'a, 'b> {
         }
         let mut next = 0;
         for (index, finding) in parsed.findings.drain(..) {
-            if index > next || self.possible_footer.len() > LONGEST_FOOTER {
-                self.reject_footer()?;
-            }
+            self.pass_rows(index - next)?;
             next = index + 1;
             let row = parsed.first_row.after(index);
             match finding {
-                Finding::Empty => {}
+                Finding::Empty => self.empty_rows[0] += 1,
                 Finding::RepeatedHeader => self.repeated_headers += 1,
                 Finding::MaybeFooter(fault) => self.possible_footer.push((row, fault)),
                 Finding::Bad(fault) => {
@@ -97,7 +98,15 @@ impl<'a, 'b> Sorter<'a, 'b> {
                 }
             }
         }
-        if parsed.len > next || self.possible_footer.len() > LONGEST_FOOTER {
+        self.pass_rows(parsed.len - next)
+    }
+
+    /// What came before any `sound` rows was not the file's end.
+    fn pass_rows(&mut self, sound: usize) -> Result<()> {
+        if sound > 0 {
+            self.empty_rows = [0, self.empty_rows.iter().sum()];
+        }
+        if sound > 0 || self.possible_footer.len() > LONGEST_FOOTER {
             self.reject_footer()?;
         }
         Ok(())
@@ -107,9 +116,12 @@ impl<'a, 'b> Sorter<'a, 'b> {
         if self.tracks.is_empty() {
             self.reject_footer()?;
         }
+        let are_steps = matches!(self.parser.roles.times, Times::RowNumbers);
+        let lost_steps = if are_steps { self.empty_rows[1] } else { 0 };
         for (count, what) in [
             (self.footer_rows + self.possible_footer.len(), "at the end were taken for a footer"),
             (self.repeated_headers, "repeat the header"),
+            (lost_steps, "are blank, where NA would be a missing step"),
         ] {
             if count > 0 {
                 notes.push(format!("{count} row(s) {what}, and were left out"));

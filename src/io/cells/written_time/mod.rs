@@ -219,7 +219,13 @@ fn parse_any(text: &str) -> Option<Written> {
 
 /// A cell with nothing but a time of day.
 pub(in crate::io) fn parse_clock(text: &str) -> Option<Clock> {
-    split_clock(&text.to_lowercase())
+    let mut text = text.to_lowercase();
+    // "1 pm" gets its minutes.
+    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    if ["am", "pm", "a.m.", "p.m."].contains(&text[digits..].trim_start()) {
+        text.insert_str(digits, ":00");
+    }
+    split_clock(&text)
         .filter(|(_, after)| after.is_empty() || *after == "uhr")
         .map(|(clock, _)| clock)
 }
