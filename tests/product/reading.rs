@@ -142,6 +142,7 @@ fn a_bad_cell_names_its_file_row_and_column() {
     );
     assert_refused(rows("2024-01-03,inf"), json!({}), &["row 5", "infinite"]);
     assert_refused(rows("2024-01-33,3"), json!({}), &["row 5", "\"2024-01-33\"", "\"ds\""]);
+    assert_refused(rows("Total,3"), json!({}), &["row 5", "totals", "bad_rows"]);
     assert_refused(rows("2024-01-03,3,5"), json!({}), &["row 5", "more cells"]);
     assert_refused(rows("2024-01-03,\"3"), json!({}), &["row 5", "quote"]);
     let panel = assert_reads(
@@ -287,6 +288,7 @@ fn records_need_a_frequency_and_keep_missing_values() {
     let records = "{\"start\": \"2024-01-01 00:00:00\", \"target\": [1, null, \"NaN\", NaN, 5], \"item_id\": 7}\n\
                    {\"start\": \"2024-01-03\", \"target\": [2.5], \"item_id\": \"b\", \"colour\": 1}\n";
     assert_refused(records, json!({}), &["data.freq"]);
+    assert_refused(format!("// sales\n{records}"), json!({}), &["not valid JSON", "1"]);
     let panel = assert_reads(
         records,
         json!({"freq": "D"}),

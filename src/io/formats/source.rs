@@ -93,6 +93,14 @@ pub(in crate::io) enum Contents {
     Records(Vec<(String, Vec<Record>)>),
 }
 
+/// JSON below a comment counts, so that the error is about the comment.
+fn is_json(mut text: &[u8]) -> bool {
+    while [&b"#"[..], b"//", b"```"].iter().any(|mark| text.starts_with(mark)) {
+        text = memchr::memchr(b'\n', text).map_or(&[], |end| text[end..].trim_ascii_start());
+    }
+    text.strip_prefix(b"[").unwrap_or(text).trim_ascii_start().starts_with(b"{")
+}
+
 fn open_file(
     path: &Path,
     config: &DataConfig,
@@ -148,7 +156,7 @@ fn open_file(
         Data,
         "this is not CSV, Parquet, Arrow, xlsx or JSON Lines, plain or in gzip; convert it to one of them"
     );
-    if text.strip_prefix(b"[").unwrap_or(text).trim_ascii_start().starts_with(b"{") {
+    if is_json(text) {
         json::open(&stored, config)
     } else {
         Ok(Opened::Table(Box::new(TextTable::open(stored, config, notes)?)))

@@ -94,9 +94,14 @@ impl Parser<'_> {
         let expected =
             if place == 0 { reader.style.expectation() } else { "a part of a time".to_owned() };
         let (cell, column) = (quoted(&cells[place].to_string()), self.name(columns[place]));
+        let cure = if cell.contains(|c: char| c.is_ascii_digit()) {
+            "describe the times in data.date_format"
+        } else {
+            "remove the row if it holds totals"
+        };
         Some(Fault(
             format!("{cell} in column {column} is not {expected}"),
-            "correct it, describe the times in data.date_format".to_owned(),
+            format!("correct it, {cure}"),
         ))
     }
 
