@@ -76,8 +76,34 @@ pub(in crate::io) fn parse(text: &str, decimal: Decimal) -> Option<f64> {
 }
 
 /// Reads a number with no grouping and no unit, without allocating.
-#[inline]
+#[inline(always)]
 fn parse_bare(text: &str, decimal: Decimal) -> Option<f64> {
+    parse_short(text.as_bytes(), decimal).or_else(|| parse_long(text, decimal))
+}
+
+/// Up to 15 digits and their power of ten are both exact floats, so one division rounds correctly.
+#[inline(always)]
+fn parse_short(bytes: &[u8], decimal: Decimal) -> Option<f64> {
+    const POWERS: [f64; 15] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    if bytes.len() > POWERS.len() || !bytes.last()?.is_ascii_digit() {
+        return None;
+    }
+    let mark = if decimal == Decimal::Point { b'.' } else { b',' };
+    let (mut digits, mut decimals) = (0i64, 0);
+    for (place, &byte) in bytes.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = 10 * digits + i64::from(byte - b'0'),
+            _ if byte == mark && decimals == 0 => decimals = bytes.len() - 1 - place,
+            b'-' if place == 0 => {}
+            _ => return None,
+        }
+    }
+    let size = digits as f64 / POWERS[decimals];
+    Some(if bytes[0] == b'-' { -size } else { size })
+}
+
+fn parse_long(text: &str, decimal: Decimal) -> Option<f64> {
     if decimal == Decimal::Point {
         return text.parse().ok();
     }
@@ -176,6 +202,29 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn short_numbers_have_the_bits_that_the_standard_library_gives() {
+        let mut short = 0;
+        for seed in 0..100_000u64 {
+            let random = |place: u64| {
+                xxhash_rust::xxh3::xxh3_64_with_seed(&place.to_le_bytes(), seed) as usize
+            };
+            let letter = |place| char::from(b"01234567890123456789.,-"[random(place) % 23]);
+            let text: String = (1..=random(0) as u64 % 18).map(letter).collect();
+            for decimal in [Decimal::Point, Decimal::Comma] {
+                if let Some(value) = parse_short(text.as_bytes(), decimal) {
+                    assert_eq!(
+                        Some(value.to_bits()),
+                        parse_long(&text, decimal).map(f64::to_bits),
+                        "{text}"
+                    );
+                    short += 1;
+                }
+            }
+        }
+        assert!(short > 50_000, "{short}");
     }
 
     #[test]

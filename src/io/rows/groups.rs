@@ -16,6 +16,17 @@ pub(super) struct Groups {
 
 impl Groups {
     pub(super) fn new(keys: Keys, is_sound: &[bool]) -> Self {
+        // A file that runs series by series is grouped already.
+        if keys.codes.is_sorted() && !is_sound.contains(&false) {
+            let mut end = 0;
+            let part = |rows: &[u32]| {
+                end += rows.len() as u32;
+                end - rows.len() as u32..end
+            };
+            let parts = keys.codes.chunk_by(u32::eq).map(part).collect();
+            let order = (0..keys.len() as u32).collect();
+            return Self { rows: (0..is_sound.len() as u32).collect(), keys, parts, order };
+        }
         let sound_rows =
             || (0..).zip(&keys.codes).zip(is_sound).filter(|row| *row.1).map(|row| row.0);
         let (mut parts, mut order) = (vec![0..0; keys.len()], Vec::new());
