@@ -10,9 +10,10 @@ use super::args::EvaluateArgs;
 use super::config::Config;
 use super::console::{self, Summary};
 use super::failure::Result;
+use super::outputs::Outputs;
 use super::report::{Calibration, Findings};
 use super::train::Training;
-use super::{cluster, destinations, input, interrupt};
+use super::{cluster, input, interrupt};
 
 pub(super) fn evaluate(args: &EvaluateArgs) -> Result<()> {
     let ((config, options), console) = (checked(args, None)?, args.drawing.shared.sources.console);
@@ -38,19 +39,14 @@ pub(super) fn backtest(args: &EvaluateArgs) -> Result<()> {
 /// Only flags name outputs here, so that a test can't replace what is in production.
 fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, EvaluateOptions)> {
     let config = Config::of_drawing(&args.drawing)?;
-    let (forecast, scores) = (args.drawing.output.as_deref(), args.scores.as_deref());
-    let outputs = [
-        ("the model", new_model),
-        ("the forecast", forecast),
-        ("the scores", scores),
-        ("the plot", args.drawing.plots.plot.as_deref()),
-    ];
-    args.drawing.plots.check(&config)?;
-    destinations::check(&config, None, &outputs)?;
-    let output = config.output_options(Rows::Scored);
-    for path in [forecast, scores] {
-        output.check(path.filter(|_| cluster::is_first()))?;
-    }
+    let outputs = Outputs {
+        new_model,
+        forecast: args.drawing.output.as_deref(),
+        other_table: ("the scores", args.scores.as_deref()),
+        rows: Rows::Scored,
+        plots: &args.drawing.plots,
+    };
+    outputs.check(&config, None)?;
 
     let mut options = EvaluateOptions::default();
     options.windows = args.windows;

@@ -12,6 +12,7 @@ mod init;
 mod input;
 mod inspect;
 mod interrupt;
+mod outputs;
 mod predict;
 mod progress;
 mod report;

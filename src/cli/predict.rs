@@ -11,9 +11,10 @@ use super::args::PredictArgs;
 use super::config::Config;
 use super::console::{Console, Summary};
 use super::failure::{Failure, Result};
+use super::outputs::Outputs;
 use super::report::Findings;
 use super::train::Training;
-use super::{cluster, destinations, input, interrupt, progress};
+use super::{cluster, input, interrupt, progress};
 
 pub(super) fn predict(args: &PredictArgs) -> Result<()> {
     let (config, console) = (checked_config(args, None)?, args.drawing.shared.sources.console);
@@ -39,24 +40,20 @@ pub(super) fn forecast(args: &PredictArgs) -> Result<()> {
 
 fn checked_config(args: &PredictArgs, new_model: Option<&Path>) -> Result<Config> {
     let config = Config::of_drawing(&args.drawing)?;
-    let (forecast, samples) = (config.forecast_path(), args.samples.as_deref());
+    let forecast = config.forecast_path();
     if forecast.is_none() && args.drawing.shared.sources.console.json {
         return Err(Failure::input(
             "--json and the forecast would both go to standard output; give --output FILE",
         ));
     }
-    let outputs = [
-        ("the model", new_model),
-        ("the forecast", forecast),
-        ("the paths", samples),
-        ("the plot", args.drawing.plots.plot.as_deref()),
-    ];
-    args.drawing.plots.check(&config)?;
-    destinations::check(&config, args.future.as_deref(), &outputs)?;
-    let options = config.output_options(Rows::Summary);
-    for path in [forecast, samples] {
-        options.check(path.filter(|_| cluster::is_first()))?;
-    }
+    let outputs = Outputs {
+        new_model,
+        forecast,
+        other_table: ("the paths", args.samples.as_deref()),
+        rows: Rows::Summary,
+        plots: &args.drawing.plots,
+    };
+    outputs.check(&config, args.future.as_deref())?;
     Ok(config)
 }
 
