@@ -120,8 +120,11 @@ fn read_tables(
         .filter(|name| names::names_an_entity(name))
         .map(|name| quoted(name))
         .collect();
-    let is_said = reading.warnings.iter().any(|warning| warning.contains("data.item_id"));
-    if reading.duplicates > 0 && config.item_id.is_none() && !entities.is_empty() && !is_said {
+    if reading.duplicates > 0
+        && config.item_id.is_none()
+        && !entities.is_empty()
+        && !roles.ids_are_doubted
+    {
         let entities = list_some(entities);
         reading.warnings.push(format!("rows were merged whatever their {entities}; if that tells series apart, list it in data.item_id"));
     }

@@ -85,7 +85,8 @@ pub(in crate::io) fn plain(name: &str) -> String {
 }
 
 pub(in crate::io) fn is_known(name: &str) -> bool {
-    TIMES.iter().chain(&IDS).chain(&TARGETS).any(|&known| known == plain(name))
+    let name = plain(name);
+    TIMES.iter().chain(&IDS).chain(&TARGETS).any(|&known| known == name)
 }
 
 pub(in crate::io) fn names_an_entity(name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::probe::{Groups, Probe, count, refine};
+use super::probe::{Groups, Probe, Probed, count, refine};
 use super::sample::Sample;
 use super::{Roles, Times, listed};
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::io::cells::{Cell, Kind, names};
 use crate::io::formats::Dataset;
 use crate::io::grid::Intervals;
 use crate::panel::{ItemId, Reading};
-use crate::time::Time;
+use crate::time::{Freq, Time};
 
 const MOST_CANDIDATES: usize = 12;
 
@@ -22,11 +22,11 @@ struct Candidate {
     is_text: bool,
 }
 
-/// Chooses among `free` columns. Of `roles`, only the times are known.
+/// Chooses among `free` columns. Of `roles`, only the times are known, and it sets `ids_are_doubted`.
 pub(super) fn detect(
     dataset: &Dataset,
     sample: &Sample,
-    roles: &Roles,
+    roles: &mut Roles,
     free: &[usize],
     may_be_events: bool,
     reading: &mut Reading,
@@ -103,19 +103,24 @@ pub(super) fn detect(
 
     // Series that never share a time look like one.
     let mut doubtful = Vec::new();
+    let row_times = LazyCell::new(|| row_times(&start.time, &roles.times));
+    let pooled_freq = LazyCell::new(|| freq_within(&row_times, |_| 0));
     for (place, candidate) in candidates.iter().enumerate() {
         let own = &start.candidates[place];
         let recurs = (2..=own.groups.len() / 3).contains(&own.numbers.len());
         if !recurs || own.numbers.contains_key("") || names::names_a_turn(name(candidate.column)) {
             continue;
         }
-        match (candidate.is_named, has_own_steps(&start, &own.groups, &roles.times)) {
+        let own_freq = freq_within(&row_times, |row| own.groups[row]);
+        let has_own_steps = own_freq.is_some() && own_freq != *pooled_freq;
+        match (candidate.is_named, has_own_steps) {
             (true, true) => return Ok(vec![candidate.column]),
             (false, false) => {}
             _ => doubtful.push(candidate.column),
         }
     }
-    if !doubtful.is_empty() && !times.is_empty() {
+    roles.ids_are_doubted = !doubtful.is_empty() && !times.is_empty();
+    if roles.ids_are_doubted {
         reading.warnings.push(format!(
             "the rows were taken together whatever their {}; if that tells series apart, list it in data.item_id",
             listed(dataset, doubtful)
@@ -124,27 +129,28 @@ pub(super) fn detect(
     Ok(Vec::new())
 }
 
-/// Whether the groups' times have a frequency that all the rows together don't have.
-fn has_own_steps(probe: &Probe, groups: &Groups, times: &Times) -> bool {
-    let Times::Columns(_, reader) = times else { return false };
-    let mut parsed = vec![None; probe.time.numbers.len()];
-    for (text, &number) in &probe.time.numbers {
+/// Each probed row's time; none at all where no column holds times.
+fn row_times(probed: &Probed, times: &Times) -> Vec<Option<Time>> {
+    let Times::Columns(_, reader) = times else { return Vec::new() };
+    let mut parsed = vec![None; probed.numbers.len()];
+    for (text, &number) in &probed.numbers {
         let part =
             |place| text.split(ItemId::SEPARATOR).nth(place).map_or(Cell::Blank, Cell::from_text);
         parsed[number] = reader.read(part).ok();
     }
-    let freq = |group_of: &dyn Fn(usize) -> usize| {
-        let rows = probe.time.groups.iter().enumerate();
-        let mut rows: Vec<(usize, Time)> =
-            rows.filter_map(|(row, &time)| Some((group_of(row), parsed[time]?))).collect();
-        rows.sort_by_key(|&(group, time)| (group, time.instant()));
-        let mut intervals = Intervals::default();
-        for series in rows.chunk_by(|a, b| a.0 == b.0) {
-            intervals.add_series(series.iter().map(|&(_, time)| time));
-        }
-        intervals.infer().ok().filter(|&freq| intervals.fit(freq))
-    };
-    freq(&|row| groups[row]).is_some_and(|own| Some(own) != freq(&|_| 0))
+    probed.groups.iter().map(|&number| parsed[number]).collect()
+}
+
+/// The frequency that the times of every group of rows keep to.
+fn freq_within(times: &[Option<Time>], group_of: impl Fn(usize) -> usize) -> Option<Freq> {
+    let mut rows: Vec<(usize, Time)> =
+        times.iter().enumerate().filter_map(|(row, &time)| Some((group_of(row), time?))).collect();
+    rows.sort_by_key(|&(group, time)| (group, time.instant()));
+    let mut intervals = Intervals::default();
+    for series in rows.chunk_by(|a, b| a.0 == b.0) {
+        intervals.add_series(series.iter().map(|&(_, time)| time));
+    }
+    intervals.infer().ok().filter(|&freq| intervals.fit(freq))
 }
 
 /// The places of the candidates that tell the probed rows of one time apart.

@@ -36,6 +36,8 @@ pub(super) enum Times {
 
 pub(super) struct Roles {
     pub(super) ids: Vec<usize>,
+    /// Whether a warning has named columns that may be ids.
+    pub(super) ids_are_doubted: bool,
     pub(super) times: Times,
     /// Empty in a file of future covariates.
     pub(super) values: Vec<usize>,
@@ -300,6 +302,7 @@ pub(super) fn detect(
     };
     let mut roles = Roles {
         ids: Vec::new(),
+        ids_are_doubted: false,
         times,
         values: Vec::new(),
         targets: Vec::new(),
@@ -331,7 +334,7 @@ pub(super) fn detect(
             }
             let may_be_events =
                 config.duplicates == Duplicates::Sum || !is_one_grid(&sample, &roles.times);
-            ids::detect(dataset, &sample, &roles, &candidates, may_be_events, reading)?
+            ids::detect(dataset, &sample, &mut roles, &candidates, may_be_events, reading)?
         }
     };
     taken.extend(&roles.ids);

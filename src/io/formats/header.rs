@@ -75,13 +75,15 @@ fn locate(rows: &[Vec<OwnedCell>], classifier: &Classifier) -> (Option<usize>, u
     let used_columns = usual.iter().filter(|&&kind| kind != Kind::Missing).count();
     let may_be_header = |&row: &usize| {
         // In `year,101,102`, the series are named by numbers.
-        let names_a_column_of_numbers = rows[row]
-            .iter()
-            .zip(&usual)
-            .any(|(cell, &usual)| usual == Kind::Number && names::is_known(&cell.to_string()));
+        let names_a_column_of_numbers = || {
+            rows[row]
+                .iter()
+                .zip(&usual)
+                .any(|(cell, &usual)| usual == Kind::Number && names::is_known(&cell.to_string()))
+        };
         let is_unlike_data = !is_data(row)
             || key_kind == Kind::Number
-                && (counts_periods(&rows[row]) || names_a_column_of_numbers);
+                && (counts_periods(&rows[row]) || names_a_column_of_numbers());
         let is_below_data =
             data.first().is_some_and(|&first| first < row && filled(first) >= filled(row));
         is_unlike_data

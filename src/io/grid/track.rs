@@ -70,18 +70,16 @@ impl Track {
     /// In the file's order, until they are sorted.
     pub(super) fn points(&self) -> Vec<Point> {
         let mut points = Vec::with_capacity(self.values.len());
-        self.runs.iter().for_each(|run| {
-            for index in 0..run.len {
-                let value = self.values[points.len()];
-                points.push(Point { time: run.time(index), value, row: self.row(run, index) });
-            }
+        // `for_each` walks the runs faster than `zip` would.
+        self.times().for_each(|(time, row)| {
+            points.push(Point { time, value: self.values[points.len()], row })
         });
         points
     }
 
     pub(super) fn first_point(&self) -> Option<Point> {
-        let run = self.runs.iter().next()?;
-        Some(Point { time: run.first, value: *self.values.first()?, row: self.row(run, 0) })
+        let (time, row) = self.times().next()?;
+        Some(Point { time, value: self.values[0], row })
     }
 
     /// Orders the rows by time, and at one time as they were.

@@ -31,8 +31,9 @@ pub(super) struct Sorter<'a, 'b> {
     possible_footer: Vec<(Row, Fault)>,
     footer_rows: usize,
     repeated_headers: usize,
-    /// Since the last sound row, and between sound rows.
-    empty_rows: [usize; 2],
+    empty_rows: usize,
+    /// Those that a sound row has followed.
+    inner_empty_rows: usize,
     sound_rows: i64,
 }
 
@@ -48,7 +49,8 @@ impl<'a, 'b> Sorter<'a, 'b> {
             possible_footer: Vec::new(),
             footer_rows: 0,
             repeated_headers: 0,
-            empty_rows: [0; 2],
+            empty_rows: 0,
+            inner_empty_rows: 0,
             sound_rows: 0,
         }
     }
@@ -89,7 +91,7 @@ impl<'a, 'b> Sorter<'a, 'b> {
             next = index + 1;
             let row = parsed.first_row.after(index);
             match finding {
-                Finding::Empty => self.empty_rows[0] += 1,
+                Finding::Empty => self.empty_rows += 1,
                 Finding::RepeatedHeader => self.repeated_headers += 1,
                 Finding::MaybeFooter(fault) => self.possible_footer.push((row, fault)),
                 Finding::Bad(fault) => {
@@ -104,7 +106,7 @@ impl<'a, 'b> Sorter<'a, 'b> {
     /// What came before any `sound` rows was not the file's end.
     fn pass_rows(&mut self, sound: usize) -> Result<()> {
         if sound > 0 {
-            self.empty_rows = [0, self.empty_rows.iter().sum()];
+            self.inner_empty_rows = self.empty_rows;
         }
         if sound > 0 || self.possible_footer.len() > LONGEST_FOOTER {
             self.reject_footer()?;
@@ -117,7 +119,7 @@ impl<'a, 'b> Sorter<'a, 'b> {
             self.reject_footer()?;
         }
         let are_steps = matches!(self.parser.roles.times, Times::RowNumbers);
-        let lost_steps = if are_steps { self.empty_rows[1] } else { 0 };
+        let lost_steps = if are_steps { self.inner_empty_rows } else { 0 };
         for (count, what) in [
             (self.footer_rows + self.possible_footer.len(), "at the end were taken for a footer"),
             (self.repeated_headers, "repeat the header"),
@@ -163,11 +165,17 @@ impl<'a, 'b> Sorter<'a, 'b> {
         }
         rows()
             .zip(indices.clone())
-            .try_for_each(|(row, index)| self.keep_covariates(row, parsed, index))
+            .try_for_each(|(row, index)| self.keep_covariates(key, row, parsed, index))
     }
 
-    fn keep_covariates(&mut self, row: Row, parsed: &Parsed, index: usize) -> Result<()> {
-        let kept = self.covariates.keep(self.last_key, row, &parsed.covariates, index);
+    fn keep_covariates(
+        &mut self,
+        key: usize,
+        row: Row,
+        parsed: &Parsed,
+        index: usize,
+    ) -> Result<()> {
+        let kept = self.covariates.keep(key, row, &parsed.covariates, index);
         kept.map_err(|(place, earlier)| {
             let covariate = &self.parser.roles.covariates[place];
             error!(
