@@ -10,6 +10,7 @@ mod manual;
 mod pictures;
 mod reading;
 mod reading_properties;
+mod release_1;
 #[cfg(feature = "serve")]
 mod serving;
 mod support;
