@@ -35,4 +35,4 @@ compile "$(cd "$kernels" && pwd)/all.cu" ${sanitizer:+"-fsanitize=$sanitizer"}
 # Each of candle's files has its own copy of the same helpers.
 g++ "${common[@]}" -shared -Wl,--allow-multiple-definition,-Bsymbolic \
     "$here/driver.cpp" "$here/threads.cpp" "$out"/objects/*.o -o "$out/libcuda.so.1"
-for name in libcublas.so.12 libcurand.so.10 libnvidia-ml.so.1; do ln -sf libcuda.so.1 "$out/$name"; done
+for name in libcublas.so.12 libcublas.so.13 libnvidia-ml.so.1; do ln -sf libcuda.so.1 "$out/$name"; done

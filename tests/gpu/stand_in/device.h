@@ -30,8 +30,8 @@ extern Index blockIdx, blockDim, gridDim;
 namespace stand_in {
 extern float *dynamic_shared;
 Index thread_index();
-void barrier();
-double shuffle(double value, int mask);
+void barrier(int line);
+double shuffle(unsigned lanes, double value, int mask, int line);
 
 struct Kernel {
     std::vector<size_t> parameter_sizes;
@@ -51,13 +51,18 @@ template <auto function, typename... Parameters> Kernel describe(void (*)(Parame
 
 #define STAND_IN_KERNEL(name) static bool added_##name = stand_in::add_kernel(#name, stand_in::describe<name>(name));
 
-inline void __syncthreads() { stand_in::barrier(); }
-template <typename T> T __shfl_xor_sync(unsigned, T value, int mask, int = 32) { return stand_in::shuffle(value, mask); }
+inline void __syncthreads(int line = __builtin_LINE()) { stand_in::barrier(line); }
+template <typename T> T __shfl_xor_sync(unsigned lanes, T value, int mask, int = 32, int line = __builtin_LINE()) {
+    return stand_in::shuffle(lanes, value, mask, line);
+}
 
 template <typename A, typename B> std::common_type_t<A, B> min(A a, B b) { return a < b ? a : b; }
 template <typename A, typename B> std::common_type_t<A, B> max(A a, B b) { return a > b ? a : b; }
 inline double cospi(double x) { return cos(M_PI * x); }
 inline float cospif(float x) { return cospi(x); }
+// A GPU's own are a little coarser, within two units in the last place.
+inline float approximate_exp2(float x) { return exp2f(x); }
+inline float approximate_reciprocal(float x) { return 1.0f / x; }
 
 // What candle's kernels need to compile. Those that the reference engine calls use none of it.
 #ifdef STAND_IN_CANDLE

@@ -1,5 +1,6 @@
-// Runs a grid on the host. Blocks run in turn, and a block's threads are fibers that yield at
-// barriers. Under ThreadSanitizer only a barrier orders two fibers, so a missing one is a race.
+// Runs a grid on the host. Blocks run in turn, and a block's threads are fibers. A warp runs all the
+// way to the next barrier before another warp starts, and its lanes meet at each shuffle. Under
+// ThreadSanitizer only a barrier orders two fibers, so a missing one is a race.
 #include "threads.h"
 
 #include <sanitizer/common_interface_defs.h>
@@ -8,7 +9,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <memory>
+#include <random>
 
 // This file is never instrumented itself, and calls whichever sanitizer is loaded.
 #pragma weak __sanitizer_start_switch_fiber
@@ -33,14 +36,20 @@ float *dynamic_shared;
 
 namespace {
 constexpr size_t STACK_BYTES = 128 << 10, MOST_THREADS = 1024;
+constexpr unsigned WARP = 32;
+
+enum Pause { READY, AT_SHUFFLE, AT_BARRIER, DONE };
 
 struct Fiber {
     void *pointer, *sanitizer;
     const void *stack;
     size_t stack_bytes;
-    bool is_done;
-    unsigned barriers;
-    double offered;
+    Pause pause;
+    // The source line that it waits at.
+    int line;
+    unsigned barriers, shuffles;
+    // A lane may offer its next value before the others have read its last.
+    double offered[2];
 };
 
 Fiber fibers[MOST_THREADS], scheduler;
@@ -79,7 +88,7 @@ void fiber_main() {
         acquire(&block_start);
         running->call(running_arguments);
         release(&block_end);
-        fibers[current].is_done = true;
+        fibers[current].pause = DONE;
     }
 }
 
@@ -91,45 +100,86 @@ void start(Fiber &fiber) {
     fiber = {top - 8, __tsan_create_fiber ? __tsan_create_fiber(0) : nullptr, stack, STACK_BYTES};
 }
 
+// Runs the lanes from `first` to `end` until each is at a barrier or done.
+void run_warp(unsigned first, unsigned end, bool backwards) {
+    while (true) {
+        unsigned shuffling = 0;
+        for (unsigned turn = first; turn < end; turn++) {
+            current = backwards ? first + end - 1 - turn : turn;
+            if (fibers[current].pause != DONE) switch_to(scheduler, fibers[current]);
+            shuffling += fibers[current].pause == AT_SHUFFLE && fibers[current].line == fibers[backwards ? end - 1 : first].line;
+        }
+        const auto shuffles = [](const Fiber &fiber) { return fiber.pause == AT_SHUFFLE; };
+        if (shuffling == WARP) continue;
+        if (std::any_of(fibers + first, fibers + end, shuffles)) misuse("a shuffle is not reached by its whole warp");
+        return;
+    }
+}
+
+// Whether any thread waits at a barrier. All that do must wait at the same one.
+bool is_at_barrier(unsigned threads) {
+    int line = 0;
+    for (unsigned thread = 0; thread < threads; thread++) {
+        if (fibers[thread].pause != AT_BARRIER) continue;
+        if (line != 0 && fibers[thread].line != line) misuse("a block's threads wait at different barriers");
+        line = fibers[thread].line;
+    }
+    return line != 0;
+}
+
 void run_block(unsigned threads, bool backwards) {
     for (unsigned thread = 0; thread < threads; thread++) {
         if (!fibers[thread].pointer) start(fibers[thread]);
-        fibers[thread].is_done = false;
-        fibers[thread].barriers = 0;
+        fibers[thread].pause = READY;
+        fibers[thread].barriers = fibers[thread].shuffles = 0;
     }
+    const unsigned warps = (threads + WARP - 1) / WARP;
     release(&block_start);
-    for (bool any_waits = true; std::exchange(any_waits, false);) {
-        for (unsigned turn = 0; turn < threads; turn++) {
-            current = backwards ? threads - 1 - turn : turn;
-            if (!fibers[current].is_done) switch_to(scheduler, fibers[current]);
-            any_waits |= !fibers[current].is_done;
+    do {
+        for (unsigned turn = 0; turn < warps; turn++) {
+            const unsigned first = WARP * (backwards ? warps - 1 - turn : turn);
+            run_warp(first, min(first + WARP, threads), backwards);
         }
-    }
+    } while (is_at_barrier(threads));
     acquire(&block_end);
+}
+
+void wait(Pause pause, int line) {
+    fibers[current].pause = pause, fibers[current].line = line;
+    switch_to(fibers[current], scheduler);
 }
 } // namespace
 
-Index thread_index() { return {current % blockDim.x, current / blockDim.x % blockDim.y, current / blockDim.x / blockDim.y}; }
+void misuse(const std::string &what) {
+    fprintf(stderr, "stand-in driver: %s\n", what.c_str());
+    abort();
+}
 
-void barrier() {
+Index thread_index() {
+    if (blockDim.y * blockDim.z == 1) return {current, 0, 0};
+    return {current % blockDim.x, current / blockDim.x % blockDim.y, current / blockDim.x / blockDim.y};
+}
+
+void barrier(int line) {
     char *own = &barriers[fibers[current].barriers++ % 2];
     release(own);
-    switch_to(fibers[current], scheduler);
+    wait(AT_BARRIER, line);
     acquire(own);
 }
 
-double shuffle(double value, int mask) {
-    fibers[current].offered = value;
-    barrier();
-    value = fibers[current ^ mask].offered;
-    barrier();
-    return value;
+// As on a GPU, a shuffle orders no memory.
+double shuffle(unsigned lanes, double value, int mask, int line) {
+    if (lanes != ~0u || unsigned(mask) >= WARP) misuse("only shuffles within a whole warp are stood in for");
+    const unsigned slot = fibers[current].shuffles++ % 2;
+    fibers[current].offered[slot] = value;
+    wait(AT_SHUFFLE, line);
+    return fibers[current ^ mask].offered[slot];
 }
 
 void run_grid(const Kernel &kernel, void **arguments, Index grid, Index block, size_t shared_bytes) {
-    // Every other launch runs backwards, so that nothing can count on an order.
-    static bool backwards;
-    backwards = !backwards;
+    // Launches run forwards or backwards by chance, so that nothing can count on an order.
+    static std::minstd_rand chance;
+    const bool backwards = chance() >> 16 & 1;
     running = &kernel, running_arguments = arguments, gridDim = grid, blockDim = block;
     scheduler.sanitizer = __tsan_get_current_fiber ? __tsan_get_current_fiber() : nullptr;
     const size_t blocks = size_t(grid.x) * grid.y * grid.z, floats = shared_bytes / sizeof(float);
