@@ -1,4 +1,4 @@
-//! With the `cuda` feature, compiles the kernels to PTX and arranges for lazy linking.
+//! With the `cuda` feature, compiles the kernels and arranges for lazy linking.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -8,8 +8,9 @@ use std::{env, fs};
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
 const KERNELS: &str = "src/engine/cuda/kernels";
-/// The T4's. The driver compiles the PTX for any later GPU.
-const USUAL_CAPABILITY: u32 = 75;
+/// The compute capabilities that get machine code, from the T4's on. The driver compiles the PTX
+/// for any other that is later than the first.
+const CAPABILITIES: [u32; 7] = [75, 80, 86, 89, 90, 100, 120];
 
 fn main() -> Outcome<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -23,16 +24,12 @@ fn main() -> Outcome<()> {
     }
     let (out, nvcc) = (PathBuf::from(env::var("OUT_DIR")?), find_nvcc()?);
     let asked = env::var("CUDA_COMPUTE_CAP").ok().and_then(|text| text.parse().ok());
-    let capability = asked.unwrap_or(USUAL_CAPABILITY).min(USUAL_CAPABILITY);
-    let flags = ["--ptx", "-O3", "-std=c++17", &format!("-arch=compute_{capability}"), "-o"];
-    run(Command::new(&nvcc)
-        .args(flags)
-        .arg(out.join("deepar.ptx"))
-        .arg(format!("{KERNELS}/all.cu")))?;
-    println!("cargo::rustc-env=DEEPAR_CAPABILITY={capability}");
+    let oldest = asked.unwrap_or(CAPABILITIES[0]).min(CAPABILITIES[0]);
+    compile_kernels(&nvcc, oldest, &out.join("deepar.fatbin"))?;
+    println!("cargo::rustc-env=DEEPAR_CAPABILITY={oldest}");
     let banner = run(Command::new(&nvcc).arg("--version"))?;
-    let release = banner.split("release ").nth(1).and_then(|rest| rest.split(',').next());
-    println!("cargo::rustc-env=DEEPAR_TOOLKIT={}", release.ok_or("nvcc names no release")?);
+    let major = banner.split("release ").nth(1).and_then(|rest| rest.split('.').next());
+    println!("cargo::rustc-env=DEEPAR_TOOLKIT={}", major.ok_or("nvcc names no release")?);
 
     if env::var("TARGET")? == "x86_64-unknown-linux-gnu"
         && env::var_os("CARGO_FEATURE_CUDA_LINKED").is_none()
@@ -40,6 +37,23 @@ fn main() -> Outcome<()> {
         link_lazily(&out, &nvcc)?;
     }
     Ok(())
+}
+
+/// One PTX, with machine code from it for each capability that this toolkit knows. It is left
+/// uncompressed, so that every driver reads it, and so does the tests' stand-in for one.
+fn compile_kernels(nvcc: &Path, oldest: u32, fatbin: &Path) -> Outcome<()> {
+    let known = run(Command::new(nvcc).arg("--list-gpu-code"))?;
+    let later = CAPABILITIES.into_iter().filter(|&capability| capability > oldest);
+    let codes: Vec<String> = [oldest]
+        .into_iter()
+        .chain(later)
+        .map(|capability| format!("sm_{capability}"))
+        .filter(|code| known.split_whitespace().any(|known| known == code))
+        .collect();
+    let targets = format!("arch=compute_{oldest},code=[compute_{oldest},{}]", codes.join(","));
+    let flags = ["--fatbin", "--no-compress", "-O3", "-std=c++17", "--threads=0", "-gencode"];
+    let source = format!("{KERNELS}/all.cu");
+    run(Command::new(nvcc).args(flags).args([&targets, &source, "-o"]).arg(fatbin)).map(drop)
 }
 
 fn find_nvcc() -> Outcome<PathBuf> {

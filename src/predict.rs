@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::batch::Batch;
 use crate::device::{Ctx, Device};
-use crate::engine::{Engine, Peers, State};
+use crate::engine::{Ensemble, Peers, State};
 use crate::error::{Error, Result, ensure};
 use crate::features::{Cut, Layout, Scale};
 use crate::forecast::{Forecast, Subject};
@@ -62,8 +62,7 @@ impl PredictOptions {
 pub struct Predictor {
     pub(crate) model: Model,
     device: Device,
-    /// One for each ensemble member.
-    engines: Vec<Box<dyn Engine>>,
+    engine: Box<dyn Ensemble>,
 }
 
 impl fmt::Debug for Predictor {
@@ -76,24 +75,25 @@ impl fmt::Debug for Predictor {
 }
 
 impl Predictor {
+    /// `device` must have been tested for `model`.
     pub(crate) fn new(model: Model, device: Device) -> Result<Self> {
-        let engine =
-            |weights: &Vec<f32>| device.engine(model.description.spec(), State::new(weights));
-        Ok(Self {
-            engines: model.members.iter().map(engine).collect::<Result<_>>()?,
-            model,
-            device,
-        })
+        let states = model.members.iter().map(|weights| State::new(weights)).collect();
+        Ok(Self { engine: device.engine(model.description.spec(), states)?, model, device })
+    }
+
+    fn on(model: Model, ctx: &Ctx) -> Result<Self> {
+        let device = Device::select_for(ctx, 0, &model.description.model)?;
+        Self::new(model, device)
     }
 
     /// Opens a model folder, whatever device it was trained on.
     pub fn load(folder: impl AsRef<Path>, ctx: Ctx) -> Result<Self> {
-        Self::new(store::load(folder.as_ref())?, Device::select(&ctx, 0)?)
+        Self::on(store::load(folder.as_ref())?, &ctx)
     }
 
     /// Opens a model from the contents of its `model.json` and `weights.safetensors`.
     pub fn from_bytes(json: &[u8], weights: &[u8], ctx: Ctx) -> Result<Self> {
-        Self::new(store::from_bytes(json, weights)?, Device::select(&ctx, 0)?)
+        Self::on(store::from_bytes(json, weights)?, &ctx)
     }
 
     /// Writes a model folder. A model that was there stays whole until the new one is, and a
@@ -197,9 +197,23 @@ impl Predictor {
             key: Key::new(options.seed.unwrap_or(description.seed), Purpose::Paths),
         };
         let rows = job.rows_per_chunk();
-        let chunks = std::iter::from_fn(move || {
+        let mut next_chunk = move || {
             let chunk: Vec<_> = origins.by_ref().take(rows).collect();
-            (!chunk.is_empty()).then(|| self.device.run(|| job.forecast(&chunk)))
+            (!chunk.is_empty()).then_some(chunk)
+        };
+        let (device, mut drawn_ahead) = (&self.device, None);
+        let chunks = std::iter::from_fn(move || {
+            let drawn = match drawn_ahead.take() {
+                Some(drawn) => drawn,
+                None => next_chunk().map(|chunk| device.run(|| job.draw(chunk)))?,
+            };
+            // A GPU draws the next chunk while the host sorts this one.
+            let next = if device.is_cpu() { None } else { next_chunk() };
+            let draw_next = || next.map(|chunk| job.draw(chunk));
+            let forecasts;
+            (drawn_ahead, forecasts) =
+                device.run(|| rayon::join(draw_next, || job.forecasts(drawn)));
+            Some(forecasts)
         });
         Ok(chunks.flatten())
     }
@@ -211,6 +225,14 @@ struct Job<'a> {
     layout: Layout<'a>,
     paths: usize,
     key: Key,
+}
+
+/// A chunk of series whose paths have been drawn.
+struct Drawn {
+    origins: Vec<(usize, usize)>,
+    scales: Vec<Scale>,
+    /// `[rows, paths, horizon]`, still scaled.
+    draws: Result<Vec<f32>>,
 }
 
 impl Job<'_> {
@@ -226,7 +248,7 @@ impl Job<'_> {
         Cut { series: &self.panel.series()[index], origin, end: origin, training: None }
     }
 
-    fn forecast(&self, origins: &[(usize, usize)]) -> Vec<Result<Forecast>> {
+    fn draw(&self, origins: Vec<(usize, usize)>) -> Drawn {
         let shape = self.layout.shape();
         let mut batch = Batch::new(shape, origins.len());
         let scales = batch.fill(|row, window| {
@@ -236,36 +258,24 @@ impl Job<'_> {
                 self.key.child(cut.series.fingerprint(cut.past(shape))).child(time.cast_unsigned());
             self.layout.write(cut, window)
         });
-        let members = match self.sample(&mut batch) {
-            Ok(members) => members,
-            Err(failure) => {
-                return origins
-                    .iter()
-                    .map(|_| Err(Error::new(failure.kind(), failure.to_string())))
-                    .collect();
-            }
-        };
-        let unscale = |(row, (&origin, scale)): (usize, (_, Scale))| {
-            let own = members
-                .iter()
-                .flat_map(|draws| draws.chunks_exact(draws.len() / origins.len()).nth(row));
-            let mut samples = Vec::with_capacity(self.paths * shape.horizon);
-            own.for_each(|draws| samples.extend(draws.iter().map(|&draw| scale.undo(draw))));
-            self.finish(origin, samples)
-        };
-        origins.par_iter().zip(scales).enumerate().map(unscale).collect()
+        let mut draws = vec![0.0; origins.len() * self.paths * shape.horizon];
+        let outcome = self.predictor.engine.sample(&batch, self.paths, &mut draws);
+        Drawn { origins, scales, draws: outcome.map(|()| draws) }
     }
 
-    /// Each member's share of the paths: `[rows, share, horizon]`.
-    fn sample(&self, batch: &mut Batch) -> Result<Vec<Vec<f32>>> {
-        let engines = &self.predictor.engines;
-        let sample = |member: usize| {
-            let share = (self.paths - member).div_ceil(engines.len());
-            let mut draws = vec![0.0; batch.windows.len() * share * batch.shape.horizon];
-            batch.windows.iter_mut().for_each(|window| window.key = window.key.child(0));
-            engines[member].sample(batch, share, &mut draws).map(|()| draws)
+    fn forecasts(&self, Drawn { origins, scales, draws }: Drawn) -> Vec<Result<Forecast>> {
+        let draws = match draws {
+            Ok(draws) => draws,
+            Err(failure) => {
+                let for_each_series = |_| Err(Error::new(failure.kind(), failure.to_string()));
+                return origins.iter().map(for_each_series).collect();
+            }
         };
-        (0..engines.len().min(self.paths)).map(sample).collect()
+        let rows = draws.par_chunks_exact(draws.len() / origins.len());
+        let unscale = |((origin, scale), draws): ((_, Scale), &[f32])| {
+            self.finish(origin, draws.iter().map(|&draw| scale.undo(draw)).collect())
+        };
+        origins.into_par_iter().zip(scales).zip(rows).map(unscale).collect()
     }
 
     fn finish(&self, (index, origin): (usize, usize), mut samples: Vec<f64>) -> Result<Forecast> {

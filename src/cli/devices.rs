@@ -139,6 +139,7 @@ fn benchmark(args: &DevicesArgs, summary: &mut Summary) -> Result<()> {
             .map(|device| device.benchmark(units, batch))
             .collect::<deepar::Result<Vec<_>>>()?;
         for (device, own) in devices.iter().zip(&timings) {
+            args.console.device_warnings(device);
             let (update, rollout) = (own.update_seconds, own.rollout_seconds);
             summary.lines.push(format!(
                 "{:<10}{units:>5}{batch:>8}{:>12.2}{:>11.2}x{:>14.2}{:>8}{:>11.2}x",

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use deepar::{
-    Ctx, Device, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder,
+    Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder,
 };
 use serde_json::json;
 
@@ -41,7 +41,6 @@ pub(super) fn train(args: &TrainArgs) -> Result<()> {
 /// A run whose settings and destination have been checked.
 pub(super) struct Training<'a> {
     pub(super) estimator: Estimator,
-    device: Device,
     folder: Option<&'a Path>,
     console: Console,
 }
@@ -58,16 +57,17 @@ impl<'a> Training<'a> {
         if let Some(cluster) = cluster::get() {
             trainer = trainer.with_peers(cluster.peers.clone());
         }
-        console.device(trainer.device());
-        let (summary, device) = (Summary::on(trainer.device()), trainer.device().clone());
         let builder = folder.into_iter().fold(model.trainer(trainer), EstimatorBuilder::save_to);
-        Ok((Self { estimator: adjust(builder).build()?, device, folder, console }, summary))
+        let estimator = adjust(builder).build()?;
+        console.device(estimator.device());
+        let summary = Summary::on(estimator.device());
+        Ok((Self { estimator, folder, console }, summary))
     }
 
     /// Trains, and saves the model if it has a folder.
     pub(super) fn run(&self, panel: &Panel, summary: &mut Summary) -> Result<Predictor> {
         let (started, mut display) =
-            (Instant::now(), TrainingDisplay::new(self.console, &self.device));
+            (Instant::now(), TrainingDisplay::new(self.console, self.estimator.device()));
         let (mut losses, mut validation_losses) = (Vec::new(), Vec::new());
         let (mut reached, mut resumed_from, mut last) = (0, None, None);
         let outcome = self.estimator.train_with(panel, |event| {

@@ -44,25 +44,23 @@ impl Usage {
             return;
         }
         self.read_at = Some(Instant::now());
-        let readings: Vec<(u32, u64)> = self
-            .device
-            .gpus()
-            .iter()
-            .filter_map(|gpu| gpu.utilisation.zip(gpu.memory_used))
-            .collect();
-        if let Some(bytes) = readings.iter().map(|&(_, bytes)| bytes).max() {
-            let utilisation = readings.iter().map(|&(share, _)| f64::from(share)).sum::<f64>()
-                / readings.len() as f64;
-            self.utilisations.push(utilisation);
-            self.peak_bytes = self.peak_bytes.max(Some(bytes));
-            self.latest = format!("  GPU {utilisation:.0}% {}", gigabytes(bytes));
+        let gpus = self.device.gpus();
+        // A MIG instance has a reading of memory, but none of utilisation.
+        let shares: Vec<f64> =
+            gpus.iter().filter_map(|gpu| gpu.utilisation).map(f64::from).collect();
+        let (utilisation, bytes) =
+            (mean(&shares), gpus.iter().filter_map(|gpu| gpu.memory_used).max());
+        self.utilisations.extend(utilisation);
+        self.peak_bytes = self.peak_bytes.max(bytes);
+        let readings = [utilisation.map(|share| format!("{share:.0}%")), bytes.map(gigabytes)];
+        let readings: Vec<String> = readings.into_iter().flatten().collect();
+        if !readings.is_empty() {
+            self.latest = format!("  GPU {}", readings.join(" "));
         }
     }
 
     pub(super) fn report(&self, console: Console, summary: &mut Summary) {
-        let count = self.utilisations.len();
-        let mean = (count > 0).then(|| self.utilisations.iter().sum::<f64>() / count as f64);
-        let host = peak_host_bytes();
+        let (mean, host) = (mean(&self.utilisations), peak_host_bytes());
         let parts = [
             mean.map(|mean| format!("the GPU was {mean:.0}% busy")),
             self.peak_bytes.map(|bytes| format!("device memory peaked at {}", gigabytes(bytes))),
@@ -95,6 +93,10 @@ impl Usage {
             console.note(format!("{}; {cure}", findings.join(", and ")));
         }
     }
+}
+
+fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
 /// Only Linux says.

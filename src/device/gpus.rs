@@ -1,26 +1,31 @@
-//! Picks among the GPUs, and tests each against the CPU before it is trusted.
+//! Picks among the GPUs, and finds the fastest engine that passes the self-test on each.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use super::self_test::SelfTest;
 use super::{Choice, Ctx, GpuStatus, monitor};
-use crate::engine::cuda::{self, CudaEngine, Gpu, Visible};
-use crate::engine::{
-    AdamStep, Engine, InstructionSet, Problem, ReferenceEngine, SimdEngine, State,
-};
+use crate::engine::cuda::{self, CudaEngine, Gpu, Kernels, Limits, Visible};
+use crate::engine::{Ensemble, ReferenceEngine, SideBySide, State};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::likelihood::Likelihood;
+use crate::model::ModelConfig;
 use crate::spec::Spec;
 
-/// Of the largest magnitude among the numbers that are compared.
-const TOLERANCE: f32 = 1e-3;
+/// A step of the ladder that is gone down until one passes.
+#[derive(Clone, Copy, PartialEq)]
+enum Rung {
+    Fused(Kernels),
+    Reference,
+}
 
 #[derive(Clone)]
 pub(super) struct OpenGpu {
     visible: Visible,
     gpu: Arc<Gpu>,
-    /// Whether our kernels work there. If not, the reference engine does.
-    is_fused: bool,
+    passed: SelfTest,
+    rung: Rung,
+    /// One for each rung that failed.
+    warnings: Arc<Mutex<Vec<String>>>,
 }
 
 fn status(gpu: &Visible) -> GpuStatus {
@@ -40,8 +45,8 @@ pub(super) fn visible() -> Vec<GpuStatus> {
     find().unwrap_or_default().iter().map(status).collect()
 }
 
-pub(super) fn choose(ctx: &Ctx) -> Result<Choice> {
-    let (all, mut warnings) = (find()?, Vec::new());
+pub(super) fn choose(ctx: &Ctx, model: &ModelConfig) -> Result<Choice> {
+    let all = find()?;
     let count = all.len();
     let named = |&index: &usize| {
         let hint = std::env::var("CUDA_VISIBLE_DEVICES")
@@ -58,15 +63,14 @@ pub(super) fn choose(ctx: &Ctx) -> Result<Choice> {
             indices.iter().map(named).collect::<Result<_>>()?
         }
         Ctx::AllGpus => all.iter().collect(),
-        _ => return freest(all),
+        _ => return freest(all, model),
     };
-    let gpus =
-        wanted.into_iter().map(|gpu| OpenGpu::new(gpu, &mut warnings)).collect::<Result<_>>()?;
-    Ok(Choice { gpus, reason: format!("ctx is \"{ctx}\""), warnings })
+    let gpus = wanted.into_iter().map(|gpu| OpenGpu::new(gpu, model)).collect::<Result<_>>()?;
+    Ok(Choice { gpus, reason: format!("ctx is \"{ctx}\""), warnings: Vec::new() })
 }
 
 /// The working GPU with the most free memory.
-fn freest(mut all: Vec<Visible>) -> Result<Choice> {
+fn freest(mut all: Vec<Visible>, model: &ModelConfig) -> Result<Choice> {
     let reason = if all.len() == 1 {
         "it is the only GPU, and works"
     } else {
@@ -79,11 +83,11 @@ fn freest(mut all: Vec<Visible>) -> Result<Choice> {
             Reverse(now.memory_free.or_else(|| gpu.free_bytes()))
         });
     }
-    let (mut warnings, mut failures) = (Vec::new(), Vec::new());
+    let mut failures = Vec::new();
     for gpu in &all {
-        match OpenGpu::new(gpu, &mut warnings) {
+        match OpenGpu::new(gpu, model) {
             Ok(gpu) => {
-                warnings.extend(failures.iter().map(Error::to_string));
+                let warnings = failures.iter().map(Error::to_string).collect();
                 return Ok(Choice { gpus: vec![gpu], reason: reason.to_owned(), warnings });
             }
             Err(failure) => failures.push(failure),
@@ -92,70 +96,90 @@ fn freest(mut all: Vec<Visible>) -> Result<Choice> {
     Err(failures.swap_remove(0))
 }
 
-impl OpenGpu {
-    fn new(visible: &Visible, warnings: &mut Vec<String>) -> Result<Self> {
-        let mut own =
-            Self { gpu: Arc::new(visible.open()?), visible: visible.clone(), is_fused: true };
-        let Err(fault) = own.test() else { return Ok(own) };
-        // Memory that is full is no fault of the kernels.
-        if fault.kind() == ErrorKind::Device {
-            return Err(fault);
+impl Rung {
+    fn engine(
+        self,
+        gpu: &Arc<Gpu>,
+        limits: Limits,
+        spec: Spec,
+        states: Vec<State>,
+    ) -> Result<Box<dyn Ensemble>> {
+        if let Self::Fused(kernels) = self {
+            return Ok(Box::new(CudaEngine::new(gpu.clone(), (kernels, limits), spec, &states)?));
         }
-        own.is_fused = false;
-        let (index, fault) = (visible.index, fault.to_string());
-        let fault = fault.split(';').next().unwrap_or_default();
-        ensure!(
-            own.test().is_ok(),
-            Device,
-            "GPU {index} ({}) fails a test with both engines: {fault}; see whether nvidia-smi shows it well, or update the driver",
-            visible.name
-        );
-        warnings.push(format!("deepar's kernels fail their test on GPU {index}, so the far slower reference engine runs there: {fault}"));
-        Ok(own)
+        // Members run side by side, so each has a stream and a cuBLAS handle of its own.
+        let member = |state| {
+            let device = candle_core::Device::Cuda(cuda::candle_device(gpu, true)?);
+            ReferenceEngine::on(&device, spec.clone(), state)
+        };
+        Ok(Box::new(SideBySide(states.into_iter().map(member).collect::<Result<_>>()?)))
     }
 
-    /// Compares a tiny update and roll-out with the CPU's.
-    fn test(&self) -> Result<()> {
-        let problem = Problem {
-            lags: vec![1, 2, 4],
-            reals: 2,
-            embeddings: vec![(3, 2)],
-            likelihood: Likelihood::Gaussian,
-            layers: 2,
-            hidden: 9,
-            dropout: 0.25,
-            context: 3,
-            horizon: 3,
-            rows: 3,
-        };
-        let (spec, state) = (problem.spec(), State::new(&problem.weights()));
-        let run = |mut engine: Box<dyn Engine>| {
-            let mut draws = vec![0.0; problem.rows * 2 * problem.horizon];
-            engine.sample(&problem.sampling_batch(), 2, &mut draws)?;
-            engine.gradient(&problem.training_batch(0))?;
-            let gradient = engine.pending()?.0;
-            engine.apply(AdamStep { learning_rate: 0.01, clip: 1.0, weight_decay: 0.0 })?;
-            let loss = engine.loss(&problem.training_batch(0))?.total as f32;
-            Result::<_>::Ok([
-                ("paths", draws),
-                ("gradient", gradient),
-                ("loss after an update", vec![loss]),
-            ])
-        };
-        let expected =
-            run(Box::new(SimdEngine::new(InstructionSet::best(), spec.clone(), state.clone())))?;
-        for ((what, ours), (_, expected)) in
-            run(self.engine(spec, state)?)?.into_iter().zip(expected)
-        {
-            let allowed =
-                TOLERANCE * expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
-            let agrees = ours
-                .iter()
-                .zip(expected)
-                .all(|(ours, expected)| (ours - expected).abs() <= allowed);
-            ensure!(agrees, Compute, "it disagrees with the CPU on the {what}");
+    fn test(self, gpu: &Arc<Gpu>, test: SelfTest) -> Result<()> {
+        let mut all_limits = vec![gpu.limits];
+        if self == Self::Fused(Kernels::General) {
+            // These make a tiny problem take the ways of a large one: a batch that covers the GPU,
+            // and arrays that outgrow its shared memory.
+            all_limits.push(Limits { multiprocessors: 1, ..gpu.limits });
+            all_limits.push(Limits { shared_bytes: 0, ..gpu.limits });
         }
-        Ok(())
+        test.run(all_limits, |limits, spec, states| self.engine(gpu, limits, spec, states))
+    }
+
+    /// The rung below, and the words for this one and for that.
+    fn below(self) -> Option<(Self, &'static str, &'static str)> {
+        match self {
+            Self::Fused(Kernels::Fast) => {
+                Some((Self::Fused(Kernels::General), "fast", "its slower general kernels run"))
+            }
+            Self::Fused(Kernels::General) => {
+                Some((Self::Reference, "general", "the far slower reference engine runs"))
+            }
+            Self::Reference => None,
+        }
+    }
+}
+
+impl OpenGpu {
+    fn new(visible: &Visible, model: &ModelConfig) -> Result<Self> {
+        Self::climb_down(visible.clone(), Arc::new(visible.open()?), SelfTest::of(model))
+    }
+
+    /// The same GPU, with the fastest engine that is right for `model`.
+    pub(super) fn tested_for(&self, model: &ModelConfig) -> Result<Self> {
+        match SelfTest::of(model) {
+            test if test == self.passed => Ok(self.clone()),
+            test => Self::climb_down(self.visible.clone(), self.gpu.clone(), test),
+        }
+    }
+
+    fn climb_down(visible: Visible, gpu: Arc<Gpu>, test: SelfTest) -> Result<Self> {
+        let (mut rung, index) = (Rung::Fused(Kernels::best(test.hidden)), visible.index);
+        let (mut warnings, mut first_fault) = (Vec::new(), None);
+        while let Err(fault) = rung.test(&gpu, test) {
+            // Memory that is full, or a library that is missing, is no fault of the kernels.
+            if fault.kind() == ErrorKind::Device {
+                return Err(match first_fault {
+                    Some(first) => fault
+                        .at(format!("deepar's kernels fail their test on GPU {index} ({first})")),
+                    None => fault,
+                });
+            }
+            let cause = fault.to_string().split(';').next().unwrap_or_default().to_owned();
+            let first = first_fault.get_or_insert_with(|| cause.clone());
+            let (below, failed, instead) = rung.below().ok_or_else(|| {
+                error!(
+                    Device,
+                    "GPU {index} ({}) fails a test with every engine: {first}; see whether nvidia-smi shows it well, or update the driver",
+                    visible.name
+                )
+            })?;
+            warnings.push(format!(
+                "deepar's {failed} kernels fail their test on GPU {index}, so {instead} there: {cause}"
+            ));
+            rung = below;
+        }
+        Ok(Self { visible, gpu, passed: test, rung, warnings: Arc::new(Mutex::new(warnings)) })
     }
 
     pub(super) fn status(&self) -> GpuStatus {
@@ -163,17 +187,27 @@ impl OpenGpu {
     }
 
     pub(super) fn describe(&self) -> String {
-        format!("{}{}", self.visible.name, if self.is_fused { "" } else { ", reference engine" })
+        let engine = match self.rung {
+            Rung::Fused(Kernels::Fast) => "",
+            Rung::Fused(Kernels::General) => ", general kernels",
+            Rung::Reference => ", reference engine",
+        };
+        format!("{}{engine}", self.visible.name)
     }
 
     pub(super) fn take_warnings(&self) -> Vec<String> {
-        self.gpu.take_warnings()
+        let mut warnings =
+            std::mem::take(&mut *self.warnings.lock().unwrap_or_else(PoisonError::into_inner));
+        warnings.extend(self.gpu.take_warnings());
+        warnings
     }
 
-    pub(super) fn engine(&self, spec: Spec, state: State) -> Result<Box<dyn Engine>> {
-        Ok(match self.is_fused {
-            true => Box::new(CudaEngine::new(self.gpu.clone(), spec, state)?),
-            false => Box::new(ReferenceEngine::on(&self.gpu.candle(), spec, state)?),
-        })
+    pub(super) fn check(&self) -> Result<()> {
+        self.gpu.check_context()
+    }
+
+    /// `spec` must be of the model that this was tested for.
+    pub(super) fn engine(&self, spec: Spec, states: Vec<State>) -> Result<Box<dyn Ensemble>> {
+        self.rung.engine(&self.gpu, self.gpu.limits, spec, states)
     }
 }

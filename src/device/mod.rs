@@ -5,6 +5,8 @@ mod ctx;
 #[cfg_attr(not(feature = "cuda"), path = "no_gpus.rs")]
 mod gpus;
 mod monitor;
+#[cfg(feature = "cuda")]
+mod self_test;
 mod timing;
 
 use std::fmt;
@@ -19,16 +21,19 @@ use serde::de::DeserializeOwned;
 pub use timing::Timing;
 
 use crate::engine::{
-    Distributed, Engine, InstructionSet, Peers, Replicated, SimdEngine, State, own_rows,
+    Distributed, Ensemble, InstructionSet, Peers, Replicated, SideBySide, SimdEngine, State,
+    own_rows,
 };
 use crate::error::{Result, ensure, error};
-use crate::model::Identity;
+use crate::model::{Identity, ModelConfig};
 use crate::spec::Spec;
 
 const MAX_THREADS: usize = 1024;
-/// The draws and window values that a forecast holds at once, for each thread or GPU.
+/// The draws and window values that a forecast holds at once, for each thread or GPU. A GPU's chunk
+/// has a few blocks for each multiprocessor, and is no larger, so that drawing and sorting overlap.
 const VALUES_PER_THREAD: usize = 400_000;
-const VALUES_PER_GPU: usize = 8_000_000;
+const VALUES_PER_GPU: usize = 2_000_000;
+const VALUES_AMONG_PEERS: usize = 8_000_000;
 
 /// What looking for GPUs came to.
 #[derive(Default)]
@@ -37,6 +42,27 @@ struct Choice {
     gpus: Vec<OpenGpu>,
     reason: String,
     warnings: Vec<String>,
+}
+
+impl Choice {
+    fn cpu(reason: String) -> Self {
+        Self { reason, ..Self::default() }
+    }
+
+    /// What `ctx` comes to when GPUs were `found`, or why not. Only `auto` makes do with the CPU.
+    fn settle(ctx: &Ctx, found: Result<Self>) -> Result<Self> {
+        let obstacle = match found {
+            Ok(choice) => return Ok(choice),
+            Err(obstacle) if *ctx == Ctx::Auto => obstacle,
+            Err(obstacle) => return Err(obstacle.at(format!("ctx is \"{ctx}\""))),
+        };
+        // With a GPU in the machine, the CPU is likely not what was expected.
+        let unused = monitor::installed().unwrap_or_else(gpus::visible);
+        let warning =
+            |gpu: &GpuStatus| format!("this machine's {} goes unused: {obstacle}", gpu.name);
+        let cause = obstacle.to_string().split(';').next().unwrap_or_default().to_owned();
+        Ok(Self { warnings: unused.first().map(warning).into_iter().collect(), ..Self::cpu(cause) })
+    }
 }
 
 /// The device that was chosen. It displays as its name with its particulars.
@@ -50,6 +76,7 @@ struct Choice {
 /// ```
 #[derive(Clone)]
 pub struct Device {
+    ctx: Ctx,
     gpus: Vec<OpenGpu>,
     reason: String,
     warnings: Arc<Mutex<Vec<String>>>,
@@ -72,26 +99,20 @@ impl Device {
     /// Whether this build can use GPUs at all.
     pub const CUDA_BUILD: bool = cfg!(feature = "cuda");
 
-    /// Opens what `ctx` asks for, and tests a GPU against the CPU before trusting it. Only
-    /// [`Ctx::Auto`] falls back. `threads` bounds the CPU threads; 0 takes all.
+    /// Opens what `ctx` asks for, and tests a GPU against the CPU, with the default network, before
+    /// trusting it. Only [`Ctx::Auto`] falls back. `threads` bounds the CPU threads; 0 takes all.
     pub fn select(ctx: &Ctx, threads: usize) -> Result<Self> {
+        Self::select_for(ctx, threads, &ModelConfig::default())
+    }
+
+    pub(crate) fn select_for(ctx: &Ctx, threads: usize, model: &ModelConfig) -> Result<Self> {
         let pool = pool(threads)?;
-        let on_cpu = |reason: String| Choice { reason, ..Choice::default() };
         let Choice { gpus, reason, warnings } = match ctx {
-            Ctx::Cpu => on_cpu("ctx is \"cpu\"".to_owned()),
-            Ctx::Auto => pool.install(|| gpus::choose(ctx)).unwrap_or_else(|obstacle| {
-                // With a GPU in the machine, the CPU is likely not what was expected.
-                let unused = monitor::installed().filter(|gpus| !gpus.is_empty());
-                let warning = unused
-                    .map(|gpus| format!("this machine's {} goes unused: {obstacle}", gpus[0].name));
-                let cause = obstacle.to_string().split(';').next().unwrap_or_default().to_owned();
-                Choice { warnings: warning.into_iter().collect(), ..on_cpu(cause) }
-            }),
-            _ => pool
-                .install(|| gpus::choose(ctx))
-                .map_err(|error| error.at(format!("ctx is \"{ctx}\"")))?,
+            Ctx::Cpu => Choice::cpu("ctx is \"cpu\"".to_owned()),
+            _ => Choice::settle(ctx, pool.install(|| gpus::choose(ctx, model)))?,
         };
         Ok(Self {
+            ctx: ctx.clone(),
             gpus,
             reason,
             warnings: Arc::new(Mutex::new(warnings)),
@@ -99,6 +120,22 @@ impl Device {
             set: InstructionSet::best(),
             pool,
         })
+    }
+
+    /// This device, once its GPUs have been tested with the kernels that `model` will use.
+    pub(crate) fn tested_for(&self, model: &ModelConfig) -> Result<Self> {
+        let tested: Result<_> =
+            self.run(|| self.gpus.iter().map(|gpu| gpu.tested_for(model)).collect());
+        let found = tested.map(|gpus| Choice { gpus, ..Choice::cpu(self.reason.clone()) });
+        let Choice { gpus, reason, warnings } = Choice::settle(&self.ctx, found)?;
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).extend(warnings);
+        Ok(Self { gpus, reason, ..self.clone() })
+    }
+
+    /// Fails once an error has ruined a GPU for this process, which only a new process can use again.
+    /// It waits for the work that the GPUs have been given.
+    pub fn check(&self) -> Result<()> {
+        self.gpus.iter().try_for_each(OpenGpu::check)
     }
 
     /// The GPUs that `ctx` can name.
@@ -175,8 +212,9 @@ impl Device {
     pub(crate) fn values_per_chunk(&self) -> usize {
         match self.peers {
             // Peers must take the same chunks, whatever they have to work with.
-            Some(_) => VALUES_PER_GPU,
-            None => (VALUES_PER_GPU * self.gpus.len()).max(VALUES_PER_THREAD * self.threads()),
+            Some(_) => VALUES_AMONG_PEERS,
+            None if self.is_cpu() => VALUES_PER_THREAD * self.threads(),
+            None => VALUES_PER_GPU * self.gpus.len(),
         }
     }
 
@@ -223,23 +261,35 @@ impl Device {
         self.pool.install(work)
     }
 
-    pub(crate) fn engine(&self, spec: Spec, state: State) -> Result<Box<dyn Engine>> {
-        let engine = self.local_engine(spec, state)?;
+    /// How many of an ensemble's members one engine should train. A GPU takes them in the same
+    /// launches, and peers in the same exchange. Alone on the CPU, none need wait for another.
+    pub(crate) fn members_per_engine(&self, members: usize) -> usize {
+        if self.is_cpu() && self.peers.is_none() { 1 } else { members }
+    }
+
+    /// With a member for each of `states`. The device must have been tested for this model.
+    pub(crate) fn engine(&self, spec: Spec, states: Vec<State>) -> Result<Box<dyn Ensemble>> {
+        let engine = self.local_engine(spec, states)?;
         Ok(match self.peers.clone() {
             Some(peers) => Box::new(Distributed { engine, peers }),
             None => engine,
         })
     }
 
-    fn local_engine(&self, spec: Spec, state: State) -> Result<Box<dyn Engine>> {
+    fn local_engine(&self, spec: Spec, states: Vec<State>) -> Result<Box<dyn Ensemble>> {
         match &self.gpus[..] {
-            [] => Ok(Box::new(self.run(|| SimdEngine::new(self.set, spec, state)))),
-            [only] => only.engine(spec, state),
+            [] => Ok(self.cpu_engine(&spec, states)),
+            [only] => only.engine(spec, states),
             several => {
-                let replicas = several.iter().map(|gpu| gpu.engine(spec.clone(), state.clone()));
+                let replicas = several.iter().map(|gpu| gpu.engine(spec.clone(), states.clone()));
                 Ok(Box::new(Replicated(replicas.collect::<Result<_>>()?)))
             }
         }
+    }
+
+    fn cpu_engine(&self, spec: &Spec, states: Vec<State>) -> Box<dyn Ensemble> {
+        let member = |state| SimdEngine::new(self.set, spec.clone(), state);
+        Box::new(SideBySide(self.run(|| states.into_iter().map(member).collect())))
     }
 }
 

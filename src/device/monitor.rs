@@ -51,11 +51,13 @@ pub(super) fn installed() -> Option<Vec<GpuStatus>> {
 }
 
 impl GpuStatus {
-    /// NVML numbers GPUs in its own way, so they are matched by UUID.
+    /// NVML numbers GPUs in its own way, so they are matched by UUID. That of a MIG instance
+    /// starts with `MIG-` there, which CUDA doesn't tell.
     pub(super) fn refresh(&mut self) {
-        let Some(device) = nvml().and_then(|nvml| nvml.device_by_uuid(&*self.uuid).ok()) else {
-            return;
-        };
+        let names = [self.uuid.clone(), self.uuid.replacen("GPU-", "MIG-", 1)];
+        let find = |name: String| Some((nvml()?.device_by_uuid(&*name).ok()?, name));
+        let Some((device, uuid)) = names.into_iter().find_map(find) else { return };
+        self.uuid = uuid;
         (self.memory_used, self.memory_free) =
             device.memory_info().ok().map(|memory| (memory.used, memory.free)).unzip();
         self.utilisation = device.utilization_rates().ok().map(|rates| rates.gpu);

@@ -1,14 +1,19 @@
 //! What takes the place of `gpus.rs` in a build without CUDA.
 
 use super::{Choice, Ctx, GpuStatus};
-use crate::engine::{Engine, State};
+use crate::engine::{Ensemble, State};
 use crate::error::{Result, error};
+use crate::model::ModelConfig;
 use crate::spec::Spec;
 
 #[derive(Clone)]
 pub(super) enum OpenGpu {}
 
 impl OpenGpu {
+    pub(super) fn tested_for(&self, _: &ModelConfig) -> Result<Self> {
+        match *self {}
+    }
+
     pub(super) fn status(&self) -> GpuStatus {
         match *self {}
     }
@@ -21,7 +26,11 @@ impl OpenGpu {
         match *self {}
     }
 
-    pub(super) fn engine(&self, _: Spec, _: State) -> Result<Box<dyn Engine>> {
+    pub(super) fn check(&self) -> Result<()> {
+        match *self {}
+    }
+
+    pub(super) fn engine(&self, _: Spec, _: Vec<State>) -> Result<Box<dyn Ensemble>> {
         match *self {}
     }
 }
@@ -30,7 +39,7 @@ pub(super) fn visible() -> Vec<GpuStatus> {
     Vec::new()
 }
 
-pub(super) fn choose(_: &Ctx) -> Result<Choice> {
+pub(super) fn choose(_: &Ctx, _: &ModelConfig) -> Result<Choice> {
     Err(error!(
         Device,
         "deepar was built without the cuda feature; build it with: cargo install --path . --locked --features cuda"

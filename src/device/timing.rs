@@ -1,13 +1,16 @@
 //! How fast a device is.
 
+use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Device;
+use super::{Ctx, Device};
 use crate::batch::Batch;
-use crate::engine::{AdamStep, Engine, Problem, SimdEngine, State};
+use crate::engine::{AdamStep, Ensemble, Problem, SimdEngine, State};
 use crate::error::{Result, ensure};
+use crate::model::ModelConfig;
 use crate::spec::Spec;
 
 const STEP: AdamStep = AdamStep { learning_rate: 1e-4, clip: 1.0, weight_decay: 0.0 };
@@ -41,11 +44,10 @@ fn seconds_each(at_least: Duration, mut work: impl FnMut(u32) -> Result<()>) -> 
     }
 }
 
-fn update_seconds(engine: &mut dyn Engine, batch: &Batch, at_least: Duration) -> Result<f64> {
-    seconds_each(at_least, |times| {
-        (0..times).try_for_each(|_| engine.gradient(batch).and_then(|()| engine.apply(STEP)))?;
-        engine.take_tally().map(drop)
-    })
+/// Returns when the device has done them.
+fn update(engine: &mut dyn Ensemble, batches: &[Batch], times: u32) -> Result<()> {
+    (0..times).try_for_each(|_| engine.gradient(batches).and_then(|()| engine.apply(STEP)))?;
+    engine.take_tally().map(drop)
 }
 
 impl Device {
@@ -56,7 +58,12 @@ impl Device {
         ensure!(fits, Config, "a benchmark takes 1 to 512 units, and a batch of 1 to 16384");
         let (problem, at_least) =
             (Problem::hourly(hidden_size, batch_size), Duration::from_millis(200));
-        let mut engine = self.local_engine(problem.spec(), State::new(&problem.weights()))?;
+        // A GPU that can't take this size is an error here, and is not replaced by the CPU.
+        let model = ModelConfig { hidden_size, ..ModelConfig::default() };
+        let device = Self { ctx: Ctx::Gpu, ..self.clone() }.tested_for(&model)?;
+        let warnings = device.take_warnings();
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).extend(warnings);
+        let mut engine = device.local_engine(problem.spec(), problem.states(1))?;
         let series = batch_size.min(MOST_SERIES);
         let (windows, mut draws) = (
             Problem::hourly(hidden_size, series).sampling_batch(),
@@ -66,24 +73,28 @@ impl Device {
             let roll_out =
                 |times| (0..times).try_for_each(|_| engine.sample(&windows, PATHS, &mut draws));
             let rollout_seconds = seconds_each(at_least, roll_out)?;
+            let batches = problem.training_batches(0, 1);
             let update_seconds =
-                update_seconds(&mut *engine, &problem.training_batch(0), at_least)?;
+                seconds_each(at_least, |times| update(&mut *engine, &batches, times))?;
             Ok(Timing { update_seconds, rollout_seconds, series })
         })
     }
 
-    /// What an update on `batch` would take the CPU, from as many of its rows as keep all threads busy.
-    pub(crate) fn update_seconds_on_cpu(&self, spec: Spec, batch: &Batch) -> Result<f64> {
-        let rows = batch.windows.len().min(self.threads() * SimdEngine::ROWS_PER_THREAD);
-        let part = Batch { shape: batch.shape, windows: batch.windows[..rows].to_vec() };
+    /// What one update of all members would take the CPU, where they train side by side. It is
+    /// scaled from as many rows of their `batches` as keep all threads busy.
+    pub(crate) fn round_seconds_on_cpu(&self, spec: &Spec, batches: &[Batch]) -> Result<f64> {
+        let all_rows = batches[0].windows.len();
+        let rows = all_rows.min(self.threads() * SimdEngine::ROWS_PER_THREAD);
         let state = State::new(&spec.initial_weights(0, 0));
-        let seconds = self.run(|| {
-            update_seconds(
-                &mut SimdEngine::new(self.set, spec, state),
-                &part,
-                Duration::from_millis(10),
-            )
-        })?;
-        Ok(seconds * batch.windows.len() as f64 / rows as f64)
+        let member = |batch: &Batch| {
+            let part = Batch { shape: batch.shape, windows: batch.windows[..rows].to_vec() };
+            (self.cpu_engine(spec, vec![state.clone()]), [part])
+        };
+        let mut members: Vec<_> = batches.iter().map(member).collect();
+        let rounds = |times| {
+            members.par_iter_mut().try_for_each(|(engine, part)| update(&mut **engine, part, times))
+        };
+        let seconds = self.run(|| seconds_each(Duration::from_millis(10), rounds))?;
+        Ok(seconds * all_rows as f64 / rows as f64)
     }
 }

@@ -18,33 +18,50 @@ const WEIGHT_TOLERANCE: f32 = 1e-4;
 
 const STEP: AdamStep = AdamStep { learning_rate: 0.01, clip: 1.0, weight_decay: 0.1 };
 
-fn reference(spec: &Spec, weights: &[f32]) -> Box<dyn Engine> {
-    Box::new(ReferenceEngine::new(spec.clone(), State::new(weights)).unwrap())
+type Named = (String, Box<dyn Ensemble>);
+
+fn reference(spec: &Spec, states: &[State]) -> Box<dyn Ensemble> {
+    let member = |state: &State| ReferenceEngine::new(spec.clone(), state.clone()).unwrap();
+    Box::new(SideBySide(states.iter().map(member).collect()))
 }
 
-fn fast_engines(spec: &Spec, weights: &[f32]) -> Vec<(String, Box<dyn Engine>)> {
-    let sets =
-        InstructionSet::available().into_iter().chain([InstructionSet::best().with_other_blocks()]);
-    let simd =
-        |set| Box::new(SimdEngine::new(set, spec.clone(), State::new(weights))) as Box<dyn Engine>;
-    let mut engines: Vec<_> = sets.map(|set| (format!("{set:?}"), simd(set))).collect();
-    let replicas = (0..3).map(|_| simd(InstructionSet::best())).collect();
-    engines.push(("three replicas".to_owned(), Box::new(Replicated(replicas))));
+/// Each set of kernels that takes `spec`, as this GPU runs it and as the smallest GPU would. That
+/// one has no shared memory to spare, and any batch covers it.
+#[cfg(feature = "cuda")]
+fn gpu_engines(spec: &Spec, states: &[State]) -> Vec<Named> {
+    use cuda::{CudaEngine, Gpu, Kernels, Limits};
+    let gpu: std::sync::Arc<Gpu> = cuda::visible(|| None).unwrap()[0].open().unwrap().into();
+    let mut sets = vec![Kernels::best(spec.hidden), Kernels::General];
+    sets.dedup();
+    let limits = [gpu.limits, Limits { shared_bytes: 0, multiprocessors: 1 }];
+    let engine = |choice| {
+        let engine = CudaEngine::new(gpu.clone(), choice, spec.clone(), states).unwrap();
+        (format!("{choice:?}"), Box::new(engine) as Box<dyn Ensemble>)
+    };
+    sets.into_iter().flat_map(|set| limits.map(|limits| (set, limits))).map(engine).collect()
+}
+
+fn fast_engines(spec: &Spec, states: &[State]) -> Vec<Named> {
     // A GPU is tested only on request, and is then all that is.
     #[cfg(feature = "cuda")]
     if std::env::var_os("DEEPAR_TEST_GPU").is_some() {
-        let gpu = cuda::visible(|| None).unwrap()[0].open().unwrap().into();
-        return vec![(
-            "cuda".to_owned(),
-            Box::new(cuda::CudaEngine::new(gpu, spec.clone(), State::new(weights)).unwrap()),
-        )];
+        return gpu_engines(spec, states);
     }
+    let sets =
+        InstructionSet::available().into_iter().chain([InstructionSet::best().with_other_blocks()]);
+    let simd = |set| {
+        let member = |state: &State| SimdEngine::new(set, spec.clone(), state.clone());
+        Box::new(SideBySide(states.iter().map(member).collect())) as Box<dyn Ensemble>
+    };
+    let mut engines: Vec<_> = sets.map(|set| (format!("{set:?}"), simd(set))).collect();
+    let replicas = (0..3).map(|_| simd(InstructionSet::best())).collect();
+    engines.push(("three replicas".to_owned(), Box::new(Replicated(replicas))));
     engines
 }
 
-fn all_engines(spec: &Spec, weights: &[f32]) -> Vec<(String, Box<dyn Engine>)> {
-    let mut engines = fast_engines(spec, weights);
-    engines.push(("reference".to_owned(), reference(spec, weights)));
+fn all_engines(spec: &Spec, states: &[State]) -> Vec<Named> {
+    let mut engines = fast_engines(spec, states);
+    engines.push(("reference".to_owned(), reference(spec, states)));
     engines
 }
 
@@ -63,8 +80,11 @@ fn problem(rows: usize, hidden: usize, layers: usize) -> Problem {
     }
 }
 
-fn problems() -> Vec<Problem> {
-    vec![
+/// Each with the members of its ensemble.
+fn problems() -> Vec<(Problem, usize)> {
+    let brief =
+        |rows, hidden, layers| Problem { context: 3, horizon: 4, ..problem(rows, hidden, layers) };
+    let alone = [
         problem(1, 7, 1),
         problem(33, 7, 3),
         problem(1, 130, 3),
@@ -79,7 +99,24 @@ fn problems() -> Vec<Problem> {
         Problem { context: 2, horizon: 2, ..problem(2, 360, 1) },
         Problem { lags: vec![1], context: 1, horizon: 1, ..problem(17, 1, 2) },
         Problem { lags: vec![3, 90], context: 70, horizon: 130, ..problem(3, 5, 2) },
-    ]
+        // The fast kernels' sizes, full and just begun.
+        brief(2, 16, 2),
+        brief(2, 17, 2),
+        brief(2, 32, 1),
+        brief(2, 41, 2),
+        brief(2, 48, 1),
+        brief(2, 64, 3),
+        // More weights' gradients than one launch takes, and inputs deeper than a product's tile.
+        brief(2, 5, 9),
+        Problem { lags: (1..70).collect(), embeddings: vec![(2, 67)], ..brief(2, 6, 1) },
+    ];
+    let ensembles = [
+        (Problem { embeddings: vec![(9, 3), (2, 1)], ..brief(5, 33, 2) }, 3),
+        (Problem { likelihood: Likelihood::StudentT, ..brief(3, 49, 2) }, 2),
+        (Problem { likelihood: Likelihood::NegativeBinomial, ..brief(7, 3, 3) }, 8),
+        (brief(3, 65, 2), 2),
+    ];
+    alone.into_iter().map(|problem| (problem, 1)).chain(ensembles).collect()
 }
 
 #[track_caller]
@@ -107,96 +144,121 @@ fn assert_loss_close(what: &str, actual: LossSum, expected: LossSum) {
     assert_close(what, &[actual.total as f32], &[expected.total as f32], LOSS_TOLERANCE);
 }
 
-/// Every kernel, at sizes that ThreadSanitizer gets through.
+/// Every kernel's source, at sizes that ThreadSanitizer gets through.
 #[test]
 fn a_small_problem_matches_the_reference() {
     let small = Problem { embeddings: vec![(3, 2)], context: 3, horizon: 3, ..problem(2, 9, 2) };
-    check_gradients(vec![
-        small.clone(),
-        Problem {
-            embeddings: Vec::new(),
-            layers: 1,
-            context: 2,
-            horizon: 1,
-            rows: 257,
-            ..small.clone()
-        },
-    ]);
-    check_paths(vec![small]);
+    let many_rows = Problem {
+        embeddings: Vec::new(),
+        layers: 1,
+        context: 2,
+        horizon: 1,
+        rows: 257,
+        ..small.clone()
+    };
+    let odd = Problem { hidden: 35, rows: 3, likelihood: Likelihood::StudentT, ..small.clone() };
+    check_gradients(vec![(small.clone(), 1), (many_rows, 1), (odd.clone(), 2)]);
+    check_paths(vec![(small, 1), (odd, 2)], &[1, 5, 19]);
     an_update_that_is_not_finite_is_skipped_and_counted();
 }
 
 #[test]
 fn losses_and_gradients_match_the_reference() {
     check_gradients(problems());
+    // So many points that the slices of a GPU's weight gradients grow longer.
+    check_gradients(vec![(Problem { context: 40, horizon: 3, ..problem(201, 2, 1) }, 1)]);
 }
 
 #[test]
 fn sampled_paths_match_the_reference() {
-    check_paths(problems());
+    check_paths(problems(), &[1, 5, 19]);
+    // A GPU cuts these into several tiles, and the second member's last tile is empty.
+    let brief = |hidden| Problem { context: 2, horizon: 3, ..problem(2, hidden, 2) };
+    check_paths(vec![(brief(40), 2), (brief(63), 1)], &[17, 257]);
 }
 
-fn check_gradients(problems: Vec<Problem>) {
-    for problem in problems {
-        let (spec, weights) = (problem.spec(), problem.weights());
+fn check_gradients(problems: Vec<(Problem, usize)>) {
+    for (problem, members) in problems {
+        let (spec, states) = (problem.spec(), problem.states(members));
         // The second batch checks that gradients add up and that reused buffers hold nothing stale.
-        let batches =
-            [problem.training_batch(1), Problem { rows: 2, ..problem.clone() }.training_batch(2)];
-        let run = |mut engine: Box<dyn Engine>| {
-            engine.gradient(&batches[0]).unwrap();
-            let without_dropout = engine.loss(&batches[0]).unwrap();
-            engine.gradient(&batches[1]).unwrap();
+        let first = problem.training_batches(1, members);
+        let second = Problem { rows: 2, ..problem.clone() }.training_batches(2, members);
+        let run = |mut engine: Box<dyn Ensemble>| {
+            engine.gradient(&first).unwrap();
+            let without_dropout = engine.loss(&first[0]).unwrap();
+            engine.gradient(&second).unwrap();
             (engine.pending().unwrap(), without_dropout)
         };
-        let ((expected, expected_loss), expected_plain) = run(reference(&spec, &weights));
-        assert!(expected[spec.layer_range(0)].iter().any(|&value| value != 0.0));
-        for (name, engine) in fast_engines(&spec, &weights) {
-            let what = format!("{name} {problem:?}");
-            let ((gradient, loss), plain) = run(engine);
-            assert_loss_close(&what, loss, expected_loss);
+        let (expected, expected_plain) = run(reference(&spec, &states));
+        assert!(expected[0].0[spec.layer_range(0)].iter().any(|&value| value != 0.0));
+        for (name, engine) in fast_engines(&spec, &states) {
+            let what = format!("{name} {members} of {problem:?}");
+            let (pending, plain) = run(engine);
             assert_loss_close(&what, plain, expected_plain);
-            assert_parameters_close(&what, &spec, &gradient, &expected, GRADIENT_TOLERANCE);
+            assert_eq!(pending.len(), members);
+            for ((gradient, loss), (expected, expected_loss)) in pending.iter().zip(&expected) {
+                assert_loss_close(&what, *loss, *expected_loss);
+                assert_parameters_close(&what, &spec, gradient, expected, GRADIENT_TOLERANCE);
+            }
         }
     }
 }
 
-fn check_paths(problems: Vec<Problem>) {
-    for problem in problems {
-        let (spec, weights, batch) = (problem.spec(), problem.weights(), problem.sampling_batch());
-        for paths in [1, 5, 19] {
-            let run = |engine: Box<dyn Engine>| {
+fn check_paths(problems: Vec<(Problem, usize)>, path_counts: &[usize]) {
+    for (problem, members) in problems {
+        let (spec, states) = (problem.spec(), problem.states(members));
+        let batch = problem.sampling_batch();
+        for &paths in path_counts {
+            let run = |engine: Box<dyn Ensemble>| {
                 let mut out = vec![f32::NAN; problem.rows * paths * problem.horizon];
                 engine.sample(&batch, paths, &mut out).unwrap();
                 out
             };
-            let expected = run(reference(&spec, &weights));
-            for (name, engine) in fast_engines(&spec, &weights) {
-                assert_close(
-                    &format!("{name} {problem:?} x {paths}"),
-                    &run(engine),
-                    &expected,
-                    PATH_TOLERANCE,
-                );
+            let expected = run(reference(&spec, &states));
+            for (name, engine) in fast_engines(&spec, &states) {
+                let what = format!("{name} {members} of {problem:?} x {paths}");
+                assert_close(&what, &run(engine), &expected, PATH_TOLERANCE);
             }
         }
+    }
+}
+
+/// With nothing read back between them, a GPU's host runs ahead by more than its staging ring holds.
+#[test]
+fn queued_updates_match_the_reference_and_repeat_exactly() {
+    let problem = Problem { embeddings: vec![(3, 2)], context: 3, horizon: 3, ..problem(3, 7, 2) };
+    let (spec, states) = (problem.spec(), problem.states(2));
+    let run = |(name, mut engine): Named| {
+        for update in 0..8 {
+            engine.gradient(&problem.training_batches(update, 2)).unwrap();
+            engine.apply(STEP).unwrap();
+        }
+        let weights = engine.states().unwrap().into_iter().flat_map(|state| state.weights);
+        (name, weights.collect::<Vec<f32>>())
+    };
+    let (_, expected) = run((String::new(), reference(&spec, &states)));
+    let [once, again] = [(); 2].map(|()| fast_engines(&spec, &states).into_iter().map(run));
+    for ((name, once), (_, again)) in once.zip(again) {
+        assert_close(&format!("{name} after queued updates"), &once, &expected, WEIGHT_TOLERANCE);
+        assert!(once == again, "{name}");
     }
 }
 
 #[test]
 fn an_update_that_is_not_finite_is_skipped_and_counted() {
     let problem = problem(3, 7, 2);
-    let (good, mut bad) = (problem.training_batch(1), problem.training_batch(1));
-    bad.windows[1].reals[4] = f32::NAN;
-    for (name, mut engine) in all_engines(&problem.spec(), &problem.weights()) {
-        for (batch, skipped) in [(&bad, 1), (&good, 0)] {
-            engine.gradient(batch).unwrap();
+    let (good, mut bad) = (problem.training_batches(1, 2), problem.training_batches(1, 2));
+    bad[0].windows[1].reals[4] = f32::NAN;
+    for (name, mut engine) in all_engines(&problem.spec(), &problem.states(2)) {
+        for (batches, skipped) in [(&bad, 1), (&good, 0)] {
+            engine.gradient(batches).unwrap();
             engine.apply(STEP).unwrap();
             assert_eq!(engine.take_tally().unwrap().skipped, skipped, "{name}");
-            assert_eq!(
-                engine.state().unwrap().weights == problem.weights(),
-                skipped == 1,
-                "{name}"
-            );
+            // The other member goes on regardless.
+            let states = engine.states().unwrap();
+            assert_eq!(states[0].weights == problem.member_weights(0), skipped == 1, "{name}");
+            assert_eq!(states[1].steps_taken, states[0].steps_taken + 1, "{name}");
+            assert!(states[1].weights != problem.member_weights(1), "{name}");
         }
     }
 }
@@ -205,9 +267,10 @@ fn an_update_that_is_not_finite_is_skipped_and_counted() {
 fn replaced_weights_take_effect() {
     let problem = problem(3, 7, 2);
     let (spec, batch) = (problem.spec(), problem.training_batch(1));
-    let expected = reference(&spec, &problem.weights()).loss(&batch).unwrap();
-    for (name, mut engine) in all_engines(&spec, &spec.initial_weights(9, 0)) {
-        engine.set_weights(&problem.weights()).unwrap();
+    let expected = reference(&spec, &problem.states(2)).loss(&batch).unwrap();
+    for (name, mut engine) in all_engines(&spec, &vec![State::new(&spec.initial_weights(9, 0)); 2])
+    {
+        engine.set_weights(&[0, 1].map(|member| problem.member_weights(member))).unwrap();
         assert_loss_close(&name, engine.loss(&batch).unwrap(), expected);
     }
 }
@@ -246,12 +309,12 @@ fn loss_gradient_and_ten_updates_match_pytorch() {
     let flat = |named: &HashMap<String, Vec<f32>>| -> Vec<f32> {
         spec.parameters().iter().flat_map(|parameter| named[&parameter.name].clone()).collect()
     };
-    for (name, mut engine) in all_engines(&spec, &flat(&run.weights)) {
+    for (name, mut engine) in all_engines(&spec, &[State::new(&flat(&run.weights))]) {
         let mut losses = Vec::new();
         for update in 0..10 {
-            engine.gradient(&batch).unwrap();
+            engine.gradient(std::slice::from_ref(&batch)).unwrap();
             if update == 0 {
-                let (gradient, loss) = engine.pending().unwrap();
+                let (gradient, loss) = engine.pending().unwrap().remove(0);
                 let mean: Vec<f32> = gradient.iter().map(|sum| sum / loss.count as f32).collect();
                 assert_parameters_close(
                     &name,
@@ -268,7 +331,7 @@ fn loss_gradient_and_ten_updates_match_pytorch() {
         assert_parameters_close(
             &name,
             &spec,
-            &engine.state().unwrap().weights,
+            &engine.states().unwrap()[0].weights,
             &flat(&run.final_weights),
             WEIGHT_TOLERANCE,
         );

@@ -1,10 +1,11 @@
-//! One network in several processes. Each takes a share of the rows, and all apply the same sum.
+//! One ensemble in several processes. Each takes a share of the rows, and all apply the same sum.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{AdamStep, Engine, LossSum, State, Tally};
+use super::ensemble::{Ensemble, Pending, nothing_pending};
+use super::{AdamStep, LossSum, State, Tally};
 use crate::batch::Batch;
 use crate::error::Result;
 
@@ -32,7 +33,7 @@ pub(crate) fn own_rows(peers: &dyn Peers, rows: usize) -> Range<usize> {
 }
 
 pub(crate) struct Distributed {
-    pub(crate) engine: Box<dyn Engine>,
+    pub(crate) engine: Box<dyn Ensemble>,
     pub(crate) peers: Arc<dyn Peers>,
 }
 
@@ -42,31 +43,38 @@ impl Distributed {
         (!windows.is_empty()).then(|| Batch { shape: batch.shape, windows: windows.to_vec() })
     }
 
-    /// Sums `values` and `loss` in one exchange.
-    fn sum(&self, mut values: Vec<f32>, loss: LossSum) -> (Vec<f32>, LossSum) {
-        let length = values.len();
-        values.extend([loss.total as f32, loss.count as f32]);
+    /// Sums all members' gradients and losses in one exchange.
+    fn sum(&self, mut pending: Vec<Pending>) -> Vec<Pending> {
+        let mut values = Vec::new();
+        for (gradient, loss) in &pending {
+            values.extend_from_slice(gradient);
+            values.extend([loss.total as f32, loss.count as f32]);
+        }
         self.peers.sum(&mut values);
-        let loss = LossSum { total: values[length].into(), count: values[length + 1] as u64 };
-        values.truncate(length);
-        (values, loss)
+        let length = pending[0].0.len();
+        for ((gradient, loss), sums) in pending.iter_mut().zip(values.chunks_exact(length + 2)) {
+            gradient.copy_from_slice(&sums[..length]);
+            *loss = LossSum { total: sums[length].into(), count: sums[length + 1] as u64 };
+        }
+        pending
     }
 }
 
-impl Engine for Distributed {
-    fn gradient(&mut self, batch: &Batch) -> Result<()> {
-        self.share(batch).map_or(Ok(()), |share| self.engine.gradient(&share))
+impl Ensemble for Distributed {
+    fn gradient(&mut self, batches: &[Batch]) -> Result<()> {
+        let shares: Option<Vec<Batch>> = batches.iter().map(|batch| self.share(batch)).collect();
+        shares.map_or(Ok(()), |shares| self.engine.gradient(&shares))
     }
 
     fn apply(&mut self, step: AdamStep) -> Result<()> {
-        let (gradient, loss) = self.pending()?;
-        self.engine.set_pending(&gradient, loss)?;
+        let pending = self.pending()?;
+        self.engine.set_pending(&pending)?;
         self.engine.apply(step)
     }
 
     fn loss(&mut self, batch: &Batch) -> Result<LossSum> {
         let own = self.share(batch).map(|share| self.engine.loss(&share)).transpose()?;
-        Ok(self.sum(Vec::new(), own.unwrap_or_default()).1)
+        Ok(self.sum(vec![(Vec::new(), own.unwrap_or_default())])[0].1)
     }
 
     /// Each process fills its own rows and leaves the rest zero, so the sum has all of them.
@@ -85,22 +93,22 @@ impl Engine for Distributed {
         Ok(())
     }
 
-    fn state(&self) -> Result<State> {
-        self.engine.state()
+    fn states(&self) -> Result<Vec<State>> {
+        self.engine.states()
     }
 
-    fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
+    fn set_weights(&mut self, weights: &[Vec<f32>]) -> Result<()> {
         self.engine.set_weights(weights)
     }
 
-    fn pending(&self) -> Result<(Vec<f32>, LossSum)> {
-        self.engine.pending().map(|(gradient, loss)| self.sum(gradient, loss))
+    fn pending(&self) -> Result<Vec<Pending>> {
+        self.engine.pending().map(|pending| self.sum(pending))
     }
 
-    fn set_pending(&mut self, gradient: &[f32], loss: LossSum) -> Result<()> {
+    fn set_pending(&mut self, pending: &[Pending]) -> Result<()> {
         match self.peers.rank() {
-            0 => self.engine.set_pending(gradient, loss),
-            _ => self.engine.set_pending(&vec![0.0; gradient.len()], LossSum::default()),
+            0 => self.engine.set_pending(pending),
+            _ => self.engine.set_pending(&nothing_pending(pending)),
         }
     }
 

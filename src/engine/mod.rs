@@ -5,6 +5,7 @@ mod conformance;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod distributed;
+mod ensemble;
 mod reference;
 mod replicated;
 mod simd;
@@ -12,6 +13,7 @@ mod synthetic;
 
 pub use distributed::Peers;
 pub(crate) use distributed::{Distributed, own_rows};
+pub(crate) use ensemble::{Ensemble, SideBySide};
 pub use reference::ReferenceEngine;
 pub(crate) use replicated::Replicated;
 pub use simd::{InstructionSet, SimdEngine};
@@ -82,6 +84,14 @@ impl std::ops::AddAssign for Tally {
     }
 }
 
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum += part);
+        sum
+    }
+}
+
 /// All that an engine carries from one update to the next. The arrays have one length.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
@@ -105,7 +115,7 @@ impl State {
     }
 }
 
-/// Computes the network. Parallel work runs on the current rayon pool.
+/// Computes one network. Parallel work runs on the current rayon pool.
 pub trait Engine: Send + Sync {
     /// Adds a batch's summed gradient and loss, with dropout, to those that are pending.
     fn gradient(&mut self, batch: &Batch) -> Result<()>;

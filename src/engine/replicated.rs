@@ -1,13 +1,14 @@
-//! One network on several devices. Each takes a share of the rows, and all apply the same sum.
+//! One ensemble on several devices. Each takes a share of the rows, and all apply the same sum.
 
 use rayon::prelude::*;
 
-use super::{AdamStep, Engine, LossSum, State, Tally};
+use super::ensemble::{Ensemble, Pending, nothing_pending};
+use super::{AdamStep, LossSum, State, Tally};
 use crate::batch::Batch;
 use crate::error::Result;
 
 /// Never empty.
-pub(crate) struct Replicated(pub(crate) Vec<Box<dyn Engine>>);
+pub(crate) struct Replicated(pub(crate) Vec<Box<dyn Ensemble>>);
 
 impl Replicated {
     /// Fewer than there are replicas, where rows are few.
@@ -17,25 +18,29 @@ impl Replicated {
     }
 }
 
-impl Engine for Replicated {
-    fn gradient(&mut self, batch: &Batch) -> Result<()> {
-        let shares = self.shares(batch);
-        self.0.par_iter_mut().zip(&shares).try_for_each(|(engine, share)| engine.gradient(share))
+impl Ensemble for Replicated {
+    fn gradient(&mut self, batches: &[Batch]) -> Result<()> {
+        let mut by_replica = vec![Vec::new(); self.0.len()];
+        for batch in batches {
+            by_replica.iter_mut().zip(self.shares(batch)).for_each(|(own, share)| own.push(share));
+        }
+        let busy = self.0.par_iter_mut().zip(&by_replica).filter(|(_, own)| !own.is_empty());
+        busy.try_for_each(|(replica, own)| replica.gradient(own))
     }
 
     /// Gradients are small, so they are summed in the host's memory.
     fn apply(&mut self, step: AdamStep) -> Result<()> {
-        let (gradient, loss) = self.pending()?;
-        self.0.par_iter_mut().try_for_each(|engine| {
-            engine.set_pending(&gradient, loss)?;
-            engine.apply(step)
+        let pending = self.pending()?;
+        self.0.par_iter_mut().try_for_each(|replica| {
+            replica.set_pending(&pending)?;
+            replica.apply(step)
         })
     }
 
     fn loss(&mut self, batch: &Batch) -> Result<LossSum> {
         let shares = self.shares(batch);
-        let losses: Vec<_> =
-            self.0.par_iter_mut().zip(&shares).map(|(engine, share)| engine.loss(share)).collect();
+        let replicas = self.0.par_iter_mut().zip(&shares);
+        let losses: Vec<_> = replicas.map(|(replica, share)| replica.loss(share)).collect();
         losses.into_iter().sum()
     }
 
@@ -46,35 +51,37 @@ impl Engine for Replicated {
             .par_iter()
             .zip(&shares)
             .zip(outs)
-            .try_for_each(|((engine, share), out)| engine.sample(share, paths, out))
+            .try_for_each(|((replica, share), out)| replica.sample(share, paths, out))
     }
 
-    fn state(&self) -> Result<State> {
-        self.0[0].state()
+    fn states(&self) -> Result<Vec<State>> {
+        self.0[0].states()
     }
 
-    fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
-        self.0.iter_mut().try_for_each(|engine| engine.set_weights(weights))
+    fn set_weights(&mut self, weights: &[Vec<f32>]) -> Result<()> {
+        self.0.iter_mut().try_for_each(|replica| replica.set_weights(weights))
     }
 
-    fn pending(&self) -> Result<(Vec<f32>, LossSum)> {
+    fn pending(&self) -> Result<Vec<Pending>> {
         let mut parts =
-            self.0.par_iter().map(|engine| engine.pending()).collect::<Result<Vec<_>>>()?;
-        let (mut gradient, mut loss) = parts.remove(0);
-        for (part, part_loss) in parts {
-            gradient.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
-            loss += part_loss;
+            self.0.par_iter().map(|replica| replica.pending()).collect::<Result<Vec<_>>>()?;
+        let mut sums = parts.remove(0);
+        for part in parts {
+            for ((gradient, loss), (part, part_loss)) in sums.iter_mut().zip(part) {
+                gradient.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+                *loss += part_loss;
+            }
         }
-        Ok((gradient, loss))
+        Ok(sums)
     }
 
-    fn set_pending(&mut self, gradient: &[f32], loss: LossSum) -> Result<()> {
-        let zeros = vec![0.0; gradient.len()];
-        self.0[0].set_pending(gradient, loss)?;
-        self.0[1..].iter_mut().try_for_each(|engine| engine.set_pending(&zeros, LossSum::default()))
+    fn set_pending(&mut self, pending: &[Pending]) -> Result<()> {
+        let zeros = nothing_pending(pending);
+        self.0[0].set_pending(pending)?;
+        self.0[1..].iter_mut().try_for_each(|replica| replica.set_pending(&zeros))
     }
 
     fn take_tally(&mut self) -> Result<Tally> {
-        self.0.iter_mut().try_fold(Tally::default(), |_, engine| engine.take_tally())
+        self.0.iter_mut().try_fold(Tally::default(), |_, replica| replica.take_tally())
     }
 }

@@ -1,5 +1,6 @@
 //! Random networks and batches of any size, for the engines' tests and benchmarks.
 
+use super::State;
 use crate::batch::{Batch, Shape};
 use crate::likelihood::Likelihood;
 use crate::random::{Key, Purpose};
@@ -62,13 +63,27 @@ impl Problem {
 
     /// Initial weights, with a linear term and embeddings that aren't zero.
     pub fn weights(&self) -> Vec<f32> {
+        self.member_weights(0)
+    }
+
+    pub(crate) fn member_weights(&self, member: usize) -> Vec<f32> {
         let spec = self.spec();
-        let mut weights = spec.initial_weights(1, 0);
-        let noise = normals(Key::new(1, Purpose::Weights), 0);
+        let mut weights = spec.initial_weights(1, member);
+        let noise = normals(Key::new(1, Purpose::Weights), member);
         for (weight, noise) in weights[spec.linear_range().start..].iter_mut().zip(noise) {
             *weight = 0.1 * noise;
         }
         weights
+    }
+
+    /// An ensemble before its first update. No two members are alike.
+    pub(crate) fn states(&self, members: usize) -> Vec<State> {
+        (0..members).map(|member| State::new(&self.member_weights(member))).collect()
+    }
+
+    /// Another batch for each member.
+    pub(crate) fn training_batches(&self, seed: u64, members: usize) -> Vec<Batch> {
+        (0..members as u64).map(|member| self.training_batch(seed + (member << 32))).collect()
     }
 
     /// Windows with a fifth of their targets missing.

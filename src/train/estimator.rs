@@ -7,6 +7,7 @@ use super::checkpoints::Checkpoints;
 use super::position::Position;
 use super::run::{Run, Snapshot, emit};
 use super::{Event, Trainer, advice};
+use crate::device::Device;
 use crate::engine::State;
 use crate::error::{Result, ensure};
 use crate::features::Scaling;
@@ -39,6 +40,12 @@ impl Estimator {
     /// Starts from the default settings, for forecasts of `prediction_length` steps.
     pub fn builder(prediction_length: usize) -> EstimatorBuilder {
         ModelConfig { prediction_length, ..ModelConfig::default() }.into()
+    }
+
+    /// Where training will run. This is the trainer's device, unless its GPU failed the test of this
+    /// model's kernels.
+    pub fn device(&self) -> &Device {
+        &self.trainer.device
     }
 
     /// Trains on all of `panel`.
@@ -166,14 +173,15 @@ impl EstimatorBuilder {
         self
     }
 
-    /// Checks the settings, and the folder to save to.
+    /// Checks the settings and the folder to save to, and tests a GPU with the kernels that this
+    /// model will use.
     pub fn build(self) -> Result<Estimator> {
         ensure!(
             !self.plan.resume || self.plan.folder.is_some(),
             Config,
             "there is nowhere to resume from; name the model's folder"
         );
-        let trainer = self.trainer.map_or_else(|| Trainer::builder().build(), Ok)?;
+        let mut trainer = self.trainer.map_or_else(|| Trainer::builder().build(), Ok)?;
         self.plan
             .folder
             .as_deref()
@@ -181,6 +189,7 @@ impl EstimatorBuilder {
             .map(store::check_destination)
             .transpose()?;
         self.config.check()?;
+        trainer.device = trainer.device.tested_for(&self.config)?;
         Ok(Estimator { config: self.config, plan: self.plan, trainer })
     }
 }

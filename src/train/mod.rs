@@ -4,7 +4,7 @@ mod advice;
 mod checkpoints;
 mod estimator;
 mod event;
-mod member;
+mod group;
 mod position;
 mod run;
 mod schedule;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoints::Checkpoints;
-use super::member::Member;
+use super::group::Group;
 use super::position::{Best, Position};
 use super::validation::Validation;
 use super::{Event, Progress, Trainer};
@@ -43,7 +43,8 @@ pub(super) struct Run<'a> {
     description: &'a Description,
     sampler: Sampler<'a>,
     validation: Option<Validation<'a>>,
-    members: Vec<Member>,
+    /// The members, in their order.
+    groups: Vec<Group>,
     position: Position,
     best_weights: Vec<Vec<f32>>,
     /// When this process began to train, and from which update.
@@ -61,15 +62,12 @@ impl<'a> Run<'a> {
         let sampler = Sampler::new(layout, panel, 0).ok_or_else(|| {
             error!(Data, "no series has two observed values, so there is nothing to learn from")
         })?;
-        let member = |(index, state): (usize, State)| {
-            let engine = trainer.device.engine(description.spec(), state)?;
-            let key = Key::new(config.seed, Purpose::Windows).child(index as u64);
-            Ok(Member::new(
-                engine,
-                Batch::new(layout.shape(), config.batch_size),
-                key,
-                &trainer.device,
-            ))
+        let (device, key) = (&trainer.device, Key::new(config.seed, Purpose::Windows));
+        let size = device.members_per_engine(start.members.len());
+        let group = |(index, states): (usize, &[State])| {
+            let engine = device.engine(description.spec(), states.to_vec())?;
+            let keys = (index * size..).take(size).map(|member| key.child(member as u64)).collect();
+            Ok(Group::new(engine, Batch::new(layout.shape(), config.batch_size), keys, device))
         };
         let windows = Some(config.validation_windows).filter(|&windows| windows > 0);
         Ok(Self {
@@ -79,7 +77,7 @@ impl<'a> Run<'a> {
             validation: windows
                 .map(|windows| Validation::new(layout, panel, windows))
                 .transpose()?,
-            members: start.members.into_iter().enumerate().map(member).collect::<Result<_>>()?,
+            groups: start.members.chunks(size).enumerate().map(group).collect::<Result<_>>()?,
             started: (Instant::now(), start.position.updates),
             position: start.position,
             best_weights: start.best_weights,
@@ -123,10 +121,11 @@ impl<'a> Run<'a> {
         if device.is_cpu() || device.peers.is_some() || self.position.updates == self.started.1 {
             return Ok(());
         }
+        // This is read first, so that it leaves out the time of the comparison itself.
+        let on_gpu = self.seconds_per_update();
         let on_cpu =
-            device.update_seconds_on_cpu(self.description.spec(), &self.members[0].batch)?;
-        let ratio = self.seconds_per_update() / (on_cpu * self.members.len() as f64);
-        emit(observe, &Event::ComparedWithCpu { speedup: ratio.recip() })
+            device.round_seconds_on_cpu(&self.description.spec(), &self.groups[0].batches)?;
+        emit(observe, &Event::ComparedWithCpu { speedup: on_cpu / on_gpu })
     }
 
     /// Makes a burst of updates within one epoch, and says what happened.
@@ -154,7 +153,7 @@ impl<'a> Run<'a> {
         let held_out =
             self.validation.as_ref().filter(|_| updates.start < self.position.validate_until);
         let sampler = held_out.map_or(&self.sampler, |own| &own.sampler);
-        let train = |members: &mut [Member]| {
+        let train = |group: &mut Group| {
             updates.clone().try_for_each(|update| {
                 let step = AdamStep {
                     learning_rate: schedule.rate(update),
@@ -164,24 +163,18 @@ impl<'a> Run<'a> {
                 // Validation may end with any epoch.
                 let is_certain =
                     held_out.is_none() || (update + 1) % config.num_batches_per_epoch != 0;
-                members.iter_mut().try_for_each(|member| {
-                    member.update(update, sampler, is_certain.then_some(sampler), step)
-                })
+                group.update(update, sampler, is_certain.then_some(sampler), step)
             })
         };
-        // Peers must meet in one order, however long their bursts are.
-        let in_turn = if device.peers.is_some() { self.members.len() } else { 1 };
-        device.run(|| self.members.par_chunks_mut(in_turn).try_for_each(train))
+        device.run(|| self.groups.par_iter_mut().try_for_each(train))
     }
 
     fn end_epoch(&mut self, events: &mut Vec<Event>) -> Result<()> {
         let (Trainer { config, device }, progress) = (self.trainer, self.progress());
-        let mut tally = Tally::default();
-        for member in &mut self.members {
-            tally += member.engine.take_tally()?;
-        }
+        let tally: Tally =
+            self.groups.iter_mut().map(|group| group.engine.take_tally()).sum::<Result<_>>()?;
         self.position.skipped += tally.skipped;
-        let (epoch, updates) = (progress.epoch, config.num_batches_per_epoch * self.members.len());
+        let (epoch, updates) = (progress.epoch, config.num_batches_per_epoch * self.members());
         ensure!(
             2 * tally.skipped <= updates as u64,
             Compute,
@@ -193,8 +186,7 @@ impl<'a> Run<'a> {
         })?;
         let held_out =
             self.validation.as_ref().filter(|_| progress.updates <= self.position.validate_until);
-        let mut engines: Vec<_> =
-            self.members.iter_mut().map(|member| &mut member.engine).collect();
+        let mut engines: Vec<_> = self.groups.iter_mut().map(|group| &mut group.engine).collect();
         let validation_loss =
             held_out.map(|own| device.run(|| own.loss(&mut engines))).transpose()?;
         self.position.losses.push(loss);
@@ -209,8 +201,9 @@ impl<'a> Run<'a> {
             _ if config.patience == 0 || !loss.is_finite() => {}
             Some(best) if best.loss <= loss => {
                 if epoch - best.epoch >= config.patience {
-                    for (member, weights) in self.members.iter_mut().zip(&self.best_weights) {
-                        device.run(|| member.engine.set_weights(weights))?;
+                    let by_group = self.best_weights.chunks(self.groups[0].batches.len());
+                    for (group, weights) in self.groups.iter_mut().zip(by_group) {
+                        device.run(|| group.engine.set_weights(weights))?;
                     }
                     let closing =
                         self.position.stop_early(best.epoch, config.num_batches_per_epoch);
@@ -228,18 +221,26 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    fn members(&self) -> usize {
+        self.description.model.members()
+    }
+
+    fn states(&self) -> Result<Vec<State>> {
+        let mut states = Vec::new();
+        for group in &self.groups {
+            states.extend(group.engine.states()?);
+        }
+        Ok(states)
+    }
+
     fn weights(&self) -> Result<Vec<Vec<f32>>> {
-        self.members.iter().map(|member| Ok(member.engine.state()?.weights)).collect()
+        Ok(self.states()?.into_iter().map(|state| state.weights).collect())
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
         Ok(Snapshot {
             position: self.position.clone(),
-            members: self
-                .members
-                .iter()
-                .map(|member| member.engine.state())
-                .collect::<Result<_>>()?,
+            members: self.states()?,
             best_weights: self.best_weights.clone(),
         })
     }
@@ -251,8 +252,8 @@ impl<'a> Run<'a> {
     fn progress(&self) -> Progress {
         let (config, Position { updates, schedule, .. }) = (&self.trainer.config, &self.position);
         let seconds_left = self.seconds_per_update() * (schedule.end - updates) as f64;
-        let waited = self.members.iter().map(|member| member.waited).sum::<Duration>()
-            / self.members.len() as u32;
+        let waited = self.groups.iter().map(|group| group.waited).sum::<Duration>()
+            / self.groups.len() as u32;
         Progress {
             elapsed: self.started.0.elapsed(),
             waiting_share: waited.div_duration_f64(self.started.0.elapsed()),
@@ -260,7 +261,7 @@ impl<'a> Run<'a> {
             epochs: schedule.end / config.num_batches_per_epoch,
             updates: *updates,
             total_updates: schedule.end,
-            windows_per_second: (config.batch_size * self.members.len()) as f64
+            windows_per_second: (config.batch_size * self.members()) as f64
                 / self.seconds_per_update(),
             time_left: Duration::try_from_secs_f64(seconds_left).unwrap_or(Duration::MAX),
         }

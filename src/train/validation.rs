@@ -1,7 +1,7 @@
 //! The windows that judge training.
 
 use crate::batch::Batch;
-use crate::engine::{Engine, LossSum};
+use crate::engine::{Ensemble, LossSum};
 use crate::error::{Result, error};
 use crate::features::{Cut, Layout, Sampler};
 use crate::panel::{Panel, any_observed};
@@ -47,7 +47,7 @@ impl<'a> Validation<'a> {
     }
 
     /// The mean over `engines`.
-    pub(super) fn loss(&self, engines: &mut [&mut Box<dyn Engine>]) -> Result<f64> {
+    pub(super) fn loss(&self, engines: &mut [&mut Box<dyn Ensemble>]) -> Result<f64> {
         let mut sum = LossSum::default();
         for cuts in self.cuts.chunks(ROWS_PER_BATCH) {
             let mut batch = Batch::new(self.layout.shape(), cuts.len());

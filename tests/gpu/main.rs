@@ -33,6 +33,7 @@ fn training_and_predicting_agree_with_the_cpu_and_models_move_between_them() {
         "--set data.static_cat=store --set trainer.validation_windows=1",
         "--set model.likelihood=student_t --set model.ensemble_size=2",
         "--set model.likelihood=negative_binomial",
+        "--set model.hidden_size=65 --set model.ensemble_size=2 --set model.context_length=2",
     ] {
         let forecast = |ctx: &str| {
             desk.ok(&format!("forecast {SMALL} {SHORT} {model} --ctx {ctx} --model {ctx}"))
@@ -52,6 +53,43 @@ fn training_and_predicting_agree_with_the_cpu_and_models_move_between_them() {
             &desk.ok("predict --data sales.csv --model cpu --ctx gpu").stdout,
             &cpu.stdout,
         );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_seed_gives_the_same_bytes_on_any_number_of_threads() {
+    let desk = Desk::with_sales();
+    let flags = "--set model.ensemble_size=3 --set data.static_cat=store --ctx gpu";
+    let [first, second] = [1, 3].map(|threads| {
+        let place = format!("--threads {threads} --model {threads}");
+        let forecast = desk.ok(&format!("forecast {SMALL} {SHORT} {flags} {place}")).stdout;
+        (forecast, desk.bytes(&format!("{threads}/weights.safetensors")))
+    });
+    assert!(first == second);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_checkpoint_moves_between_the_cpu_and_the_gpu() {
+    let desk = Desk::with_sales();
+    let job = format!("{SMALL} {SHORT} --set model.ensemble_size=2");
+    let expected = desk.ok(&format!("forecast {job} --ctx cpu")).stdout;
+    let panel = deepar::Panel::read(desk.path("sales.csv"), &Default::default()).unwrap();
+    for (first, second) in [("cpu", "gpu"), ("gpu", "cpu")] {
+        let trainer = deepar::Trainer::builder().epochs(2).num_batches_per_epoch(10).batch_size(12);
+        let trainer = trainer.ctx(first.parse().unwrap()).build().unwrap();
+        let model = deepar::Estimator::builder(3).hidden_size(8).context_length(6).ensemble_size(2);
+        let estimator = model.trainer(trainer).save_to(desk.path(first)).build().unwrap();
+        let stopped = estimator.train_with(&panel, |event| match event {
+            deepar::Event::EpochEnded { .. } => std::ops::ControlFlow::Break(()),
+            _ => std::ops::ControlFlow::Continue(()),
+        });
+        assert!(stopped.is_err());
+        let resumed = desk.ok(&format!("train {job} --model {first} --ctx {second} --resume"));
+        assert_mentions(&resumed.stderr, &["resuming after 10"]);
+        let forecast = desk.ok(&format!("predict --data sales.csv --model {first}"));
+        assert_forecasts_agree(&forecast.stdout, &expected);
     }
 }
 

@@ -1,5 +1,6 @@
 //! From a request's body to its answer.
 
+use axum::http::StatusCode;
 use deepar::{Forecast, Panel, PredictOptions, Predictor};
 use serde_json::{Map, Value, json};
 
@@ -111,7 +112,12 @@ impl Invoker {
             .map_err(|error| Refusal::of("configuration", &error))?;
         for ((field, _), forecast) in instances.iter().zip(forecasts) {
             let prediction = forecast.and_then(|forecast| render(&forecast, configuration));
-            predictions.push(prediction.map_err(|error| Refusal::of(field, &error))?.to_string());
+            // A GPU that has failed is no fault of the request's.
+            let refusal = |error| match predictor.device().check() {
+                Ok(()) => Refusal::of(field, &error),
+                Err(_) => Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+            };
+            predictions.push(prediction.map_err(refusal)?.to_string());
         }
         warnings.extend(
             predictor.check(&panel, &options).map_err(|error| Refusal::of("instances", &error))?,

@@ -207,6 +207,13 @@ async fn invoke(
     tokio::task::spawn_blocking(work).await.unwrap_or_else(failed)
 }
 
+/// Fails once the GPU can't be used again, so that whatever watches the server replaces it.
+async fn ping(State(service): State<Arc<Service>>) -> Result<(), Refusal> {
+    let checked = tokio::task::spawn_blocking(move || service.predictor().device().check()).await;
+    let unwell = |cause: String| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause);
+    checked.map_err(|cause| unwell(cause.to_string()))?.map_err(|cause| unwell(cause.to_string()))
+}
+
 async fn describe(State(service): State<Arc<Service>>) -> Response {
     let predictor = service.predictor();
     let mut summary = inspect::of_model(&predictor);
@@ -236,7 +243,7 @@ async fn guard(State(service): State<Arc<Service>>, request: Request, next: Next
 pub(super) fn router(service: Arc<Service>) -> Router {
     const ROUTES: &str = "the routes are POST /invocations, and GET /ping, /model and /metrics";
     Router::new()
-        .route("/ping", get(async || ()).post(async || ()))
+        .route("/ping", get(ping).post(ping))
         .route("/invocations", post(invoke))
         .route("/endpoints/{name}/invocations", post(invoke))
         .route("/model", get(describe))

@@ -6,7 +6,7 @@ use candle_core::cuda::cudarc::driver::{CudaContext, DriverError, result};
 use super::gpu::{Gpu, describe};
 use crate::error::{Result, ensure, error, quoted};
 
-/// The release of the toolkit that built the kernels. An older driver refuses their PTX.
+/// The major release of the toolkit that built the kernels. Any driver for it runs their machine code.
 const TOOLKIT: &str = env!("DEEPAR_TOOLKIT");
 const OLDEST_CAPABILITY: &str = env!("DEEPAR_CAPABILITY");
 
@@ -15,7 +15,7 @@ const OLDEST_CAPABILITY: &str = env!("DEEPAR_CAPABILITY");
 pub(crate) struct Visible {
     pub(crate) index: usize,
     pub(crate) name: String,
-    /// As NVML writes it.
+    /// As NVML writes that of a whole GPU.
     pub(crate) uuid: String,
     /// 75 for 7.5.
     pub(crate) capability: u32,
@@ -26,11 +26,10 @@ fn check_version() -> Result<()> {
     // SAFETY: it writes one integer.
     unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(unwell)?;
     let found = [version / 1000, version % 1000 / 10];
-    let needed: Vec<i32> = TOOLKIT.split('.').filter_map(|part| part.parse().ok()).collect();
     ensure!(
-        found[..] >= needed[..],
+        found[0] >= TOOLKIT.parse().unwrap_or(0),
         Device,
-        "the NVIDIA driver is too old: it supports CUDA {}.{}, and this build needs {TOOLKIT}; update the driver, or build with an older toolkit",
+        "the NVIDIA driver is too old: it supports CUDA {}.{}, and this build needs {TOOLKIT}.0; update the driver",
         found[0],
         found[1]
     );
@@ -47,7 +46,6 @@ fn unwell(cause: DriverError) -> crate::error::Error {
 
 /// Never empty. `installed` is the number of GPUs that the machine is known to have.
 pub(crate) fn visible(installed: impl FnOnce() -> Option<usize>) -> Result<Vec<Visible>> {
-    #[cfg(lazy_cuda)]
     super::loader::load_driver()?;
     check_version()?;
     let count = match result::init() {
@@ -78,8 +76,10 @@ fn identify(index: i32) -> Result<Visible, DriverError> {
     let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
     let major = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let minor = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    let hex: String =
-        result::device::get_uuid(device)?.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut uuid = sys::CUuuid { bytes: [0; 16] };
+    // SAFETY: it writes one UUID. The first version of this call would give a MIG instance its GPU's.
+    unsafe { sys::cuDeviceGetUuid_v2(&mut uuid, device) }.result()?;
+    let hex: String = uuid.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     Ok(Visible {
         index: index as usize,
         name: result::device::get_name(device)?,
@@ -109,8 +109,6 @@ impl Visible {
             oldest / 10,
             oldest % 10
         );
-        #[cfg(lazy_cuda)]
-        super::loader::load_libraries()?;
         Gpu::open(*index)
     }
 }

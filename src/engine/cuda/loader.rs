@@ -1,28 +1,43 @@
 //! Defines the CUDA functions that candle imports as jumps through a table, which is filled only if
-//! NVIDIA's libraries are there. So one binary starts on any x86-64 Linux machine.
+//! NVIDIA's libraries are there. So one binary starts on any x86-64 Linux machine, and needs only
+//! the driver to use a GPU.
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
+use candle_core::cuda::cudarc::driver::sys;
 use libloading::Library;
 
-use crate::error::{Result, error};
+use crate::error::{Result, ensure};
 
 /// Stands in for a function that isn't loaded. To the driver, this is "not supported".
 extern "C" fn absent() -> i32 {
     801
 }
 
+/// candle's device always makes a cuBLAS handle and a cuRAND generator. Where their libraries aren't
+/// loaded it gets null ones, which cudarc doesn't destroy.
+extern "C" fn no_handle(handle: &mut std::mem::MaybeUninit<*mut c_void>) -> i32 {
+    handle.write(std::ptr::null_mut());
+    0
+}
+
+/// Stands in for setting up a null handle.
+extern "C" fn ignored() -> i32 {
+    0
+}
+
 type Slots = &'static [(&'static str, &'static AtomicPtr<c_void>)];
 
 macro_rules! forward {
-    ($table:ident: $($name:ident)+) => {
-        $(
+    ($table:ident: $($stand_in:ident => [$($name:ident)+])+) => {
+        $($(
             #[allow(non_snake_case)]
             mod $name {
                 use super::*;
-                pub(super) static SLOT: AtomicPtr<c_void> = AtomicPtr::new(absent as *mut c_void);
+                pub(super) static SLOT: AtomicPtr<c_void> = AtomicPtr::new($stand_in as *mut c_void);
 
                 // A jump leaves every argument where the real function expects it.
                 #[unsafe(naked)]
@@ -31,12 +46,13 @@ macro_rules! forward {
                     std::arch::naked_asm!("mov r11, qword ptr [rip + {}@GOTPCREL]", "jmp qword ptr [r11]", sym SLOT)
                 }
             }
-        )+
-        static $table: Slots = &[$((stringify!($name), &$name::SLOT)),+];
+        )+)+
+        #[allow(dead_code, reason = "cuRAND is never loaded")]
+        static $table: Slots = &[$($((stringify!($name), &$name::SLOT),)+)+];
     };
 }
 
-forward!(DRIVER:
+forward!(DRIVER: absent => [
     cuCtxDestroy_v2 cuCtxGetCurrent cuCtxSetCurrent cuCtxSynchronize cuDeviceGet cuDeviceGetAttribute
     cuDeviceGetCount cuDeviceGetName cuDeviceGetUuid cuDeviceGetUuid_v2 cuDevicePrimaryCtxRelease_v2
     cuDevicePrimaryCtxRetain cuDriverGetVersion cuEventCreate cuEventDestroy_v2 cuEventRecord
@@ -45,45 +61,87 @@ forward!(DRIVER:
     cuMemHostAlloc cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuMemcpyPeerAsync
     cuMemsetD8Async cuModuleGetFunction cuModuleLoad cuModuleLoadData cuModuleUnload cuStreamCreate
     cuStreamDestroy_v2 cuStreamIsCapturing cuStreamSynchronize cuStreamWaitEvent
-);
+]);
 forward!(BLAS:
-    cublasCreate_v2 cublasDestroy_v2 cublasDgemmStridedBatched cublasGemmStridedBatchedEx
-    cublasSetStream_v2 cublasSgemm_v2
+    no_handle => [cublasCreate_v2]
+    ignored => [cublasSetStream_v2]
+    absent => [cublasDestroy_v2 cublasDgemmStridedBatched cublasGemmStridedBatchedEx cublasSgemm_v2]
 );
+// Every random number comes from our own Philox.
 forward!(RANDOM:
-    curandCreateGenerator curandDestroyGenerator curandGenerateNormal curandGenerateNormalDouble
-    curandGenerateUniform curandGenerateUniformDouble curandSetPseudoRandomGeneratorSeed curandSetStream
+    no_handle => [curandCreateGenerator]
+    ignored => [curandSetPseudoRandomGeneratorSeed curandSetStream]
+    absent => [
+        curandDestroyGenerator curandGenerateNormal curandGenerateNormalDouble curandGenerateUniform
+        curandGenerateUniformDouble
+    ]
 );
 
-/// Fills `slots` from the first of `names` that loads, which then stays loaded.
-fn load(names: &[&str], slots: Slots) -> Option<()> {
+/// Fills `slots` from the first of `paths` that loads, which then stays loaded, and says if one did.
+fn load(paths: &[PathBuf], slots: Slots) -> bool {
     // SAFETY: these are NVIDIA's libraries, whose initialisers are safe to run at any time.
-    let library =
-        Box::leak(Box::new(names.iter().find_map(|name| unsafe { Library::new(name) }.ok())?));
+    let Some(library) = paths.iter().find_map(|path| unsafe { Library::new(path) }.ok()) else {
+        return false;
+    };
+    let library = Box::leak(Box::new(library));
     for (name, slot) in slots {
         // SAFETY: the address is only ever jumped to by a caller of the function of that name.
         if let Ok(address) = unsafe { library.get::<*mut c_void>(name.as_bytes()) } {
             slot.store(*address, Ordering::Release);
         }
     }
-    Some(())
+    true
 }
 
 pub(super) fn load_driver() -> Result<()> {
-    static LOADED: OnceLock<Option<()>> = OnceLock::new();
-    LOADED.get_or_init(|| load(&["libcuda.so.1"], DRIVER)).ok_or_else(|| {
-        error!(Device, "there is no NVIDIA driver (libcuda.so.1); install one, or in a container pass it in, as with docker run --gpus all")
-    })
+    static LOADED: OnceLock<bool> = OnceLock::new();
+    ensure!(
+        *LOADED.get_or_init(|| load(&["libcuda.so.1".into()], DRIVER)),
+        Device,
+        "there is no NVIDIA driver (libcuda.so.1); install one, or in a container pass it in, as with docker run --gpus all"
+    );
+    Ok(())
 }
 
-pub(super) fn load_libraries() -> Result<()> {
-    static LOADED: OnceLock<Result<(), &str>> = OnceLock::new();
-    let load_both = || {
-        load(&["libcublas.so.12", "libcublas.so.13"], BLAS)
-            .ok_or("cuBLAS (libcublas.so.12 or .13)")?;
-        load(&["libcurand.so.10"], RANDOM).ok_or("cuRAND (libcurand.so.10)")
-    };
-    LOADED.get_or_init(load_both).map_err(|library| {
-        error!(Device, "{library} is missing; install the CUDA libraries, or put their folder on LD_LIBRARY_PATH")
-    })
+/// Where conda, and pip's wheels for CUDA 12 and 13, put cuBLAS in a Python environment.
+fn environment_folders(prefix: &Path) -> Vec<PathBuf> {
+    let lib = prefix.join("lib");
+    let entries = std::fs::read_dir(&lib).into_iter().flatten().flatten();
+    let pythons = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("python"));
+    let wheels = pythons.flat_map(|python| {
+        ["cublas", "cu13"].map(|own| python.path().join(format!("site-packages/nvidia/{own}/lib")))
+    });
+    wheels.chain([lib]).collect()
+}
+
+/// The newest first, but none that is newer than the driver, with which it would load and then fail.
+fn blas_names() -> Vec<String> {
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) };
+    (12..=version / 1000).rev().map(|major| format!("libcublas.so.{major}")).collect()
+}
+
+/// Runs `open`, which makes a candle device. That gets a real cuBLAS handle if `needs_blas`.
+pub(super) fn with_blas<T>(needs_blas: bool, open: impl FnOnce() -> Result<T>) -> Result<T> {
+    // Held throughout, so that no null handle is ever set up by the real library.
+    static IS_LOADED: Mutex<bool> = Mutex::new(false);
+    let mut is_loaded = IS_LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    if needs_blas && !*is_loaded {
+        // With no folder, the system's own search finds it.
+        let mut folders = vec![PathBuf::new()];
+        for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os) {
+            folders.extend(environment_folders(Path::new(&prefix)));
+        }
+        let names = blas_names();
+        let paths = names.iter().flat_map(|name| folders.iter().map(move |own| own.join(name)));
+        *is_loaded = load(&paths.collect::<Vec<_>>(), BLAS);
+        ensure!(
+            *is_loaded,
+            Device,
+            "cuBLAS ({}) is missing, which only the fast kernels for up to 64 units do without; install it, as with pip install nvidia-cublas-cu12 in the active environment, or put its folder on LD_LIBRARY_PATH",
+            names.join(" or ")
+        );
+    }
+    open()
 }

@@ -1,30 +1,30 @@
-//! The launches and matrix products of a forward pass, a backward pass and a roll-out. Their number
-//! depends on the layers alone.
+//! The order of launches in a forward pass, a backward pass and a roll-out. Their number depends on
+//! the layers alone.
 //!
 //! Every launch here is safe for one reason: the workspace was allocated for this network and shape,
-//! and for at least these rows and paths, which `Passes::new` and `roll_out` check.
+//! and for at least these rows, which `Passes::new` checks.
 
-use super::arguments::{Pass, Sizes, Span};
-use super::gpu::{Gpu, Grid};
-use super::workspace::{PATHS, Workspace, rollout_packs};
+use super::arguments::{Array, Dropout, Head, Matrix, Parts, Recurrence, Rollout, Sizes, Span};
+use super::kernel_set::WeightGradient;
+use super::staging::Uploaded;
+use super::stream::{Grid, Stream, THREADS, WARP};
+use super::workspace::{POINTS_PER_SCORE, Workspace};
 use crate::batch::Window;
+use crate::engine::LossSum;
 use crate::error::Result;
 use crate::spec::{GATES, Spec};
 
-const WARP: usize = 32;
-/// The kernels' launch bound.
-const MOST_THREADS: usize = 512;
-
-/// The network on the device.
+/// The members' networks on the device.
 #[derive(Clone, Copy)]
-pub(super) struct Network<'a> {
-    pub(super) gpu: &'a Gpu,
+pub(super) struct Networks<'a> {
+    pub(super) stream: &'a Stream,
     pub(super) spec: &'a Spec,
     pub(super) weights: Span,
-    /// What `gather_inputs` needs to know of the lags and the embeddings.
-    pub(super) table: Span,
+    /// The address of the [`table`].
+    pub(super) table: u64,
 }
 
+/// What kernels need to know of the lags and the embeddings.
 pub(super) fn table(spec: &Spec) -> Vec<u32> {
     let embedded = spec.placed_embeddings().enumerate().flat_map(|(column, (embedding, first))| {
         (0..embedding.size).flat_map(move |part| [column, first + part, embedding.size])
@@ -32,321 +32,246 @@ pub(super) fn table(spec: &Spec) -> Vec<u32> {
     spec.lags.iter().copied().chain(embedded).map(|number| number as u32).collect()
 }
 
-/// One uploaded batch.
+/// Over one upload.
 pub(super) struct Passes<'a> {
-    network: Network<'a>,
+    networks: Networks<'a>,
     space: &'a Workspace,
-    windows: &'a [Window],
+    batch: Uploaded,
     sizes: Sizes,
-    batch: Span,
 }
 
 impl<'a> Passes<'a> {
+    /// `batches` has windows for each member, or one set that all share.
     pub(super) fn new(
-        network: Network<'a>,
+        networks: Networks<'a>,
         space: &'a mut Workspace,
-        windows: &'a [Window],
+        batches: &[&[Window]],
     ) -> Result<Self> {
-        let (spec, shape) = (network.spec, space.shape);
+        let (Networks { stream, spec, .. }, shape) = (networks, space.capacity.shape);
         let fits = |window: &Window| {
             let mut categories = window.categories.iter().zip(spec.embeddings.iter().cycle());
             categories.all(|(&category, embedding)| (category as usize) < embedding.categories)
         };
         assert!(shape.reals == spec.reals && shape.categories == spec.embeddings.len());
-        assert!(spec.lags.last() <= Some(&shape.reach) && windows.iter().all(fits));
-        space.upload(network.gpu, windows)?;
-        Ok(Self {
-            network,
-            windows,
-            sizes: Sizes::new(spec, shape, windows.len()),
-            batch: Span::of(&space.batch),
-            space,
-        })
+        assert!(
+            spec.lags.last() <= Some(&shape.reach) && batches.iter().copied().flatten().all(fits)
+        );
+        assert!([1, stream.members].contains(&batches.len()));
+        assert!(batches[0].len() <= space.capacity.rows);
+        let batch = space.staging.upload(stream, spec, batches)?;
+        Ok(Self { networks, space, batch, sizes: Sizes::new(spec, shape, batch.rows) })
     }
 
-    /// The points of all steps, of the warm-up, and of the horizon.
+    /// The points of all steps, of the context, and of the horizon.
     fn points(&self) -> [usize; 3] {
-        let shape = self.space.shape;
-        [shape.steps(), shape.warmup, shape.horizon].map(|steps| steps * self.windows.len())
+        let shape = self.space.capacity.shape;
+        [shape.steps(), shape.warmup, shape.horizon].map(|steps| steps * self.batch.rows)
     }
 
-    /// A thread for each gate column, and the scratch if a block's `floats` can't be shared memory.
-    fn gate_grid(&self, blocks: usize, floats: usize) -> (Grid, Span) {
-        let threads = (GATES * self.network.spec.hidden).next_multiple_of(WARP).min(MOST_THREADS);
-        if 4 * floats <= self.network.gpu.shared_bytes {
-            (Grid { blocks, threads, shared_bytes: 4 * floats }, Span::default())
+    /// The factors of `layer`'s states on their way up, and then those of the layers above.
+    fn masks_from(&self, layer: usize, dropout: bool) -> Array {
+        let spec = self.networks.spec;
+        if dropout && spec.dropout > 0.0 && layer + 1 < spec.layers {
+            self.space.masks.span().skip(layer * self.points()[0] * spec.hidden).array
         } else {
-            assert!(blocks * floats <= self.space.scratch.len());
-            (Grid { blocks, threads, shared_bytes: 0 }, Span::of(&self.space.scratch))
+            Array::default()
         }
     }
 
-    /// How a layer's recurrence is launched, when a row works in `per_unit` floats for each unit.
-    fn recurrence(&self, layer: usize, per_unit: usize, dropout: bool) -> (Grid, Pass, Span) {
-        let (spec, rows_per_block) = (self.network.spec, self.space.rows_per_block);
-        let (hidden, is_top) = (spec.hidden, layer + 1 == spec.layers);
-        let (own, weights) = (per_unit * hidden * rows_per_block, GATES * hidden * hidden);
-        let keeps_weights = 4 * (own + weights) <= self.network.gpu.shared_bytes;
-        let blocks = self.windows.len().div_ceil(rows_per_block);
-        let (grid, scratch) = self.gate_grid(blocks, own + if keeps_weights { weights } else { 0 });
-        let (dropout_threshold, dropout_gain) = spec.dropout_rule();
-        let pass = Pass {
-            steps: self.space.shape.steps() as i32,
-            depth: spec.layer_depth(layer) as i32,
-            above_depth: if is_top { hidden + 1 } else { spec.layer_depth(layer + 1) } as i32,
-            above_states: if is_top { 0 } else { hidden + 1 } as i32,
-            above_one: hidden as i32,
-            first_scored: if is_top { self.space.shape.warmup as i32 } else { 0 },
-            dropout_layer: if dropout && !is_top && spec.dropout > 0.0 {
-                layer as i32 + 1
-            } else {
-                0
-            },
-            dropout_threshold,
-            dropout_gain,
-            keeps_weights: keeps_weights.into(),
+    /// The last `rows` of `layer`'s weights.
+    fn last_weights(&self, layer: usize, rows: usize) -> Matrix {
+        let Networks { spec, weights, .. } = self.networks;
+        let width = GATES * spec.hidden;
+        weights.skip(spec.layer_range(layer).end - rows * width).dense([rows, width])
+    }
+
+    fn gates(&self, layer: usize, points: usize) -> Matrix {
+        self.space.layers[layer].gates.span().dense([points, GATES * self.networks.spec.hidden])
+    }
+
+    fn recurrence(&self, layer: usize, steps: usize, dropout: bool) -> Recurrence {
+        let (Networks { spec, weights, .. }, space) = (self.networks, self.space);
+        let (hidden, arrays) = (spec.hidden, &space.layers[layer]);
+        // The head reads only the horizon, and has its one after the states.
+        let (above, above_depth, above_states, first_scored) = match space.layers.get(layer + 1) {
+            Some(above) => (&above.x, spec.layer_depth(layer + 1), hidden + 1, 0),
+            None => (&space.top, hidden + 1, 0, space.capacity.shape.warmup),
         };
-        (grid, pass, scratch)
+        Recurrence {
+            weights: weights.skip(spec.layer_range(layer).start).array,
+            x: arrays.x.array(),
+            gates: arrays.gates.array(),
+            cells: arrays.cells.array(),
+            above: above.array(),
+            last: space.last.span().skip(layer * 2 * self.batch.rows * hidden).array,
+            mask: self.masks_from(layer, dropout),
+            d_above: space.d_inputs.array(),
+            rows: self.batch.rows as i32,
+            hidden: hidden as i32,
+            steps: steps as i32,
+            depth: spec.layer_depth(layer) as i32,
+            above_depth: above_depth as i32,
+            above_states: above_states as i32,
+            first_scored: first_scored as i32,
+            unused: 0,
+        }
     }
 
     /// Takes every layer through the first `steps`. The first layer's inputs are multiplied for all.
     fn run_layers(&self, steps: usize, dropout: bool) -> Result<()> {
-        let (Network { gpu, spec, weights, table }, space) = (self.network, self.space);
-        let (hidden, width, [all, ..]) = (spec.hidden, GATES * spec.hidden, self.points());
-        let grid = Grid::over(all * (spec.layer_depth(0) - hidden));
+        let (Networks { stream, spec, weights, table }, space) = (self.networks, self.space);
+        let ([all, ..], (threshold, gain)) = (self.points(), spec.dropout_rule());
+        let masks = Dropout { masks: self.masks_from(0, dropout), threshold, gain };
+        let (windows, x) = (self.batch.windows, space.layers[0].x.array());
         // SAFETY: see the module's comment.
         unsafe {
-            gpu.launch(
+            stream.launch(
                 "gather_inputs",
-                grid,
-                &[&self.sizes, &self.batch, &table, &weights, &Span::of(&space.layers[0].x)],
+                Grid::over(all * WARP),
+                &[&self.sizes, &windows, &table, &weights.array, &x, &masks],
             )
         }?;
         for (layer, arrays) in space.layers.iter().enumerate() {
-            let [x, gates, cells] = [&arrays.x, &arrays.gates, &arrays.cells].map(Span::of);
-            let (own, depth) =
-                (weights.skip(spec.layer_range(layer).start), spec.layer_depth(layer));
-            let points = if layer == 0 { all } else { steps * self.windows.len() };
+            let points = if layer == 0 { all } else { steps * self.batch.rows };
             if points > 0 {
-                let inputs = x.skip(hidden).matrix([points, depth - hidden], depth);
-                gpu.multiply(
-                    inputs,
-                    own.skip(hidden * width).dense([depth - hidden, width]),
-                    gates.dense([points, width]),
-                )?;
+                // The one, which brings the bias, counts among the inputs.
+                let (depth, inputs) = (spec.layer_depth(layer), 1 + spec.layer_inputs(layer));
+                let x = arrays.x.span().skip(spec.hidden).matrix([points, inputs], depth);
+                let (weights, gates) =
+                    (self.last_weights(layer, inputs), self.gates(layer, points));
+                space.kernels.multiply(x, weights, gates)?;
             }
-            let (grid, pass, scratch) = self.recurrence(layer, 6, dropout);
-            let pass = Pass { steps: steps as i32, ..pass };
-            let above = Span::of(space.layers.get(layer + 1).map_or(&space.top, |above| &above.x));
-            let last = Span::of(&space.last).skip(layer * 2 * self.windows.len() * hidden);
-            let name = if space.rows_per_block == 1 { "lstm_forward_1" } else { "lstm_forward_4" };
             // SAFETY: see the module's comment.
-            unsafe {
-                gpu.launch(
-                    name,
-                    grid,
-                    &[
-                        &self.sizes,
-                        &pass,
-                        &self.batch,
-                        &own,
-                        &x,
-                        &gates,
-                        &cells,
-                        &above,
-                        &last,
-                        &scratch,
-                    ],
-                )
-            }?;
+            unsafe { space.kernels.forward(&self.recurrence(layer, steps, dropout)) }?;
         }
         Ok(())
     }
 
-    /// Over the horizon: the top states with their one, the lags, the outputs, and the means among those.
-    fn head_matrices(&self) -> [super::arguments::Matrix; 4] {
-        let (spec, [_, warmup, horizon]) = (self.network.spec, self.points());
-        let (inputs, depth, outputs) =
-            (spec.hidden + 1, spec.layer_depth(0), spec.likelihood.outputs());
+    /// The top states with their one, and the first layer's `x`, from the horizon on.
+    fn head_inputs(&self) -> [Span; 2] {
+        let (spec, [_, context, _]) = (self.networks.spec, self.points());
         [
-            Span::of(&self.space.top).skip(warmup * inputs).dense([horizon, inputs]),
-            Span::of(&self.space.layers[0].x)
-                .skip(warmup * depth + inputs)
-                .matrix([horizon, spec.lags.len()], depth),
-            Span::of(&self.space.outputs).dense([horizon, outputs]),
-            Span::of(&self.space.outputs).matrix([horizon, 1], outputs),
+            self.space.top.span().skip(context * (spec.hidden + 1)),
+            self.space.layers[0].x.span().skip(context * spec.layer_depth(0)),
         ]
     }
 
-    /// Adds the loss and its count to the two f64 at `totals`, and keeps the outputs' gradient.
-    pub(super) fn forward(&self, dropout: bool, totals: Span) -> Result<()> {
-        let (Network { gpu, spec, weights, .. }, [top, lagged, outputs, means]) =
-            (self.network, self.head_matrices());
-        self.run_layers(self.space.shape.steps(), dropout)?;
-        gpu.multiply(
-            top,
-            weights.skip(spec.head_range().start).dense([top.shape[1], outputs.shape[1]]),
-            outputs,
-        )?;
-        if !spec.linear_range().is_empty() {
-            gpu.multiply_add(
-                lagged,
-                weights.skip(spec.linear_range().start).dense([spec.lags.len(), 1]),
-                means,
-            )?;
-        }
-        let (grid, scores) = (Grid::over(outputs.shape[0]), Span::of(&self.space.scores));
-        // SAFETY: see the module's comment.
-        unsafe {
-            gpu.launch(
-                "score",
-                grid,
-                &[&self.sizes, &self.batch, &Span::of(&self.space.outputs), &scores],
-            )?;
-            gpu.launch("add_scores", Grid::of_blocks(2), &[&(grid.blocks as i32), &scores, &totals])
-        }
+    fn score_count(&self) -> usize {
+        self.points()[2].div_ceil(POINTS_PER_SCORE)
     }
 
-    /// Adds the gradient of the loss that `forward` summed, with dropout.
-    pub(super) fn backward(&self, gradient: Span) -> Result<()> {
-        let (Network { gpu, spec, weights, .. }, space) = (self.network, self.space);
-        let ([top, lagged, d_outputs, d_means], [all, warmup, horizon]) =
-            (self.head_matrices(), self.points());
-        let (hidden, width, outputs) = (spec.hidden, GATES * spec.hidden, d_outputs.shape[1]);
-        let (d_inputs, transposed) = (Span::of(&space.d_inputs), Span::of(&space.transposed));
-        gpu.multiply_add(
-            top.t(),
-            d_outputs,
-            gradient.skip(spec.head_range().start).dense([hidden + 1, outputs]),
-        )?;
-        if !spec.linear_range().is_empty() {
-            gpu.multiply_add(
-                lagged.t(),
-                d_means,
-                gradient.skip(spec.linear_range().start).dense([spec.lags.len(), 1]),
-            )?;
-        }
-        let head = weights.skip(spec.head_range().start).dense([hidden, outputs]);
-        gpu.multiply(d_outputs, head.t(), d_inputs.skip(warmup * hidden).dense([horizon, hidden]))?;
+    /// Leaves the scores, and the gradients of the outputs and the top states.
+    fn forward(&self, dropout: bool) -> Result<()> {
+        let (Networks { stream, spec, weights, .. }, space) = (self.networks, self.space);
+        assert!(space.capacity.is_training());
+        self.run_layers(space.capacity.shape.steps(), dropout)?;
+        let [top, x] = self.head_inputs();
+        let head = Head {
+            batch: self.batch.windows,
+            weights: weights.skip(spec.head_range().start).array,
+            top: top.array,
+            x: x.array,
+            d_outputs: space.d_outputs.array(),
+            d_top: space.d_inputs.span().skip(self.points()[1] * spec.hidden).array,
+            scores: space.scores.array(),
+        };
+        let grid = Grid::new(self.score_count(), THREADS);
+        // SAFETY: see the module's comment.
+        unsafe { stream.launch("score_head", grid, &[&self.sizes, &head]) }
+    }
 
-        for (layer, arrays) in space.layers.iter().enumerate().rev() {
-            let [x, gates, cells] = [&arrays.x, &arrays.gates, &arrays.cells].map(Span::of);
-            let (first, depth) = (spec.layer_range(layer).start, spec.layer_depth(layer));
-            let (grid, pass, scratch) = self.recurrence(layer, 9, true);
-            let name =
-                if space.rows_per_block == 1 { "lstm_backward_1" } else { "lstm_backward_4" };
+    /// Without dropout, and summed over the members.
+    pub(super) fn loss(&self) -> Result<LossSum> {
+        self.forward(false)?;
+        let members = self.networks.stream.read(&self.space.scores)?;
+        let scores = members.iter().flat_map(|own| &own.as_chunks().0[..self.score_count()]);
+        Ok(scores.map(|&[total, count]| LossSum { total, count: count as u64 }).sum())
+    }
+
+    /// With dropout. Adds some of the gradient to `gradient`, and gives the rest with the loss.
+    pub(super) fn gradient(&self, gradient: Span) -> Result<Parts> {
+        let (spec, space, [all, ..]) = (self.networks.spec, self.space, self.points());
+        self.forward(true)?;
+        for layer in (0..spec.layers).rev() {
+            let job = self.recurrence(layer, space.capacity.shape.steps(), true);
             // SAFETY: see the module's comment.
-            unsafe {
-                gpu.launch(
-                    "transpose_gates",
-                    Grid::over(hidden * width),
-                    &[&self.sizes, &weights.skip(first), &transposed],
-                )?;
-                gpu.launch(
-                    name,
-                    grid,
-                    &[
-                        &self.sizes,
-                        &pass,
-                        &self.batch,
-                        &transposed,
-                        &gates,
-                        &cells,
-                        &d_inputs,
-                        &scratch,
-                    ],
-                )?;
-            }
-            let d_gates = gates.dense([all, width]);
-            gpu.multiply_add(
-                x.dense([all, depth]).t(),
-                d_gates,
-                gradient.skip(first).dense([depth, width]),
-            )?;
+            unsafe { space.kernels.backward(&job) }?;
             // The inputs that are learned come last: the layer below, or the embeddings.
-            let learned = if layer == 0 { spec.embedded() } else { hidden };
+            let learned = if layer == 0 { spec.embedded() } else { spec.hidden };
             if learned > 0 {
-                let rows = weights.skip(first + (depth - learned) * width).dense([learned, width]);
-                gpu.multiply(d_gates, rows.t(), d_inputs.dense([all, learned]))?;
+                let weights = self.last_weights(layer, learned).t();
+                let d_inputs = space.d_inputs.span().dense([all, learned]);
+                space.kernels.multiply(self.gates(layer, all), weights, d_inputs)?;
             }
         }
-        self.embedding_gradient(gradient)
+        self.embedding_gradient(gradient)?;
+        Ok(Parts {
+            scores: space.scores.array(),
+            score_count: self.score_count() as i32,
+            ..space.kernels.weight_gradients(&self.weight_gradients(), gradient)?
+        })
+    }
+
+    /// Those of the layers, the head and the linear term.
+    fn weight_gradients(&self) -> Vec<WeightGradient> {
+        let (spec, [all, _, horizon]) = (self.networks.spec, self.points());
+        let of_layer = |layer: usize| WeightGradient {
+            inputs: self.space.layers[layer].x.span().dense([all, spec.layer_depth(layer)]),
+            d_outputs: self.gates(layer, all),
+            first_weight: spec.layer_range(layer).start,
+        };
+        let mut gradients: Vec<_> = (0..spec.layers).map(of_layer).collect();
+        let ([top, x], d_outputs) = (self.head_inputs(), self.space.d_outputs.span());
+        let (states, outputs) = (spec.hidden + 1, spec.likelihood.outputs());
+        gradients.push(WeightGradient {
+            inputs: top.dense([horizon, states]),
+            d_outputs: d_outputs.dense([horizon, outputs]),
+            first_weight: spec.head_range().start,
+        });
+        if !spec.linear_range().is_empty() {
+            gradients.push(WeightGradient {
+                inputs: x.skip(states).matrix([horizon, spec.lags.len()], spec.layer_depth(0)),
+                d_outputs: d_outputs.matrix([horizon, 1], outputs),
+                first_weight: spec.linear_range().start,
+            });
+        }
+        gradients
     }
 
     fn embedding_gradient(&self, gradient: Span) -> Result<()> {
-        let Network { gpu, spec, .. } = self.network;
-        let (mut occurrences, mut first_input) = (Vec::new(), 0);
-        for (column, (embedding, first)) in spec.placed_embeddings().enumerate() {
-            let own = self.windows.iter().flat_map(|window| {
-                window.categories[column..].iter().step_by(spec.embeddings.len())
-            });
-            let mut occurs = vec![false; embedding.categories];
-            for &category in
-                own.filter(|&&category| !std::mem::replace(&mut occurs[category as usize], true))
-            {
-                let (category, size) = (category as usize, embedding.size);
-                occurrences.push(
-                    [column, category, first_input, size, first + category * size]
-                        .map(|field| field as u32),
-                );
-            }
-            first_input += embedding.size;
-        }
-        if occurrences.is_empty() {
+        let Uploaded { windows, occurrences, most_occurrences, .. } = self.batch;
+        if most_occurrences == 0 {
             return Ok(());
         }
-        let (listed, d_embedded) =
-            (gpu.upload(occurrences.as_flattened())?, Span::of(&self.space.d_inputs));
-        let grid = Grid::of_blocks(occurrences.len());
-        // SAFETY: see the module's comment. The list is freed in the stream's order.
+        let (Networks { stream, table, .. }, d_embedded) =
+            (self.networks, self.space.d_inputs.array());
+        // SAFETY: see the module's comment.
         unsafe {
-            gpu.launch(
+            stream.launch(
                 "embedding_gradient",
-                grid,
-                &[&self.sizes, &self.batch, &Span::of(&listed), &d_embedded, &gradient],
+                Grid::new(most_occurrences, THREADS),
+                &[&self.sizes, &windows, &occurrences, &table, &d_embedded, &gradient.array],
             )
         }
     }
 
-    /// Draws into `out`: `[rows, paths, horizon]`.
-    pub(super) fn roll_out(&self, paths: usize, out: &mut [f32]) -> Result<()> {
-        let (Network { gpu, spec, weights, table }, space) = (self.network, self.space);
-        assert!(paths <= space.capacity.1);
-        self.run_layers(space.shape.warmup, false)?;
-        if !spec.linear_range().is_empty() {
-            let [_, lagged, _, means] = self.head_matrices();
-            gpu.multiply(
-                lagged,
-                weights.skip(spec.linear_range().start).dense([spec.lags.len(), 1]),
-                means,
-            )?;
-        }
-        let packs = rollout_packs(spec);
-        let (grid, scratch) =
-            self.gate_grid(self.windows.len() * paths.div_ceil(PATHS), packs * PATHS);
-        let gates = Span::of(&space.layers[0].gates).skip(self.points()[1] * GATES * spec.hidden);
-        let [last, means, draws] = [&space.last, &space.outputs, &space.draws].map(Span::of);
-        let (paths, packs) = (paths as i32, packs as i32);
+    /// Draws the workspace's number of paths into `out`: `[rows, paths, horizon]`.
+    pub(super) fn roll_out(&self, out: &mut [f32]) -> Result<()> {
+        let (Networks { stream, spec, weights, table }, space) = (self.networks, self.space);
+        self.run_layers(space.capacity.shape.warmup, false)?;
+        let job = Rollout {
+            batch: self.batch.windows,
+            weights: weights.array,
+            last: space.last.array(),
+            gates: space.layers[0].gates.span().skip(self.points()[1] * GATES * spec.hidden).array,
+            scratch: Array::default(),
+            lags: table,
+            out: space.draws.array().address,
+            paths: space.capacity.paths as i32,
+            tiles: 0,
+        };
         // SAFETY: see the module's comment.
-        unsafe {
-            gpu.launch(
-                "roll_out",
-                grid,
-                &[
-                    &self.sizes,
-                    &paths,
-                    &packs,
-                    &self.batch,
-                    &table,
-                    &weights,
-                    &last,
-                    &gates,
-                    &means,
-                    &draws,
-                    &scratch,
-                ],
-            )
-        }?;
-        gpu.download(&space.draws, out)
+        unsafe { space.kernels.roll_out(self.sizes, self.batch.rows, job) }?;
+        stream.read_into(&space.draws, out)
     }
 }

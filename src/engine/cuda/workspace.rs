@@ -1,137 +1,118 @@
-//! The device's arrays for batches of one shape, and the way a batch gets there.
+//! The device's arrays for batches of one shape. Shapes are those of one member.
 
-use candle_core::cuda::cudarc::driver::{CudaSlice, PinnedHostSlice};
+use std::sync::Arc;
 
-use super::gpu::{Gpu, THREADS};
-use crate::batch::{Shape, Window};
-use crate::error::Result;
-use crate::likelihood::MAX_OUTPUTS;
+use super::fast::{self, Fast};
+use super::general::General;
+use super::kernel_set::{Capacity, KernelSet};
+use super::staging::Staging;
+use super::stream::{Buffer, Stream};
+use crate::error::{ErrorKind, Result};
 use crate::spec::{GATES, Spec};
 
-/// Page-locked buffers that batches are copied through, so that the host can run this far ahead.
-const STAGES: usize = 3;
-/// The paths that a block of the roll-out carries.
-pub(super) const PATHS: usize = 8;
-/// From this many rows on, there are blocks enough for each to take four, and read weights less often.
-const ROWS_FOR_PACKING: usize = 256;
+/// The points that a block of the head scores.
+pub(super) const POINTS_PER_SCORE: usize = 32;
+/// Kept free for what can't make do with less: kernels that load on first use, and cuBLAS.
+const SPARE_BYTES: usize = 256 << 20;
+
+/// Which of our kernels an engine runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kernels {
+    Fast,
+    General,
+}
+
+impl Kernels {
+    /// The best for a network of `hidden` units.
+    pub(crate) fn best(hidden: usize) -> Self {
+        if hidden <= fast::MOST_UNITS { Self::Fast } else { Self::General }
+    }
+}
 
 pub(super) struct LayerArrays {
     /// `[steps, rows, depth]`: the state before the step, a one, and the step's inputs.
-    pub(super) x: CudaSlice<f32>,
+    pub(super) x: Buffer<f32>,
     /// `[steps, rows, GATES * hidden]`.
-    pub(super) gates: CudaSlice<f32>,
+    pub(super) gates: Buffer<f32>,
     /// `[steps, rows, hidden]`.
-    pub(super) cells: CudaSlice<f32>,
+    pub(super) cells: Buffer<f32>,
 }
 
 pub(super) struct Workspace {
-    pub(super) shape: Shape,
-    /// The most rows and paths that it holds.
-    pub(super) capacity: (usize, usize),
-    /// The rows that a block of the recurrence owns: 1 or 4.
-    pub(super) rows_per_block: usize,
-    stages: Vec<PinnedHostSlice<u32>>,
-    /// A `Window` of the kernels for each row.
-    pub(super) batch: CudaSlice<u32>,
+    pub(super) capacity: Capacity,
+    pub(super) kernels: Box<dyn KernelSet>,
+    pub(super) staging: Staging,
     pub(super) layers: Vec<LayerArrays>,
+    /// `[layers - 1, steps, rows, hidden]`: the dropout factors.
+    pub(super) masks: Buffer<f32>,
     /// `[steps, rows, hidden + 1]`: the top state and a one.
-    pub(super) top: CudaSlice<f32>,
+    pub(super) top: Buffer<f32>,
     /// `[layers, 2, rows, hidden]`.
-    pub(super) last: CudaSlice<f32>,
+    pub(super) last: Buffer<f32>,
     /// `[horizon, rows, outputs]`.
-    pub(super) outputs: CudaSlice<f32>,
+    pub(super) d_outputs: Buffer<f32>,
     /// `[steps, rows, hidden or embedded]`: the gradient for the layer below.
-    pub(super) d_inputs: CudaSlice<f32>,
-    pub(super) transposed: CudaSlice<f32>,
-    /// Two sums for each block that scores.
-    pub(super) scores: CudaSlice<f64>,
-    /// `[rows, paths, horizon]`.
-    pub(super) draws: CudaSlice<f32>,
-    /// For blocks whose arrays don't fit in shared memory.
-    pub(super) scratch: CudaSlice<f32>,
-}
-
-/// The packs that a block of the roll-out works in.
-pub(super) fn rollout_packs(spec: &Spec) -> usize {
-    (2 * spec.layers + GATES) * spec.hidden + MAX_OUTPUTS + spec.lags.len()
-}
-
-fn words_per_row(shape: Shape) -> usize {
-    4 + shape.size() + shape.horizon
+    pub(super) d_inputs: Buffer<f32>,
+    /// A loss and a count for each block that scores.
+    pub(super) scores: Buffer<f64>,
+    /// `[rows, paths, horizon]`, for all members together.
+    pub(super) draws: Buffer<f32>,
 }
 
 impl Workspace {
-    pub(super) fn new(
-        gpu: &Gpu,
+    /// Halves the rows until they fit and leave memory to spare. On a GPU that is nearly full, half
+    /// of what was free is spare enough.
+    pub(super) fn largest(
+        stream: &Arc<Stream>,
+        kernels: Kernels,
         spec: &Spec,
-        shape: Shape,
-        (rows, paths): (usize, usize),
+        mut capacity: Capacity,
     ) -> Result<Self> {
-        let (hidden, points) = (spec.hidden, shape.steps() * rows);
-        let rows_per_block = if rows >= ROWS_FOR_PACKING { 4 } else { 1 };
+        // Memory that was dropped counts as free only once the stream has got that far.
+        let free_bytes = || stream.wait().and_then(|()| stream.gpu.free_bytes());
+        let spare = SPARE_BYTES.min(free_bytes()? / 2);
+        while capacity.rows > 1 {
+            match Self::new(stream, kernels, spec, capacity) {
+                Ok(space) if free_bytes()? >= spare => return Ok(space),
+                Err(error) if error.kind() != ErrorKind::Device => return Err(error),
+                _ => capacity.rows = capacity.rows.div_ceil(2),
+            }
+        }
+        Self::new(stream, kernels, spec, capacity)
+    }
+
+    fn new(
+        stream: &Arc<Stream>,
+        kernels: Kernels,
+        spec: &Spec,
+        capacity: Capacity,
+    ) -> Result<Self> {
+        let Capacity { shape, rows, paths } = capacity;
+        let (hidden, points, scored) = (spec.hidden, capacity.points(), shape.horizon * rows);
         let layer = |layer| {
             Ok(LayerArrays {
-                x: gpu.allocate(points * spec.layer_depth(layer))?,
-                gates: gpu.allocate(points * GATES * hidden)?,
-                cells: gpu.allocate(points * hidden)?,
+                x: stream.allocate(points * spec.layer_depth(layer))?,
+                gates: stream.allocate(points * GATES * hidden)?,
+                cells: stream.allocate(points * hidden)?,
             })
         };
-        let spilled = |floats: usize, blocks: usize| {
-            if 4 * floats > gpu.shared_bytes { floats * blocks } else { 0 }
-        };
-        let recurrence = spilled(9 * hidden * rows_per_block, rows.div_ceil(rows_per_block));
-        let rollout = spilled(rollout_packs(spec) * PATHS, rows * paths.div_ceil(PATHS));
-        // SAFETY: the words are plain numbers, and those that matter are written before each copy.
-        let stage = |_| {
-            gpu.check(unsafe { gpu.stream.context().alloc_pinned(rows * words_per_row(shape)) })
-        };
+        let in_training = |len| stream.allocate(capacity.in_training(len));
         Ok(Self {
-            shape,
-            capacity: (rows, paths),
-            rows_per_block,
-            batch: gpu.allocate(rows * words_per_row(shape))?,
+            capacity,
             layers: (0..spec.layers).map(layer).collect::<Result<_>>()?,
-            top: gpu.allocate(points * (hidden + 1))?,
-            last: gpu.allocate(spec.layers * 2 * rows * hidden)?,
-            outputs: gpu.allocate(shape.horizon * rows * spec.likelihood.outputs())?,
-            d_inputs: gpu.allocate(if paths == 0 {
-                points * hidden.max(spec.embedded())
-            } else {
-                0
-            })?,
-            transposed: gpu.allocate(GATES * hidden * hidden)?,
-            scores: gpu.allocate(2 * (shape.horizon * rows).div_ceil(THREADS))?,
-            draws: gpu.allocate(rows * paths * shape.horizon)?,
-            scratch: gpu.allocate(recurrence.max(rollout))?,
-            stages: (0..if paths == 0 { STAGES } else { 1 }).map(stage).collect::<Result<_>>()?,
+            masks: in_training((spec.layers - 1) * points * hidden)?,
+            top: stream.allocate(points * (hidden + 1))?,
+            last: stream.allocate(spec.layers * 2 * rows * hidden)?,
+            d_outputs: in_training(scored * spec.likelihood.outputs())?,
+            d_inputs: in_training(points * hidden.max(spec.embedded()))?,
+            scores: stream.allocate(2 * scored.div_ceil(POINTS_PER_SCORE))?,
+            draws: stream.allocate_shared(scored * paths)?,
+            kernels: match kernels {
+                Kernels::Fast => Box::new(Fast::new(stream.clone(), spec, capacity)?),
+                Kernels::General => Box::new(General::new(stream.clone(), spec, capacity)?),
+            },
+            // Page-locking is slow, so it comes after all that may not fit.
+            staging: Staging::new(stream, spec, shape, rows, capacity.is_training())?,
         })
     }
-
-    /// Waits only if the device is `STAGES` batches behind.
-    pub(super) fn upload(&mut self, gpu: &Gpu, windows: &[Window]) -> Result<()> {
-        assert!(windows.len() <= self.capacity.0);
-        self.stages.rotate_left(1);
-        let words = gpu.check(self.stages[0].as_mut_slice())?;
-        for (window, row) in windows.iter().zip(words.chunks_exact_mut(words_per_row(self.shape))) {
-            let (head, rest) = row.split_at_mut(4);
-            head.copy_from_slice(&[
-                window.key.0[0],
-                window.key.0[1],
-                window.scale.to_bits(),
-                window.floor.to_bits(),
-            ]);
-            let rest = put(rest, &window.values, f32::to_bits);
-            let rest = put(rest, &window.reals, f32::to_bits);
-            let rest = put(rest, &window.categories, u32::from);
-            put(rest, &window.observed, u32::from);
-        }
-        gpu.check(gpu.stream.memcpy_htod(&self.stages[0], &mut self.batch))
-    }
-}
-
-/// Writes `values` at the start of `words`, and gives the rest.
-fn put<'a, T: Copy>(words: &'a mut [u32], values: &[T], word: impl Fn(T) -> u32) -> &'a mut [u32] {
-    let (own, rest) = words.split_at_mut(values.len());
-    own.iter_mut().zip(values).for_each(|(out, &value)| *out = word(value));
-    rest
 }

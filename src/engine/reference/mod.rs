@@ -244,6 +244,20 @@ impl ReferenceEngine {
     }
 }
 
+/// cudarc panics if it can't destroy a device's cuBLAS handle, as on a GPU that has failed. So such
+/// a device is never dropped.
+pub(super) fn keep_if_failed(device: &Device) {
+    if device.synchronize().is_err() {
+        std::mem::forget(device.clone());
+    }
+}
+
+impl Drop for ReferenceEngine {
+    fn drop(&mut self) {
+        keep_if_failed(self.weights.device());
+    }
+}
+
 impl Engine for ReferenceEngine {
     fn gradient(&mut self, batch: &Batch) -> Result<()> {
         self.backpropagate(batch).map_err(failed)

@@ -2,19 +2,40 @@
 #pragma once
 #include <stddef.h>
 
-// The host can't spell a block's dynamic shared memory this way, so a test build replaces it.
-#ifndef DYNAMIC_SHARED
-#define DYNAMIC_SHARED(name) extern __shared__ __align__(16) float name[]
-#endif
 // Without the 1, ptxas would spill registers to fit a second block of that size.
-#define KERNEL extern "C" __global__ void __launch_bounds__(512, 1)
+#define KERNEL_OF(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
+#define KERNEL KERNEL_OF(512)
 #define DEVICE __device__ __forceinline__
 
+// The host can't spell these, so the stand-in driver brings its own.
+#ifdef __CUDACC__
+#define DYNAMIC_SHARED(name) extern __shared__ __align__(16) float name[]
+
+DEVICE float approximate_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE float approximate_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+#endif
+
+constexpr int WARP = 32;
 constexpr int GATES = 4;
 constexpr int MAX_OUTPUTS = 3;
-// The threads of a kernel that sums across its block.
-constexpr int SUM_THREADS = 256;
+// The threads of a block that works element by element, or sums.
+constexpr int THREADS = 256;
 constexpr float INPUT_LIMIT = 50.0f;
+
+// An array for each member. With a stride of 0, all members share one.
+template <typename T> struct Array {
+    T *start;
+    size_t member_stride;
+
+    DEVICE T *own() const { return start + blockIdx.y * member_stride; }
+};
 
 struct Sizes {
     int rows, warmup, horizon, reach;
@@ -29,9 +50,9 @@ struct Window {
     const unsigned *key, *categories, *observed;
     const float *scale, *floor, *values, *reals;
 
-    DEVICE Window(const Sizes &sizes, const unsigned *batch, int row) {
+    DEVICE Window(const Sizes &sizes, Array<const unsigned> batch, int row) {
         const size_t steps = sizes.steps(), value_count = sizes.reach + steps;
-        key = batch + row * (4 + value_count + steps * (sizes.reals + sizes.categories) + sizes.horizon);
+        key = batch.own() + row * (4 + value_count + steps * (sizes.reals + sizes.categories) + sizes.horizon);
         scale = reinterpret_cast<const float *>(key + 2);
         floor = scale + 1;
         values = floor + 1;
@@ -41,25 +62,33 @@ struct Window {
     }
 };
 
-// The places in the running totals, which stay on the device between readings.
-enum Total {
-    PENDING_LOSS, PENDING_COUNT, TALLY_LOSS, TALLY_COUNT, SKIPPED, STEPS_TAKEN, PLAIN_LOSS, PLAIN_COUNT,
-};
-
 DEVICE size_t thread_index() { return size_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 DEVICE float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 
-// Sums in a fixed order, with no atomics. Every thread of the block must call it.
+// The sigmoid for a slope of 1 and tanh for 2, with no branch, to about 3e-7. NaN passes through.
+// The GPU's own tanh.approx is good only to 5e-4, which the recurrence would add up.
+DEVICE float squash(float x, float slope) {
+    constexpr float LOG2_E = 1.44269504f;
+    return fmaf(slope, approximate_reciprocal(1.0f + approximate_exp2(x * (-LOG2_E * slope))), 1.0f - slope);
+}
+constexpr float SIGMOID = 1.0f, TANH = 2.0f;
+
+// Sums over each run of LANES threads, in a fixed order. The whole warp must call it.
+template <int LANES, typename T> DEVICE T lane_sum(T value) {
+#pragma unroll
+    for (int distance = 1; distance < LANES; distance *= 2) value += __shfl_xor_sync(~0u, value, distance);
+    return value;
+}
+
+// Sums in a fixed order, with no atomics. All THREADS threads of the block must call it.
 DEVICE double block_sum(double value) {
-    __shared__ double sums[SUM_THREADS];
-    sums[threadIdx.x] = value;
+    __shared__ double sums[THREADS / WARP];
+    value = lane_sum<WARP>(value);
+    if (threadIdx.x % WARP == 0) sums[threadIdx.x / WARP] = value;
     __syncthreads();
-    for (unsigned half = SUM_THREADS / 2; half > 0; half /= 2) {
-        if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
-        __syncthreads();
-    }
-    const double sum = sums[0];
+    double sum = 0.0;
+    for (const double part : sums) sum += part;
     __syncthreads();
     return sum;
 }
@@ -82,31 +111,14 @@ DEVICE Bits philox(const unsigned *key, Bits counter) {
     return counter;
 }
 
-// One value for each of the rows or paths that a block carries, aligned for wide loads.
-template <int N> struct alignas(N >= 4 ? 16 : 4) Pack {
+// N neighbouring values, aligned so that they load as one or two instructions.
+template <int N> struct alignas(N >= 4 ? 16 : 4 * N) Pack {
     float at[N];
 };
 
-// Adds x times one column of a [depth, stride] matrix to sums. Neighbouring threads take
-// neighbouring columns, so the matrix is read coalesced, and x is a broadcast.
-template <int N>
-DEVICE void multiply_add(const Pack<N> *x, int depth, const float *column, int stride, Pack<N> &sums) {
-#pragma unroll 4
-    for (int k = 0; k < depth; k++) {
-        const float weight = column[size_t(k) * stride];
-        const Pack<N> values = x[k];
+template <int N> DEVICE Pack<N> splat(float value) {
+    Pack<N> all;
 #pragma unroll
-        for (int n = 0; n < N; n++) sums.at[n] += weight * values.at[n];
-    }
-}
-
-// The gates' order is input, forget, candidate, output.
-DEVICE float activate(float x, int column, int hidden) {
-    return column / hidden == 2 ? tanhf(x) : sigmoid(x);
-}
-
-// Advances one unit of one row from its activated gates, and gives its new state.
-template <int N> DEVICE float advance(const Pack<N> *gates, int hidden, int unit, int n, float &cell) {
-    cell = gates[hidden + unit].at[n] * cell + gates[unit].at[n] * gates[2 * hidden + unit].at[n];
-    return gates[3 * hidden + unit].at[n] * tanhf(cell);
+    for (int n = 0; n < N; n++) all.at[n] = value;
+    return all;
 }

@@ -10,7 +10,19 @@ constexpr unsigned ATTEMPTS = 64;
 
 struct Outputs {
     float first, second, third;
+
+    // Adds one input times its row of the head's weights, which has `count` columns.
+    DEVICE void add(const float *weights, int count, float input) {
+        first += weights[0] * input;
+        second += weights[1] * input;
+        if (count > 2) third += weights[2] * input;
+    }
 };
+
+DEVICE int outputs_of(int likelihood) { return likelihood == STUDENT_T ? 3 : 2; }
+
+// Whether the lags also lead straight to the mean.
+DEVICE bool has_linear_term(int likelihood) { return likelihood != NEGATIVE_BINOMIAL; }
 
 // NaN passes through, as it wouldn't through fmax alone.
 DEVICE float softplus(float x) { return fmaxf(x, 0.0f) + log1pf(expf(-fabsf(x))); }
