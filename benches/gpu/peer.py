@@ -1,27 +1,22 @@
-"""On a GPU host: runs deepar's GPU checks, then times it beside a PyTorch cuDNN LSTM loop.
+"""Times a PyTorch cuDNN LSTM loop of deepar's shape, and prints the seconds as JSON.
 
-It runs from the folder that `bundle` makes. Both sides work on made-up windows with 40 lags, 7
-other inputs, a context of 48 and a horizon of 48. Our update includes copying its batch to the
-GPU, and our roll-out copying the paths back; PyTorch's data stays on the device.
+It works on made-up windows with 40 lags, 7 other inputs, a context of 48 and a horizon of 48, which
+stay on the device. Each piece of work is timed eagerly and, on a GPU, captured in a CUDA graph.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-HERE = Path(__file__).resolve().parent
 SEASONS = [24, 48, 72, 96, 120, 144, 168, 336, 504, 672, 720]
 LAGS = [*range(1, 8), *(season + step for season in SEASONS for step in (-1, 0, 1))]
 REALS, WARMUP, HORIZON, PATHS = 7, 47, 48, 100
 State = tuple[Tensor, Tensor] | None
+Work = Callable[[], None]
 
 
 class Network(nn.Module):
@@ -38,7 +33,7 @@ class Network(nn.Module):
         return mean, nn.functional.softplus(outputs[..., 1]) + 1e-3, state
 
 
-def seconds_each(work: Callable[[], None], device: str) -> float:
+def seconds_each(work: Work, device: str) -> float:
     def timed(times: int) -> float:
         started = time.perf_counter()
         for _ in range(times):
@@ -51,9 +46,11 @@ def seconds_each(work: Callable[[], None], device: str) -> float:
     return timed(max(3, round(0.5 / timed(1))))
 
 
-def pytorch_seconds(hidden: int, batch: int, series: int, device: str) -> tuple[float, float]:
+def network_work(hidden: int, batch: int, device: str) -> dict[str, Work]:
+    """A new network's update on `batch` windows, and its roll-out of as many series."""
     network = Network(hidden).to(device)
-    optimiser = torch.optim.Adam(network.parameters(), lr=1e-4, fused=device == "cuda")
+    on_gpu = device == "cuda"
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-4, fused=on_gpu, capturable=on_gpu)
     steps, reach = WARMUP + HORIZON, max(LAGS)
     values = torch.randn(batch, reach + steps, device=device)
     reals = torch.randn(batch, steps, REALS, device=device)
@@ -70,56 +67,76 @@ def pytorch_seconds(hidden: int, batch: int, series: int, device: str) -> tuple[
 
     @torch.no_grad()
     def roll_out() -> None:
-        _, _, state = network(values[:series, places[:WARMUP]], reals[:series, :WARMUP], None)
+        network.eval()
+        _, _, state = network(values[:, places[:WARMUP]], reals[:, :WARMUP], None)
         state = tuple(part.repeat_interleave(PATHS, 1) for part in state)
-        paths, known = (each[:series].repeat_interleave(PATHS, 0) for each in (values, reals))
+        paths, known = (each.repeat_interleave(PATHS, 0) for each in (values, reals))
         for t in range(WARMUP, steps):
             mean, sigma, state = network(paths[:, places[t : t + 1]], known[:, t : t + 1], state)
             paths[:, reach + t] = (mean + sigma * torch.randn_like(mean))[:, 0]
 
-    update_seconds = seconds_each(update, device)
-    network.eval()
-    return update_seconds, seconds_each(roll_out, device)
+    return {"update": update, "roll_out": roll_out}
 
 
-def environment() -> dict[str, str]:
-    """PyTorch's wheels bring cuBLAS and cuRAND, which serve where the host has no others."""
-    packages = Path(torch.__file__).parent.parent
-    folders = [os.environ.get("LD_LIBRARY_PATH", ""), *map(str, packages.glob("nvidia/*/lib"))]
-    path = os.pathsep.join(filter(None, folders))
-    program = str(HERE / "deepar")
-    return {**os.environ, "LD_LIBRARY_PATH": path, "DEEPAR": program, "DEEPAR_TEST_GPU": "1"}
+def captured(work: Work) -> tuple[torch.cuda.CUDAGraph, torch.cuda.Stream]:
+    """A capture must follow a few ordinary runs, on a stream other than the default one."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            work()
+    with torch.cuda.graph(graph, stream=stream):
+        work()
+    return graph, stream
+
+
+def measure(members: list[Work], device: str) -> dict[str, float | str]:
+    """The seconds for all members' work. Their graphs run in turn or side by side, as is faster."""
+
+    def eagerly() -> None:
+        for work in members:
+            work()
+
+    eager = seconds_each(eagerly, device)
+    if device != "cuda":
+        return {"eager": eager}
+    try:
+        graphs = [captured(work) for work in members]
+    except RuntimeError as error:
+        return {"eager": eager, "graph_failure": str(error)}
+
+    def in_turn() -> None:
+        for graph, _ in graphs:
+            graph.replay()
+
+    def side_by_side() -> None:
+        for graph, stream in graphs:
+            with torch.cuda.stream(stream):
+                graph.replay()
+
+    graph = min(seconds_each(way, device) for way in (in_turn, side_by_side))
+    return {"eager": eager, "graph": graph}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", default="40x32,40x1024,128x256", help="units x batch")
-    parser.add_argument("--torch-device", default="cuda")
+    parser.add_argument("work", choices=["update", "roll_out"])
+    parser.add_argument("units", type=int)
+    parser.add_argument("batch", type=int)
+    parser.add_argument("members", type=int)
+    parser.add_argument("device")
     args = parser.parse_args()
-    checks = [
-        ["deepar", "devices", "--ctx", "gpu"],
-        ["unit-tests", "conformance"],
-        ["gpu-tests", "--ignored", "--skip", "faults"],
+    members = [
+        network_work(args.units, args.batch, args.device)[args.work] for _ in range(args.members)
     ]
-    for program, *flags in checks:
-        if subprocess.run([HERE / program, *flags], env=environment()).returncode != 0:
-            sys.exit(f"{program} failed")
-
-    command: list[str | Path] = [HERE / "deepar", "devices", "--json", "--benchmark", args.sizes]
-    ours = json.loads(subprocess.check_output(command, env=environment()))
-    print(f"\n{ours['gpus'][0]['name']}, PyTorch {torch.__version__} on {args.torch_device}\n")
-    print("| Units | Batch | Update, ms | PyTorch | Ratio | Roll-out, ms | PyTorch | Ratio |")
-    print("|---" * 8 + "|")
-    for row in (row for row in ours["benchmark"] if row["device"] == "gpu:0"):
-        sizes = row["hidden_size"], row["batch_size"]
-        peer = pytorch_seconds(*sizes, row["series"], args.torch_device)
-        cells = [
-            f"{1000 * own:.2f} | {1000 * theirs:.2f} | {theirs / own:.1f}"
-            for own, theirs in zip(
-                [row["update_seconds"], row["rollout_seconds"]], peer, strict=True
-            )
-        ]
-        print(f"| {sizes[0]} | {sizes[1]} | {' | '.join(cells)} |")
+    # PyTorch keeps its defaults, which let cuDNN use TF32. deepar's arithmetic is all f32.
+    setup = {
+        "pytorch": torch.__version__,
+        "device": args.device,
+        "cudnn_tf32": torch.backends.cudnn.allow_tf32,
+        "matmul_tf32": torch.backends.cuda.matmul.allow_tf32,
+    }
+    print(json.dumps({**setup, "seconds": measure(members, args.device)}))
 
 
 if __name__ == "__main__":

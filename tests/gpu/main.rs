@@ -6,6 +6,9 @@ mod faults;
 #[path = "../product/support.rs"]
 mod support;
 
+use std::ops::ControlFlow;
+
+use deepar::{Estimator, Event, Trainer};
 use support::*;
 
 const SMALL: &str =
@@ -72,24 +75,34 @@ fn one_seed_gives_the_same_bytes_on_any_number_of_threads() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_checkpoint_moves_between_the_cpu_and_the_gpu() {
-    let desk = Desk::with_sales();
-    let job = format!("{SMALL} {SHORT} --set model.ensemble_size=2");
-    let expected = desk.ok(&format!("forecast {job} --ctx cpu")).stdout;
-    let panel = deepar::Panel::read(desk.path("sales.csv"), &Default::default()).unwrap();
+    let (desk, panel) = (Desk::new(), weekly_panel(2, 60));
+    let estimator = |ctx: &str, folder: &str| {
+        let trainer = Trainer::builder().epochs(2).num_batches_per_epoch(10).batch_size(12);
+        let model = Estimator::builder(3).hidden_size(8).context_length(6).ensemble_size(2);
+        model.trainer(trainer.ctx(ctx.parse().unwrap()).build().unwrap()).save_to(desk.path(folder))
+    };
+    let unbroken = estimator("cpu", "unbroken").build().unwrap().train(&panel).unwrap();
+    let expected = paths(&forecasts(&unbroken, &panel)[0]);
     for (first, second) in [("cpu", "gpu"), ("gpu", "cpu")] {
-        let trainer = deepar::Trainer::builder().epochs(2).num_batches_per_epoch(10).batch_size(12);
-        let trainer = trainer.ctx(first.parse().unwrap()).build().unwrap();
-        let model = deepar::Estimator::builder(3).hidden_size(8).context_length(6).ensemble_size(2);
-        let estimator = model.trainer(trainer).save_to(desk.path(first)).build().unwrap();
-        let stopped = estimator.train_with(&panel, |event| match event {
-            deepar::Event::EpochEnded { .. } => std::ops::ControlFlow::Break(()),
-            _ => std::ops::ControlFlow::Continue(()),
+        let stop = |event: &Event| match event {
+            Event::EpochEnded { .. } => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        };
+        assert!(estimator(first, first).build().unwrap().train_with(&panel, stop).is_err());
+        let mut resumed_from = 0;
+        let resumed = estimator(second, first).resume(true).build().unwrap();
+        let predictor = resumed.train_with(&panel, |event| {
+            if let Event::Resumed { updates, .. } = event {
+                resumed_from = *updates;
+            }
+            ControlFlow::Continue(())
         });
-        assert!(stopped.is_err());
-        let resumed = desk.ok(&format!("train {job} --model {first} --ctx {second} --resume"));
-        assert_mentions(&resumed.stderr, &["resuming after 10"]);
-        let forecast = desk.ok(&format!("predict --data sales.csv --model {first}"));
-        assert_forecasts_agree(&forecast.stdout, &expected);
+        assert_eq!(resumed_from, 10);
+        for (ours, expected) in
+            paths(&forecasts(&predictor.unwrap(), &panel)[0]).iter().zip(&expected)
+        {
+            assert!((ours - expected).abs() <= TOLERANCE * expected, "{ours} against {expected}");
+        }
     }
 }
 
