@@ -50,6 +50,12 @@ def build(*flags: str) -> Path:
     return Path(next(each["executable"] for each in artifacts if each.get("executable")))
 
 
+def peak_gflops() -> float:
+    """Of all this machine's threads, just now."""
+    manifest = ROOT / "Cargo.toml"
+    return float(run("cargo", "bench", "--bench", "peak", "--manifest-path", manifest).output)
+
+
 def settings(**tables: dict[str, object]) -> list[str]:
     return [
         f"--set={table}.{key}={json.dumps(value)}"

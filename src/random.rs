@@ -50,6 +50,7 @@ impl Key {
     }
 
     /// The random numbers of one step of one sample path.
+    #[inline(always)]
     pub(crate) fn noise(self, path: usize, step: usize) -> Noise {
         Noise { key: self, path: path as u32, step: step as u32 }
     }
@@ -71,7 +72,7 @@ pub(crate) struct Noise {
 
 impl Noise {
     /// Four that are uniform on `(0, 1)`, and independent for each `round`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn uniforms(self, round: u32) -> [f64; 4] {
         let bits = self.key.bits([self.step, self.path, round, 1]);
         bits.map(|bits| (f64::from(bits) + 0.5) / 4_294_967_296.0)

@@ -55,8 +55,10 @@ fn gamma(shape: f64, noise: Noise) -> f64 {
         let [radius, angle, test, boost] = noise.uniforms(1 + attempt);
         let normal = (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * angle).cos();
         let cube = (1.0 + normal / (9.0 * base).sqrt()).powi(3);
-        let passes =
-            cube > 0.0 && test.ln() < 0.5 * normal * normal + base * (1.0 - cube + cube.ln());
+        // The squeeze settles nine attempts in ten without a logarithm.
+        let is_surely_under = test < 1.0 - 0.0331 * normal.powi(4);
+        let is_under = || test.ln() < 0.5 * normal * normal + base * (1.0 - cube + cube.ln());
+        let passes = cube > 0.0 && (is_surely_under || is_under());
         passes.then(|| base * cube * if shape < 1.0 { boost.powf(shape.recip()) } else { 1.0 })
     };
     (0..ATTEMPTS).find_map(attempt).unwrap_or(shape)

@@ -1,40 +1,76 @@
 //! The elementwise parts of an LSTM step. Gates are `[GATES, hidden]`; all else is `[hidden]`.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x16};
-
-use super::lanes::{InstructionSet, LANES, Lanes, flush_tiny, map_exp, sigmoid, tanh};
+use super::activation::{SIGMOID, TANH, one_plus_exp};
+use super::instruction_set::{InstructionSet, dispatch};
+use super::lanes::{LANES, Lanes, Simd, Vector};
 use crate::random::Key;
 use crate::spec::{GATES, Spec};
 
-/// Activates `gates` in place, advances `cell`, and writes its tanh and the new state.
+const GATE_RATES: [f32; GATES] = [SIGMOID, SIGMOID, TANH, SIGMOID];
+/// The cells whose tanh is taken at once.
+const INTERLEAVED: usize = 4;
+/// Smaller gradients would soon decay into denormals, which some processors take 100 times as long over.
+const LEAST_GRADIENT: f32 = 1e-18;
+
+/// The input, forget, candidate and output gates.
+#[inline(always)]
+fn split_gates(gates: &mut [Lanes], hidden: usize) -> [&mut [Lanes]; GATES] {
+    let (input, rest) = gates.split_at_mut(hidden);
+    let (forget, rest) = rest.split_at_mut(hidden);
+    let (candidate, rest) = rest.split_at_mut(hidden);
+    [input, forget, candidate, &mut rest[..hidden]]
+}
+
+/// Shows `visit` each unit, and `1 + exp(TANH * cell)` for it.
+#[inline(always)]
+fn visit_exp<S: Simd>(simd: S, cell: &[Lanes], mut visit: impl FnMut(usize, S::Vector)) {
+    let (whole, rest) = cell.as_chunks::<INTERLEAVED>();
+    for (group, cells) in whole.iter().enumerate() {
+        let mut sums = [simd.splat(0.0); INTERLEAVED];
+        for n in 0..INTERLEAVED {
+            sums[n] = cells[n].load(simd);
+        }
+        sums = one_plus_exp(simd, sums, [TANH; INTERLEAVED]);
+        for (n, sum) in sums.into_iter().enumerate() {
+            visit(group * INTERLEAVED + n, sum);
+        }
+    }
+    for (unit, cell) in (whole.len() * INTERLEAVED..).zip(rest) {
+        visit(unit, one_plus_exp(simd, [cell.load(simd)], [TANH])[0]);
+    }
+}
+
+/// Activates `gates` in place, and writes the next cell, its tanh and the new state.
 pub(super) fn forward(
     set: InstructionSet,
     gates: &mut [Lanes],
-    cell: &mut [Lanes],
+    (previous_cell, cell): (&[Lanes], &mut [Lanes]),
     squashed: &mut [Lanes],
     state: &mut [Lanes],
 ) {
-    let hidden = cell.len();
-    let (input_and_forget, rest) = gates.split_at_mut(2 * hidden);
-    let (candidate, rest) = rest.split_at_mut(hidden);
-    let (output, squashed, state) =
-        (&mut rest[..hidden], &mut squashed[..hidden], &mut state[..hidden]);
-    dispatch!(set.level, simd => {
-        sigmoid(simd, input_and_forget);
-        sigmoid(simd, output);
-        tanh(simd, candidate);
-        let (input, forget) = input_and_forget.split_at(hidden);
+    dispatch!(set, simd => {
+        let (hidden, one, two) = (previous_cell.len(), simd.splat(1.0), simd.splat(2.0));
+        let (gates, cell) = (split_gates(gates, hidden), &mut cell[..hidden]);
         for unit in 0..hidden {
-            let added = input[unit].load(simd) * candidate[unit].load(simd);
-            let next = forget[unit].load(simd).mul_add(cell[unit].load(simd), added);
-            cell[unit].store(next);
-            squashed[unit].store(next);
+            let mut values = [one; GATES];
+            for gate in 0..GATES {
+                values[gate] = gates[gate][unit].load(simd);
+            }
+            let [input, forget, candidate, output] = one_plus_exp(simd, values, GATE_RATES);
+            // One division inverts two gates.
+            let (first, second) = (one / (input * forget), one / (candidate * output));
+            let values =
+                [first * forget, first * input, (second * output).mul_add(two, simd.splat(-1.0)), second * candidate];
+            for gate in 0..GATES {
+                gates[gate][unit].store(values[gate]);
+            }
+            cell[unit].store(values[1].mul_add(previous_cell[unit].load(simd), values[0] * values[2]));
         }
-        tanh(simd, squashed);
-        for unit in 0..hidden {
-            state[unit].store(squashed[unit].load(simd) * output[unit].load(simd));
-        }
+        visit_exp(simd, cell, #[inline(always)] |unit, sum| {
+            let tanh = two / sum - one;
+            squashed[unit].store(tanh);
+            state[unit].store(tanh * gates[3][unit].load(simd));
+        });
     });
 }
 
@@ -46,28 +82,22 @@ pub(super) fn advance(
     cell: &mut [Lanes],
     state: &mut [Lanes],
 ) {
-    let hidden = cell.len();
-    let (input_and_forget, rest) = gates.split_at_mut(2 * hidden);
-    let (candidate, rest) = rest.split_at_mut(hidden);
-    let (output, state) = (&mut rest[..hidden], &mut state[..hidden]);
-    dispatch!(set.level, simd => {
-        // From here a gate is 1 / its value, and a tanh is (2 - its value) / its value.
-        map_exp(simd, input_and_forget, -1.0, std::convert::identity);
-        map_exp(simd, output, -1.0, std::convert::identity);
-        map_exp(simd, candidate, -2.0, std::convert::identity);
-        let (two, (input, forget)) = (f32x16::splat(simd, 2.0), input_and_forget.split_at(hidden));
-        for unit in 0..hidden {
-            let (forget, candidate) = (forget[unit].load(simd), candidate[unit].load(simd));
-            let below = candidate * input[unit].load(simd);
-            let next = cell[unit].load(simd).mul_add(below, (two - candidate) * forget) / (below * forget);
-            cell[unit].store(next);
-            state[unit].store(next);
+    dispatch!(set, simd => {
+        let (gates, two) = (split_gates(gates, cell.len()), simd.splat(2.0));
+        for (unit, cell) in cell.iter_mut().enumerate() {
+            let mut values = [two; GATES];
+            for gate in 0..GATES {
+                values[gate] = gates[gate][unit].load(simd);
+            }
+            // From here a gate is 1 / its value, and a tanh is (2 - its value) / its value.
+            let [input, forget, candidate, output] = one_plus_exp(simd, values, GATE_RATES);
+            let below = candidate * input;
+            cell.store(cell.load(simd).mul_add(below, (two - candidate) * forget) / (below * forget));
+            gates[3][unit].store(output);
         }
-        map_exp(simd, state, -2.0, std::convert::identity);
-        for unit in 0..hidden {
-            let squashed = state[unit].load(simd);
-            state[unit].store((two - squashed) / (squashed * output[unit].load(simd)));
-        }
+        visit_exp(simd, cell, #[inline(always)] |unit, sum| {
+            state[unit].store((two - sum) / (sum * gates[3][unit].load(simd)));
+        });
     });
 }
 
@@ -89,13 +119,13 @@ pub(super) fn backward(
 ) {
     let hidden = d_cell.len();
     let gates: [_; GATES] = std::array::from_fn(|gate| &recorded.gates[gate * hidden..][..hidden]);
-    dispatch!(set.level, simd => {
-        let one = f32x16::splat(simd, 1.0);
+    dispatch!(set, simd => {
+        let (one, least) = (simd.splat(1.0), simd.splat(LEAST_GRADIENT));
         for unit in 0..hidden {
             let (output, squashed) = (gates[3][unit].load(simd), recorded.squashed[unit].load(simd));
-            let d_state = flush_tiny(simd, d_state[0][unit].load(simd) + d_state[1][unit].load(simd)) * output;
+            let d_state = (d_state[0][unit].load(simd) + d_state[1][unit].load(simd)).zero_below(least) * output;
             d_gates[3 * hidden + unit].store(d_state * squashed * (one - output));
-            let d_next = flush_tiny(simd, d_state.mul_add(one - squashed * squashed, d_cell[unit].load(simd)));
+            let d_next = d_state.mul_add(one - squashed * squashed, d_cell[unit].load(simd)).zero_below(least);
 
             let (input, candidate) = (gates[0][unit].load(simd), gates[2][unit].load(simd));
             let d_candidate = d_next * input;
@@ -119,27 +149,23 @@ pub(super) fn dropout_mask(
     mask: &mut [Lanes],
 ) {
     let (threshold, gain) = spec.dropout_rule();
-    dispatch!(set.level, _ => {
+    dispatch!(set, _ => {
         for (group, mask) in mask.chunks_mut(8).enumerate() {
-            let mut draws = [[0; LANES]; 8];
+            let mut factors = [Lanes::ZERO; 8];
             for row in 0..LANES {
-                let drawn = Key([keys[0][row], keys[1][row]]).dropout_draws(layer, step, group);
+                let draws = Key([keys[0][row], keys[1][row]]).dropout_draws(layer, step, group);
                 for unit in 0..8 {
-                    draws[unit][row] = drawn[unit];
+                    factors[unit].0[row] = if draws[unit] < threshold { 0.0 } else { gain };
                 }
             }
-            for (mask, draws) in mask.iter_mut().zip(&draws) {
-                for (factor, &draw) in mask.0.iter_mut().zip(draws) {
-                    *factor = if draw < threshold { 0.0 } else { gain };
-                }
-            }
+            mask.copy_from_slice(&factors[..mask.len()]);
         }
     });
 }
 
 /// `out = values * mask`.
 pub(super) fn masked(set: InstructionSet, values: &[Lanes], mask: &[Lanes], out: &mut [Lanes]) {
-    dispatch!(set.level, simd => {
+    dispatch!(set, simd => {
         for ((out, value), factor) in out.iter_mut().zip(values).zip(mask) {
             out.store(value.load(simd) * factor.load(simd));
         }

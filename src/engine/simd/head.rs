@@ -1,9 +1,7 @@
 //! From the top layer's state and the lags to the likelihood's parameters, and back.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x16};
-
-use super::lanes::{InstructionSet, Lanes};
+use super::instruction_set::{InstructionSet, dispatch};
+use super::lanes::{Lanes, Simd, Vector};
 use crate::likelihood::MAX_OUTPUTS;
 
 pub(super) struct Head<'a> {
@@ -19,16 +17,16 @@ impl Head<'_> {
     /// `state` ends with a one. A short `lagged` counts as ending in zeros.
     pub(super) fn forward(&self, state: &[Lanes], lagged: &[Lanes]) -> [Lanes; MAX_OUTPUTS] {
         let mut outputs = [Lanes::ZERO; MAX_OUTPUTS];
-        dispatch!(self.set.level, simd => {
-            let mut sums = [f32x16::splat(simd, 0.0); MAX_OUTPUTS];
+        dispatch!(self.set, simd => {
+            let mut sums = [simd.splat(0.0); MAX_OUTPUTS];
             for (weights, unit) in self.weights.chunks_exact(self.outputs).zip(state) {
                 for (output, sum) in sums.iter_mut().enumerate() {
                     if let Some(&weight) = weights.get(output) {
-                        *sum = unit.load(simd).mul_add(weight, *sum);
+                        *sum = unit.load(simd).mul_add(simd.splat(weight), *sum);
                     }
                 }
             }
-            sums[0] += self.linear_sum(simd, lagged);
+            sums[0] = sums[0] + self.linear_sum(simd, lagged);
             for (output, sum) in outputs.iter_mut().zip(sums) {
                 output.store(sum);
             }
@@ -39,15 +37,15 @@ impl Head<'_> {
     /// What the lags add to the mean.
     pub(super) fn linear_term(&self, lagged: &[Lanes]) -> Lanes {
         let mut term = Lanes::ZERO;
-        dispatch!(self.set.level, simd => term.store(self.linear_sum(simd, lagged)));
+        dispatch!(self.set, simd => term.store(self.linear_sum(simd, lagged)));
         term
     }
 
     #[inline(always)]
-    fn linear_sum<S: Simd>(&self, simd: S, lagged: &[Lanes]) -> f32x16<S> {
-        let mut sum = f32x16::splat(simd, 0.0);
+    fn linear_sum<S: Simd>(&self, simd: S, lagged: &[Lanes]) -> S::Vector {
+        let mut sum = simd.splat(0.0);
         for (&weight, value) in self.linear.iter().zip(lagged) {
-            sum = value.load(simd).mul_add(weight, sum);
+            sum = value.load(simd).mul_add(simd.splat(weight), sum);
         }
         sum
     }
@@ -61,7 +59,7 @@ impl Head<'_> {
         d_weights: &mut [Lanes],
     ) {
         let (d_weights, d_linear) = d_weights.split_at_mut(self.weights.len());
-        dispatch!(self.set.level, simd => {
+        dispatch!(self.set, simd => {
             for (sums, unit) in d_weights.chunks_exact_mut(self.outputs).zip(state) {
                 for (sum, d_output) in sums.iter_mut().zip(d_outputs) {
                     sum.store(unit.load(simd).mul_add(d_output.load(simd), sum.load(simd)));
@@ -71,9 +69,9 @@ impl Head<'_> {
                 sum.store(value.load(simd).mul_add(d_outputs[0].load(simd), sum.load(simd)));
             }
             for (d_unit, weights) in d_state.iter_mut().zip(self.weights.chunks_exact(self.outputs)) {
-                let mut sum = f32x16::splat(simd, 0.0);
+                let mut sum = simd.splat(0.0);
                 for (d_output, &weight) in d_outputs.iter().zip(weights) {
-                    sum = d_output.load(simd).mul_add(weight, sum);
+                    sum = d_output.load(simd).mul_add(simd.splat(weight), sum);
                 }
                 d_unit.store(sum);
             }

@@ -1,107 +1,137 @@
 //! Matrix products over a tile: rows lie in the vector lanes, and weights are broadcast.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x4, f32x16};
+use std::ops::Range;
 
-use super::lanes::{InstructionSet, LANES, Lanes, zeroed};
+use super::instruction_set::{InstructionSet, dispatch};
+use super::lanes::{LANES, Lanes, Simd, Vector, prefetch, zeroed};
 
-/// Sums kept in registers at once: enough to hide the latency of a fused multiply-add.
-const NARROW: usize = 5;
-const WIDE: usize = 10;
 /// Steps whose weight gradients are summed in one pass; a panel of them fits the first-level cache.
 pub(super) const STEPS_PER_PASS: usize = 8;
 
-/// A length that whole blocks of either size cover.
-pub(super) fn padded(len: usize) -> usize {
-    len.next_multiple_of(WIDE)
+/// Consecutive blocks of one size.
+struct Run {
+    block: usize,
+    range: Range<usize>,
 }
 
-fn block(set: InstructionSet) -> usize {
-    if set.wide { WIDE } else { NARROW }
+/// Cuts `0..len` into blocks whose sums fit the registers. Their sizes differ by one at most, since
+/// a small block would wait on the latency of its few sums.
+fn runs(set: InstructionSet, len: usize) -> Vec<Run> {
+    let count = len.div_ceil(set.most_sums);
+    let (block, middle) = (len / count, len % count * (len / count + 1));
+    let both = [Run { block: block + 1, range: 0..middle }, Run { block, range: middle..len }];
+    both.into_iter().filter(|run| !run.range.is_empty()).collect()
 }
 
-/// A matrix in the order that the kernel reads it: `[outputs / block, depth, block]`.
+/// Calls the `$kernel` that was compiled for a block of `$size`.
+macro_rules! sized {
+    ($size:expr, $kernel:ident $arguments:tt) => {
+        sized!($size, $kernel $arguments, 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24)
+    };
+    ($size:expr, $kernel:ident $arguments:tt, $($block:literal)*) => {
+        match $size {
+            $($block => $kernel::<$block> $arguments,)*
+            size => unreachable!("no instruction set has blocks of {size}"),
+        }
+    };
+}
+
+/// A matrix in the order that the kernel reads it: a `[depth, block]` panel for each block of outputs.
 pub(super) struct Packed {
     set: InstructionSet,
     depth: usize,
     outputs: usize,
+    runs: Vec<Run>,
     panels: Vec<f32>,
 }
 
 impl Packed {
     pub(super) fn new(set: InstructionSet, depth: usize, outputs: usize) -> Self {
-        Self {
-            set,
-            depth,
-            outputs,
-            panels: vec![0.0; outputs.next_multiple_of(block(set)) * depth],
-        }
+        Self { set, depth, outputs, runs: runs(set, outputs), panels: vec![0.0; depth * outputs] }
     }
 
     /// Takes a `[depth, outputs]` matrix.
     pub(super) fn pack(&mut self, matrix: &[f32]) {
-        if self.set.wide {
-            self.pack_blocks::<WIDE>(matrix)
-        } else {
-            self.pack_blocks::<NARROW>(matrix)
-        }
-    }
-
-    fn pack_blocks<const BLOCK: usize>(&mut self, matrix: &[f32]) {
-        let panels = self.panels.as_chunks_mut::<BLOCK>().0;
-        for (k, row) in matrix.chunks_exact(self.outputs).enumerate() {
-            let (whole, rest) = row.as_chunks::<BLOCK>();
-            for (panel, weights) in whole.iter().enumerate() {
-                panels[panel * self.depth + k] = *weights;
-            }
-            if !rest.is_empty() {
-                panels[whole.len() * self.depth + k][..rest.len()].copy_from_slice(rest);
-            }
+        for Run { block, range } in &self.runs {
+            let panels = &mut self.panels[range.start * self.depth..range.end * self.depth];
+            sized!(*block, pack_blocks(&matrix[range.start..], (self.depth, self.outputs), panels));
         }
     }
 
     /// Takes each output's `depth` weights in turn, and ignores any after the last output's.
-    pub(super) fn pack_transposed<'a>(&mut self, rows: impl Iterator<Item = &'a [f32]>) {
-        let block = block(self.set);
-        for (output, row) in rows.take(self.outputs).enumerate() {
-            let panel = &mut self.panels[output / block * block * self.depth..];
-            for (weights, &weight) in panel.chunks_exact_mut(block).zip(row) {
-                weights[output % block] = weight;
+    pub(super) fn pack_transposed<'a>(&mut self, mut rows: impl Iterator<Item = &'a [f32]>) {
+        for &Run { block, ref range } in &self.runs {
+            for (output, row) in rows.by_ref().take(range.len()).enumerate() {
+                let panel = &mut self.panels[(range.start + output / block * block) * self.depth..];
+                for (weights, &weight) in panel.chunks_exact_mut(block).zip(row) {
+                    weights[output % block] = weight;
+                }
             }
         }
     }
 
     /// `out[m] = sum over k of weight[k, m] * x[k]`. A short `x` counts as ending in zeros.
-    pub(super) fn multiply(&self, x: &[Lanes], out: &mut [Lanes]) {
-        assert!(x.len() <= self.depth && out.len() >= padded(self.outputs));
-        if self.set.wide {
-            dispatch!(self.set.level, simd => self.multiply_blocks::<_, WIDE>(simd, x, out));
-        } else {
-            dispatch!(self.set.level, simd => self.multiply_blocks::<_, NARROW>(simd, x, out));
+    ///
+    /// Meanwhile it fetches `upcoming`, which the caller needs next. A product leaves the memory
+    /// bus idle, and the elementwise work around it would wait for every line.
+    pub(super) fn multiply(&self, x: &[Lanes], out: &mut [Lanes], upcoming: &[Lanes]) {
+        assert!(x.len() <= self.depth);
+        let blocks = self.outputs.div_ceil(self.set.most_sums);
+        let mut upcoming = Upcoming {
+            stride: size_of_val(upcoming).div_ceil(blocks * x.len()),
+            next: if upcoming.is_empty() { x } else { upcoming }.as_ptr().cast(),
+        };
+        for Run { block, range } in &self.runs {
+            let (panels, out) = (&self.panels[range.start * self.depth..], &mut out[range.clone()]);
+            sized!(*block, multiply_blocks(self.set, (panels, self.depth), x, out, &mut upcoming));
         }
     }
+}
 
-    #[inline(always)]
-    fn multiply_blocks<S: Simd, const BLOCK: usize>(
-        &self,
-        simd: S,
-        x: &[Lanes],
-        out: &mut [Lanes],
-    ) {
-        let panels = self.panels.as_chunks::<BLOCK>().0.chunks_exact(self.depth);
+/// Memory that is fetched `stride` bytes at a time.
+struct Upcoming {
+    next: *const i8,
+    stride: usize,
+}
+
+fn pack_blocks<const BLOCK: usize>(
+    matrix: &[f32],
+    (depth, outputs): (usize, usize),
+    panels: &mut [f32],
+) {
+    for (block, panel) in panels.as_chunks_mut::<BLOCK>().0.chunks_exact_mut(depth).enumerate() {
+        for (k, weights) in panel.iter_mut().enumerate() {
+            weights.copy_from_slice(&matrix[k * outputs + block * BLOCK..][..BLOCK]);
+        }
+    }
+}
+
+fn multiply_blocks<const BLOCK: usize>(
+    set: InstructionSet,
+    (panels, depth): (&[f32], usize),
+    x: &[Lanes],
+    out: &mut [Lanes],
+    upcoming: &mut Upcoming,
+) {
+    upcoming.next = dispatch!(set, simd => {
+        let Upcoming { mut next, stride } = *upcoming;
+        let panels = panels.as_chunks::<BLOCK>().0.chunks_exact(depth);
         for (panel, out) in panels.zip(out.as_chunks_mut::<BLOCK>().0) {
-            let mut sums = [f32x16::splat(simd, 0.0); BLOCK];
+            let mut sums = [simd.splat(0.0); BLOCK];
             for (weights, x) in panel.iter().zip(x) {
+                prefetch(next);
+                next = next.wrapping_add(stride);
                 let x = x.load(simd);
                 for m in 0..BLOCK {
-                    sums[m] = x.mul_add(weights[m], sums[m]);
+                    sums[m] = x.mul_add(simd.splat(weights[m]), sums[m]);
                 }
             }
             for m in 0..BLOCK {
                 out[m].store(sums[m]);
             }
         }
-    }
+        next
+    });
 }
 
 /// Sums `x[k] * delta[m]` over rows and steps: the gradient of a `[depth, outputs]` matrix.
@@ -111,94 +141,79 @@ impl Packed {
 pub(super) struct WeightGradient {
     depth: usize,
     outputs: usize,
+    runs: Vec<Run>,
     /// `[outputs / LANES, STEPS_PER_PASS, rows]`.
     staged: Vec<Lanes>,
-    /// `[outputs / LANES, padded(depth)]`.
+    /// `[outputs / LANES, depth]`.
     sums: Vec<Lanes>,
 }
 
 impl WeightGradient {
-    pub(super) fn reset(&mut self, depth: usize, outputs: usize) {
-        (self.depth, self.outputs) = (depth, outputs);
+    pub(super) fn reset(&mut self, set: InstructionSet, depth: usize, outputs: usize) {
+        (self.depth, self.outputs, self.runs) = (depth, outputs, runs(set, depth));
         self.staged.resize(outputs.div_ceil(LANES) * STEPS_PER_PASS * LANES, Lanes::ZERO);
-        zeroed(&mut self.sums, outputs.div_ceil(LANES) * padded(depth));
+        zeroed(&mut self.sums, outputs.div_ceil(LANES) * depth);
     }
 
     /// Keeps one step's `delta`, whose length is a multiple of `LANES`, for the next pass.
     pub(super) fn stage(&mut self, set: InstructionSet, slot: usize, delta: &[Lanes]) {
         let panels = self.staged.as_chunks_mut::<LANES>().0.chunks_exact_mut(STEPS_PER_PASS);
-        dispatch!(set.level, simd => {
+        dispatch!(set, simd => {
             for (panel, square) in panels.zip(delta.as_chunks::<LANES>().0) {
-                transpose(simd, square, &mut panel[slot]);
+                simd.transpose(square, &mut panel[slot]);
             }
         });
     }
 
-    /// Adds the staged steps, whose inputs are `x`: `[steps, padded(depth)]`.
-    pub(super) fn add_pass(&mut self, set: InstructionSet, x: &[Lanes]) {
-        if set.wide {
-            dispatch!(set.level, simd => self.add_blocks::<_, WIDE>(simd, x));
-        } else {
-            dispatch!(set.level, simd => self.add_blocks::<_, NARROW>(simd, x));
-        }
-    }
-
-    #[inline(always)]
-    fn add_blocks<S: Simd, const BLOCK: usize>(&mut self, simd: S, x: &[Lanes]) {
-        let blocks_per_step = padded(self.depth) / BLOCK;
-        let x = x.as_chunks::<BLOCK>().0;
-        let steps = x.len() / blocks_per_step;
+    /// Adds the staged steps, whose inputs begin the rows of `x`: `[steps, stride]`.
+    pub(super) fn add_pass(&mut self, set: InstructionSet, x: &[Lanes], stride: usize) {
+        let (depth, steps) = (self.depth, x.len() / stride);
         let panels = self.staged.as_chunks::<LANES>().0.chunks_exact(STEPS_PER_PASS);
-        for (panel, totals) in
-            panels.zip(self.sums.as_chunks_mut::<BLOCK>().0.chunks_exact_mut(blocks_per_step))
-        {
-            for (block, totals) in totals[..self.depth.div_ceil(BLOCK)].iter_mut().enumerate() {
-                let mut sums = [f32x16::splat(simd, 0.0); BLOCK];
-                for (step, deltas) in panel[..steps].iter().enumerate() {
-                    let x = &x[step * blocks_per_step + block];
-                    for (row, delta) in deltas.iter().enumerate() {
-                        let delta = delta.load(simd);
-                        for k in 0..BLOCK {
-                            sums[k] = delta.mul_add(x[k].0[row], sums[k]);
-                        }
-                    }
-                }
-                for k in 0..BLOCK {
-                    totals[k].store(totals[k].load(simd) + sums[k]);
-                }
+        for (panel, totals) in panels.zip(self.sums.chunks_exact_mut(depth)) {
+            for Run { block, range } in &self.runs {
+                let (x, totals) = (&x[range.start..], &mut totals[range.clone()]);
+                sized!(*block, add_blocks(set, &panel[..steps], x, stride, totals));
             }
         }
     }
 
     /// Writes the `[depth, outputs]` result.
     pub(super) fn write(&self, gradient: &mut [f32]) {
-        let stride = padded(self.depth);
         for (k, row) in gradient.chunks_exact_mut(self.outputs).enumerate() {
             let (whole, rest) = row.as_chunks_mut::<LANES>();
             if !rest.is_empty() {
-                rest.copy_from_slice(&self.sums[whole.len() * stride + k].0[..rest.len()]);
+                rest.copy_from_slice(&self.sums[whole.len() * self.depth + k].0[..rest.len()]);
             }
             for (panel, part) in whole.iter_mut().enumerate() {
-                *part = self.sums[panel * stride + k].0;
+                *part = self.sums[panel * self.depth + k].0;
             }
         }
     }
 }
 
-/// Works in 4 x 4 squares, whose shuffles are cheap on every instruction set.
-#[inline(always)]
-fn transpose<S: Simd>(simd: S, from: &[Lanes; LANES], to: &mut [Lanes; LANES]) {
-    for (i, from) in from.as_chunks::<4>().0.iter().enumerate() {
-        for (j, to) in to.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-            let mut rows = [f32x4::splat(simd, 0.0); 4];
-            for (row, from) in rows.iter_mut().zip(from) {
-                *row = f32x4::from_slice(simd, &from.0[4 * j..][..4]);
+/// `panel` is `[steps, rows]`, and a step's inputs start `stride` after the last one's.
+fn add_blocks<const BLOCK: usize>(
+    set: InstructionSet,
+    panel: &[[Lanes; LANES]],
+    x: &[Lanes],
+    stride: usize,
+    totals: &mut [Lanes],
+) {
+    dispatch!(set, simd => {
+        for (block, totals) in totals.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+            let mut sums = [simd.splat(0.0); BLOCK];
+            for (step, deltas) in panel.iter().enumerate() {
+                let x = &x[step * stride + block * BLOCK..][..BLOCK];
+                for (row, delta) in deltas.iter().enumerate() {
+                    let delta = delta.load(simd);
+                    for k in 0..BLOCK {
+                        sums[k] = delta.mul_add(simd.splat(x[k].0[row]), sums[k]);
+                    }
+                }
             }
-            let (even, odd) = (rows[0].interleave(rows[2]), rows[1].interleave(rows[3]));
-            let (first, second) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
-            for (to, column) in to.iter_mut().zip([first.0, first.1, second.0, second.1]) {
-                column.store_slice(&mut to.0[4 * i..][..4]);
+            for k in 0..BLOCK {
+                totals[k].store(totals[k].load(simd) + sums[k]);
             }
         }
-    }
+    });
 }

@@ -1,19 +1,25 @@
 //! The fused CPU engine. A thread takes a tile of 16 rows through every step and layer, forward
 //! and back, without waiting for another.
 
+mod activation;
 mod adam;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod cell;
+mod draws;
 mod head;
+mod instruction_set;
 mod lanes;
 mod matmul;
 mod network;
+mod portable;
 mod rollout;
 mod tape;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use adam::Adam;
-pub use lanes::InstructionSet;
+pub use instruction_set::InstructionSet;
 use lanes::LANES;
 use network::Network;
 use rayon::prelude::*;

@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::head::Head;
-use super::lanes::{InstructionSet, Lanes, zeroed};
+use super::instruction_set::{InstructionSet, dispatch};
+use super::lanes::{LANES, Lanes, Simd, zeroed};
 use super::matmul::Packed;
 use crate::batch::{Shape, Window};
 use crate::spec::{GATES, Spec};
@@ -78,8 +79,8 @@ pub(super) struct TileInputs {
 
 impl TileInputs {
     pub(super) fn load(&mut self, network: &Network, shape: Shape, windows: &[Window]) {
-        interleave(windows, |window| &window.values, &mut self.values);
-        interleave(windows, |window| &window.reals, &mut self.reals);
+        interleave(network.set, windows, |window| &window.values, &mut self.values);
+        interleave(network.set, windows, |window| &window.reals, &mut self.reals);
         zeroed(&mut self.embedded, shape.steps() * network.spec.embedded());
         visit_embedded(&network.spec, windows, |input, row, weight| {
             self.embedded[input].0[row] = network.weights[weight];
@@ -118,16 +119,25 @@ pub(super) fn visit_embedded(
     }
 }
 
-fn interleave(windows: &[Window], part: impl Fn(&Window) -> &Vec<f32>, out: &mut Vec<Lanes>) {
-    // Stretches that fit the first-level cache.
-    const STRETCH: usize = 128;
-    out.resize(part(&windows[0]).len(), Lanes::ZERO);
-    for (index, stretch) in out.chunks_mut(STRETCH).enumerate() {
-        stretch.fill(Lanes::ZERO);
-        for (row, window) in windows.iter().enumerate() {
-            for (lanes, &value) in stretch.iter_mut().zip(&part(window)[index * STRETCH..]) {
-                lanes.0[row] = value;
+/// Puts each window's `part` in its lane of `out`.
+fn interleave(
+    set: InstructionSet,
+    windows: &[Window],
+    part: impl Fn(&Window) -> &Vec<f32>,
+    out: &mut Vec<Lanes>,
+) {
+    out.resize(part(&windows[0]).len().next_multiple_of(LANES), Lanes::ZERO);
+    let mut square = [Lanes::ZERO; LANES];
+    dispatch!(set, simd => {
+        for (index, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+            for (row, window) in square.iter_mut().zip(windows) {
+                let rest = &part(window)[index * LANES..];
+                match rest.first_chunk() {
+                    Some(whole) => row.0 = *whole,
+                    None => row.0[..rest.len()].copy_from_slice(rest),
+                }
             }
+            simd.transpose(&square, out);
         }
-    }
+    });
 }

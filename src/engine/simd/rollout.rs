@@ -3,13 +3,12 @@
 //! Up to `LANES` series are encoded side by side, once. Their paths then fill tiles without gaps,
 //! and multiply only their own draws: what the past and the reals add is shared.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x16, u32x16};
 use rayon::prelude::*;
 
 use super::cell;
-use super::lanes::{InstructionSet, LANES, Lanes};
-use super::matmul::padded;
+use super::draws::Paths;
+use super::instruction_set::{InstructionSet, dispatch};
+use super::lanes::{LANES, Lanes, Simd, Vector};
 use super::network::{Network, TileInputs};
 use crate::batch::{INPUT_LIMIT, Shape, Window};
 use crate::spec::GATES;
@@ -36,7 +35,7 @@ impl Stack {
         };
         Self {
             layers: (0..spec.layers).map(layer).collect(),
-            gates: vec![Lanes::ZERO; padded(GATES * spec.hidden)],
+            gates: vec![Lanes::ZERO; GATES * spec.hidden],
         }
     }
 
@@ -48,21 +47,60 @@ impl Stack {
             let layer = &mut rest[0];
             if let Some(below) = below.last() {
                 layer.x[hidden + 1..].copy_from_slice(&below.x[..hidden]);
-                network.layers[index].forward.multiply(&layer.x, &mut self.gates);
+                network.layers[index].forward.multiply(&layer.x, &mut self.gates, &[]);
             }
             cell::advance(network.set, &mut self.gates, &mut layer.cell, &mut layer.x);
         }
     }
 }
 
-/// What all paths of a series have in common, with series in the lanes.
+/// Values of several series, each series' together. A tile of paths needs only one or two of them.
+struct BySeries {
+    /// `[series, len]`.
+    values: Vec<f32>,
+    len: usize,
+}
+
+impl BySeries {
+    fn new(lanes: &[Lanes], series: usize) -> Self {
+        let (mut values, len) = (vec![0.0; series * lanes.len()], lanes.len());
+        for (place, lanes) in lanes.iter().enumerate() {
+            for (own, &value) in values.chunks_exact_mut(len).zip(&lanes.0) {
+                own[place] = value;
+            }
+        }
+        Self { values, len }
+    }
+
+    /// Adds to each lane of `paths` the values, from `first` on, of its series. `owners` ascends.
+    fn add_to(
+        &self,
+        set: InstructionSet,
+        owners: &[usize; LANES],
+        first: usize,
+        paths: &mut [Lanes],
+    ) {
+        dispatch!(set, simd => {
+            for owner in owners[0]..=owners[LANES - 1] {
+                // A mask, and not a product with zero, so that one series' NaN stays its own.
+                let mask = owners.map(|other| f32::from_bits(if other == owner { u32::MAX } else { 0 }));
+                let mask = Lanes(mask).load(simd);
+                for (path, &shared) in paths.iter_mut().zip(&self.values[owner * self.len + first..]) {
+                    path.store(path.load(simd) + simd.splat(shared).and(mask));
+                }
+            }
+        });
+    }
+}
+
+/// What all paths of a series have in common.
 struct Encoded {
-    /// After the warm-up.
-    stack: Stack,
-    /// `[horizon, padded(GATES * hidden)]`: what known inputs add to the first layer's gates.
-    gates: Vec<Lanes>,
+    /// `[layers, 2, hidden]`: the state and the cell after the warm-up.
+    states: BySeries,
+    /// `[horizon, GATES * hidden]`: what known inputs add to the first layer's gates.
+    gates: BySeries,
     /// `[horizon]`: what known lags add to the mean.
-    means: Vec<Lanes>,
+    means: BySeries,
 }
 
 fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
@@ -72,7 +110,7 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     let mut stack = Stack::new(network);
     for t in 0..shape.warmup {
         inputs.gather(spec, shape, t, &mut stack.layers[0].x[spec.hidden + 1..]);
-        first_layer.multiply(&stack.layers[0].x, &mut stack.gates);
+        first_layer.multiply(&stack.layers[0].x, &mut stack.gates, &[]);
         stack.advance(network);
     }
 
@@ -82,24 +120,14 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     let mut means = Vec::with_capacity(shape.horizon);
     for (t, gates) in (shape.warmup..).zip(gates.chunks_exact_mut(stack.gates.len())) {
         inputs.gather(spec, shape, t, &mut known[spec.hidden + 1..]);
-        first_layer.multiply(&known, gates);
+        first_layer.multiply(&known, gates, &[]);
         means.push(network.head().linear_term(&known[spec.hidden + 1..]));
     }
-    Encoded { stack, gates, means }
-}
-
-/// Adds to each lane of `paths` the lane of `series` that it belongs to. `owners` ascends.
-fn add_shared(set: InstructionSet, owners: &[u32; LANES], series: &[Lanes], paths: &mut [Lanes]) {
-    dispatch!(set.level, simd => {
-        let zero = f32x16::splat(simd, 0.0);
-        for owner in owners[0]..=owners[LANES - 1] {
-            let owned = u32x16::load_array_ref(simd, owners).simd_eq(owner);
-            for (path, series) in paths.iter_mut().zip(series) {
-                let shared = f32x16::splat(simd, series.0[owner as usize % LANES]);
-                path.store(path.load(simd) + owned.select(shared, zero));
-            }
-        }
-    });
+    let states = stack.layers.iter().flat_map(|layer| [&layer.x[..spec.hidden], &layer.cell]);
+    let states = states.collect::<Vec<_>>().concat();
+    let [states, gates, means] =
+        [states, gates, means].map(|own| BySeries::new(&own, windows.len()));
+    Encoded { states, gates, means }
 }
 
 /// Draws the paths from number `first` on, counted across `windows`, into `out`: `[lanes, horizon]`.
@@ -111,40 +139,47 @@ fn roll_out(
     out: &mut [f32],
 ) {
     let (spec, set, head, horizon) =
-        (&network.spec, network.set, network.head(), encoded.means.len());
+        (&network.spec, network.set, network.head(), encoded.means.len);
     let hidden = spec.hidden;
-    let owners: [u32; LANES] =
-        std::array::from_fn(|lane| ((first + lane) / paths).min(windows.len() - 1) as u32);
+    let owners: [usize; LANES] =
+        std::array::from_fn(|lane| ((first + lane) / paths).min(windows.len() - 1));
     let mut stack = Stack::new(network);
-    for (layer, shared) in stack.layers.iter_mut().zip(&encoded.stack.layers) {
-        add_shared(set, &owners, &shared.x[..hidden], &mut layer.x);
-        add_shared(set, &owners, &shared.cell, &mut layer.cell);
+    for (index, layer) in stack.layers.iter_mut().enumerate() {
+        encoded.states.add_to(set, &owners, 2 * index * hidden, &mut layer.x[..hidden]);
+        encoded.states.add_to(set, &owners, (2 * index + 1) * hidden, &mut layer.cell);
     }
-    let numbers: [usize; LANES] = std::array::from_fn(|lane| (first + lane) % paths);
+    let owned = owners.map(|owner| &windows[owner]);
+    let floors = owned.map(|window| window.floor);
+    let paths = Paths {
+        keys: [0, 1].map(|word| owned.map(|window| window.key.0[word])),
+        numbers: std::array::from_fn(|lane| ((first + lane) % paths) as u32),
+        scales: Lanes(owned.map(|window| window.scale)),
+    };
 
     let mut drawn = vec![Lanes::ZERO; horizon];
-    for (ahead, shared_gates) in encoded.gates.chunks_exact(stack.gates.len()).enumerate() {
+    for ahead in 0..horizon {
         let own_lags = &spec.lags[..spec.lags.partition_point(|&lag| lag <= ahead)];
         let own_inputs = hidden + 1..hidden + 1 + own_lags.len();
         for (input, lag) in stack.layers[0].x[own_inputs.clone()].iter_mut().zip(own_lags) {
             *input = drawn[ahead - lag];
         }
-        network.layers[0].forward.multiply(&stack.layers[0].x[..own_inputs.end], &mut stack.gates);
-        add_shared(set, &owners, shared_gates, &mut stack.gates);
+        network.layers[0].forward.multiply(
+            &stack.layers[0].x[..own_inputs.end],
+            &mut stack.gates,
+            &[],
+        );
+        encoded.gates.add_to(set, &owners, ahead * GATES * hidden, &mut stack.gates);
         stack.advance(network);
 
         let mut outputs =
             head.forward(&stack.layers[spec.layers - 1].x, &stack.layers[0].x[own_inputs]);
-        add_shared(set, &owners, &encoded.means[ahead..=ahead], &mut outputs);
-        for (lane, path) in out.chunks_exact_mut(horizon).enumerate() {
-            let window = &windows[owners[lane] as usize];
-            let noise = window.key.noise(numbers[lane], ahead);
-            path[ahead] = spec.likelihood.draw(
-                std::array::from_fn(|output| outputs[output].0[lane]),
-                window.scale,
-                noise,
-            );
-            drawn[ahead].0[lane] = path[ahead].max(window.floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
+        encoded.means.add_to(set, &owners, ahead, &mut outputs[..1]);
+        let values = paths.draw(set, spec.likelihood, &outputs, ahead).0;
+        for (path, value) in out.chunks_exact_mut(horizon).zip(values) {
+            path[ahead] = value;
+        }
+        for ((input, value), floor) in drawn[ahead].0.iter_mut().zip(values).zip(floors) {
+            *input = value.max(floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The forward and backward pass over one tile. Each runs a layer through all its steps before
 //! the next, so that one layer's weights stay in the cache.
 
+use std::ops::Range;
+
 use super::cell::{self, Recorded};
 use super::lanes::{LANES, Lanes, zeroed};
-use super::matmul::{STEPS_PER_PASS, WeightGradient, padded};
+use super::matmul::{STEPS_PER_PASS, WeightGradient};
 use super::network::{Network, TileInputs, visit_embedded};
 use crate::batch::{Shape, Window};
 use crate::engine::LossSum;
@@ -13,22 +15,33 @@ use crate::spec::GATES;
 /// What a layer's forward pass keeps for its backward pass.
 #[derive(Default)]
 struct LayerTape {
-    /// `[steps + 1, stride]`: the state before the step, a one, and the step's inputs.
-    x: Vec<Lanes>,
+    /// `[steps + 1, stride]`. A step's parts lie together, so that it can be fetched as a whole.
+    /// It begins with the state before it, a one, and its inputs.
+    steps: Vec<Lanes>,
     stride: usize,
-    /// `[steps, padded(GATES * hidden)]`.
-    gates: Vec<Lanes>,
-    /// `[steps + 1, hidden]`: the cell before the step.
-    cells: Vec<Lanes>,
-    /// `[steps, hidden]`: the tanh of the cell after it.
-    squashed: Vec<Lanes>,
-    /// `[steps, hidden]`, or empty without dropout.
-    mask: Vec<Lanes>,
+    /// The cell before the step, and the tanh of the cell after it.
+    cell: Range<usize>,
+    squashed: Range<usize>,
+    gates: Range<usize>,
+    /// Empty without dropout.
+    mask: Range<usize>,
 }
 
 impl LayerTape {
-    fn x(&self, t: usize) -> &[Lanes] {
-        &self.x[t * self.stride..][..self.stride]
+    fn reset(&mut self, steps: usize, depth: usize, hidden: usize, has_dropout: bool) {
+        self.stride = 0;
+        let lengths = [depth, hidden, hidden, GATES * hidden, if has_dropout { hidden } else { 0 }];
+        [_, self.cell, self.squashed, self.gates, self.mask] = lengths.map(|len| {
+            self.stride += len;
+            self.stride - len..self.stride
+        });
+        // Nothing ever writes the first state and cell, so they stay zero.
+        self.steps.resize((steps + 1) * self.stride, Lanes::ZERO);
+        self.steps[hidden] = Lanes::ONE;
+    }
+
+    fn step(&self, t: usize) -> &[Lanes] {
+        &self.steps[t * self.stride..][..self.stride]
     }
 }
 
@@ -74,37 +87,31 @@ impl Tape {
         dropout_keys: Option<&[[u32; LANES]; 2]>,
     ) {
         let (spec, set, steps) = (&network.spec, network.set, shape.steps());
-        let (hidden, depth, gates_stride) =
-            (spec.hidden, spec.layer_depth(layer), padded(GATES * spec.hidden));
+        let (hidden, depth) = (spec.hidden, spec.layer_depth(layer));
         let (below, rest) = self.layers.split_at_mut(layer);
         let tape = &mut rest[0];
-        // Nothing ever writes the first state and cell, so they stay zero.
-        tape.stride = padded(depth);
-        tape.x.resize((steps + 1) * tape.stride, Lanes::ZERO);
-        tape.gates.resize(steps * gates_stride, Lanes::ZERO);
-        tape.cells.resize((steps + 1) * hidden, Lanes::ZERO);
-        tape.squashed.resize(steps * hidden, Lanes::ZERO);
-        tape.mask.resize(dropout_keys.map_or(0, |_| steps * hidden), Lanes::ZERO);
-        tape.x[hidden] = Lanes::ONE;
+        tape.reset(steps, depth, hidden, dropout_keys.is_some());
 
         for t in 0..steps {
-            let (x, next_x) = tape.x[t * tape.stride..].split_at_mut(tape.stride);
-            let inputs = &mut x[hidden + 1..depth];
+            let (step, later) = tape.steps[t * tape.stride..].split_at_mut(tape.stride);
+            let next = &mut later[..tape.stride];
+            let (x, rest) = step.split_at_mut(depth);
+            let (previous_cell, rest) = rest.split_at_mut(hidden);
+            let (squashed, rest) = rest.split_at_mut(hidden);
+            let (gates, mask) = rest.split_at_mut(GATES * hidden);
+            let inputs = &mut x[hidden + 1..];
             match (below.last(), dropout_keys) {
                 (None, _) => self.inputs.gather(spec, shape, t, inputs),
-                (Some(below), None) => inputs.copy_from_slice(&below.x(t + 1)[..hidden]),
+                (Some(below), None) => inputs.copy_from_slice(&below.step(t + 1)[..hidden]),
                 (Some(below), Some(keys)) => {
-                    let mask = &mut tape.mask[t * hidden..][..hidden];
                     cell::dropout_mask(set, spec, keys, (layer, t), mask);
-                    cell::masked(set, below.x(t + 1), mask, inputs);
+                    cell::masked(set, below.step(t + 1), mask, inputs);
                 }
             }
-            let gates = &mut tape.gates[t * gates_stride..][..gates_stride];
-            network.layers[layer].forward.multiply(&x[..depth], gates);
-            tape.cells.copy_within(t * hidden..(t + 1) * hidden, (t + 1) * hidden);
-            let cell = &mut tape.cells[(t + 1) * hidden..][..hidden];
-            cell::forward(set, gates, cell, &mut tape.squashed[t * hidden..], next_x);
-            next_x[hidden] = Lanes::ONE;
+            network.layers[layer].forward.multiply(x, gates, next);
+            let (state, cell) = next.split_at_mut(depth);
+            cell::forward(set, gates, (previous_cell, cell), squashed, state);
+            state[hidden] = Lanes::ONE;
         }
     }
 
@@ -173,28 +180,30 @@ impl Tape {
     fn backward_layer(&mut self, network: &Network, steps: usize, layer: usize) {
         let (set, hidden, tape) = (network.set, network.spec.hidden, &self.layers[layer]);
         let gates = GATES * hidden;
-        self.weight_gradient.reset(network.spec.layer_depth(layer), gates);
+        self.weight_gradient.reset(set, network.spec.layer_depth(layer), gates);
         let mut d_gates = vec![Lanes::ZERO; gates.next_multiple_of(LANES)];
         let mut d_cell = vec![Lanes::ZERO; hidden];
         // The gradient of the previous state, then of the inputs.
         let embedded = network.spec.embedded();
-        let mut d_x = vec![Lanes::ZERO; padded(hidden + hidden.max(embedded))];
+        let mut d_x = vec![Lanes::ZERO; hidden + hidden.max(embedded)];
         self.d_embedded.resize(steps * embedded, Lanes::ZERO);
 
         for first in (0..steps).step_by(STEPS_PER_PASS).rev() {
             let end = steps.min(first + STEPS_PER_PASS);
             for t in (first..end).rev() {
+                let step = tape.step(t);
                 let recorded = Recorded {
-                    gates: &tape.gates[t * padded(gates)..],
-                    previous_cell: &tape.cells[t * hidden..],
-                    squashed: &tape.squashed[t * hidden..],
+                    gates: &step[tape.gates.clone()],
+                    previous_cell: &step[tape.cell.clone()],
+                    squashed: &step[tape.squashed.clone()],
                 };
                 let d_state = &mut self.d_states[t * hidden..][..hidden];
                 cell::backward(set, &recorded, [d_state, &d_x], &mut d_cell, &mut d_gates);
                 self.weight_gradient.stage(set, t - first, &d_gates);
-                network.layers[layer].backward.multiply(&d_gates[..gates], &mut d_x);
+                let earlier = tape.step(t.saturating_sub(1));
+                network.layers[layer].backward.multiply(&d_gates[..gates], &mut d_x, earlier);
                 if !tape.mask.is_empty() {
-                    cell::masked(set, &d_x[hidden..], &tape.mask[t * hidden..], d_state);
+                    cell::masked(set, &d_x[hidden..], &step[tape.mask.clone()], d_state);
                 } else if layer > 0 {
                     d_state.copy_from_slice(&d_x[hidden..2 * hidden]);
                 } else {
@@ -202,7 +211,8 @@ impl Tape {
                         .copy_from_slice(&d_x[hidden..][..embedded]);
                 }
             }
-            self.weight_gradient.add_pass(set, &tape.x[first * tape.stride..end * tape.stride]);
+            let pass = &tape.steps[first * tape.stride..end * tape.stride];
+            self.weight_gradient.add_pass(set, pass, tape.stride);
         }
     }
 }
@@ -215,7 +225,7 @@ fn head_inputs<'a>(
 ) -> (&'a [Lanes], &'a [Lanes]) {
     let inputs = network.spec.hidden + 1;
     (
-        &layers[layers.len() - 1].x(t + 1)[..inputs],
-        &layers[0].x(t)[inputs..][..network.spec.lags.len()],
+        &layers[layers.len() - 1].step(t + 1)[..inputs],
+        &layers[0].step(t)[inputs..][..network.spec.lags.len()],
     )
 }
