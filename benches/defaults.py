@@ -1,6 +1,7 @@
 """What the default settings do on covariates, small data and time: benches/defaults.py DATA_FOLDER
 
-The folder holds panels/bike_hourly, panels/m4_hourly and files/airline_footer.csv.
+The folder holds files/airline_footer.csv, and panels/ with bike_hourly, pasta_promotions and
+m4_hourly.
 """
 
 import argparse
@@ -11,9 +12,16 @@ from pathlib import Path
 
 import harness
 
-COVARIATES: dict[str, object] = {
+WEATHER = ["temp", "atemp", "hum", "windspeed"]
+PAST_WEATHER: dict[str, object] = {"past_cat": ["weathersit"], "past_real": WEATHER}
+KNOWN_WEATHER: dict[str, object] = {
     "dynamic_cat": ["weathersit"],
-    "dynamic_real": ["holiday", "workingday", "temp", "atemp", "hum", "windspeed"],
+    "dynamic_real": ["holiday", "workingday", *WEATHER],
+}
+PROMOTIONS: dict[str, object] = {
+    "dynamic_real": ["promo"],
+    "static_cat": ["brand"],
+    "available": "open",
 }
 
 
@@ -43,9 +51,18 @@ def main() -> None:
     targets = harness.settings(data={"target": ["casual", "registered"]})
     backtest(deepar, "Daily bike rentals, 4 windows", daily, 14, "--windows=4", *targets)
     hourly = folder / "panels/bike_hourly/data.parquet"
-    backtest(deepar, "Hourly bike rentals, 30 windows", hourly, 48, "--windows=30")
-    known = harness.settings(data=COVARIATES)
-    backtest(deepar, "The same with covariates", hourly, 48, "--windows=30", *known)
+    for name, roles in [
+        ("Hourly bike rentals, 30 windows", {}),
+        ("With the past weather", PAST_WEATHER),
+        ("With working days and the coming weather", KNOWN_WEATHER),
+    ]:
+        backtest(deepar, name, hourly, 48, "--windows=30", *harness.settings(data=roles))
+    pasta = folder / "panels/pasta_promotions/data.parquet"
+    for name, roles in [
+        ("Pasta sales, 12 windows", {}),
+        ("With promotions, brands and closed days", PROMOTIONS),
+    ]:
+        backtest(deepar, name, pasta, 14, "--windows=12", *harness.settings(data=roles))
 
     panel = folder / "panels/m4_hourly"
     with tempfile.TemporaryDirectory() as model:

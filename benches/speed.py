@@ -74,7 +74,15 @@ def train_flags(panel: Path, hidden: int, batch: int, epochs: int) -> list[objec
             "validation_windows": 0,
         },
     )
-    return ["--data", panel / "data.parquet", "--prediction-length", HORIZON, "--ctx", "cpu", *sizes]
+    return [
+        "--data",
+        panel / "data.parquet",
+        "--prediction-length",
+        HORIZON,
+        "--ctx",
+        "cpu",
+        *sizes,
+    ]
 
 
 def peer_runs(

@@ -2,10 +2,12 @@
 
 use rayon::prelude::*;
 
+use crate::likelihood::Target;
 use crate::random::Key;
 
 /// Scaled inputs and training targets stay within this distance of zero.
 pub(crate) const INPUT_LIMIT: f32 = 50.0;
+pub(crate) const UNBOUNDED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
 /// The extent of one window.
 ///
@@ -56,10 +58,26 @@ pub(crate) struct Window {
     pub(crate) scale: f32,
     /// `[horizon]`: whether the loss counts the step.
     pub(crate) observed: Vec<bool>,
-    /// The lowest scaled value that a draw may take.
-    pub(crate) floor: f32,
+    /// `[horizon]`: the lowest and highest scaled value. Later steps see a draw within them.
+    pub(crate) bounds: Vec<[f32; 2]>,
     /// Keys the window's dropout or draws, so that neither depends on its place in a batch.
     pub(crate) key: Key,
+}
+
+impl Window {
+    pub(crate) fn target(&self, shape: Shape, ahead: usize) -> Target {
+        Target {
+            value: self.values[shape.past() + ahead],
+            scale: self.scale,
+            bounds: self.bounds[ahead],
+        }
+    }
+
+    /// A draw as later steps see it.
+    pub(crate) fn as_input(&self, ahead: usize, draw: f32) -> f32 {
+        let [low, high] = self.bounds[ahead];
+        draw.max(low).min(high).clamp(-INPUT_LIMIT, INPUT_LIMIT)
+    }
 }
 
 /// Windows of one shape.
@@ -77,7 +95,7 @@ impl Batch {
             categories: vec![0; shape.steps() * shape.categories],
             scale: 1.0,
             observed: vec![false; shape.horizon],
-            floor: f32::NEG_INFINITY,
+            bounds: vec![UNBOUNDED; shape.horizon],
             key: Key::default(),
         };
         Self { shape, windows: vec![window; rows] }

@@ -13,6 +13,8 @@ pub(crate) struct Subject {
     pub(crate) timeline: Timeline,
     /// The position of the first forecast step.
     pub(crate) origin: usize,
+    /// Whether its values are counts.
+    pub(crate) is_whole: bool,
 }
 
 /// Joint sample paths over the horizon, for one series.
@@ -73,15 +75,16 @@ impl Forecast {
         self.steps().map(|draws| draws.iter().sum::<f64>() / draws.len() as f64).collect()
     }
 
-    /// The paths' quantile at each step, interpolated linearly between the nearest two.
-    /// `level` is from 0 to 1.
+    /// The paths' quantile at each step, interpolated linearly between the nearest two, and
+    /// for counts rounded to a whole number. `level` is from 0 to 1.
     pub fn quantile(&self, level: f64) -> Result<Vec<f64>> {
         check_level(level)?;
         let quantile = |draws: &[f64]| {
             let rank = level * (draws.len() - 1) as f64;
             let (below, above) = (draws[rank.floor() as usize], draws[rank.ceil() as usize]);
             // Rounding must not carry it past `above`, or quantiles could cross.
-            (below + rank.fract() * (above - below)).min(above)
+            let between = (below + rank.fract() * (above - below)).min(above);
+            if self.subject.is_whole { between.round() } else { between }
         };
         Ok(self.steps().map(quantile).collect())
     }
@@ -119,7 +122,7 @@ mod tests {
     #[test]
     fn summaries_come_from_the_paths() {
         let timeline = Timeline::new("step".parse().unwrap(), Time::step(1)).unwrap();
-        let subject = Subject { id: None, index: 0, timeline, origin: 4 };
+        let subject = Subject { id: None, index: 0, timeline, origin: 4, is_whole: false };
         let forecast = Forecast::new(subject, 2, vec![1.0, 30.0, 6.0, 10.0, 2.0, 20.0]);
         assert_eq!(forecast.times(), [Time::step(5), Time::step(6)]);
         assert_eq!(forecast.mean(), [3.0, 20.0]);

@@ -55,7 +55,7 @@ pub use device::{Ctx, Device, GpuStatus, Timing};
 pub use engine::Peers;
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::{Comparison, EvaluateOptions, Evaluation, Scores};
-pub use features::Scaling;
+pub use features::{Outliers, Scaling};
 pub use forecast::Forecast;
 #[cfg(feature = "polars")]
 pub use io::{ForecastWriter, OutputOptions, Rows};

@@ -10,7 +10,7 @@ use crate::batch::Batch;
 use crate::device::{Ctx, Device};
 use crate::engine::{Ensemble, Peers, State};
 use crate::error::{Error, Result, ensure};
-use crate::features::{Cut, Layout, Scale};
+use crate::features::{Cut, History, Layout, Scale};
 use crate::forecast::{Forecast, Subject};
 use crate::model::{Identity, Model, ModelConfig};
 use crate::panel::{DataConfig, Panel, Series, TrainingRows};
@@ -140,7 +140,7 @@ impl Predictor {
 
     /// How many of a series' latest steps a forecast reads.
     pub fn history_length(&self) -> usize {
-        self.model.description.layout().shape().past()
+        self.model.description.layout().history_length()
     }
 
     /// Whether `series` has a history, or the model can forecast launches from their categories.
@@ -151,7 +151,9 @@ impl Predictor {
     /// Finds out beforehand whether a series lacks future covariates, and gives the warnings that a
     /// person should see, such as on categories that training didn't have.
     pub fn check(&self, panel: &Panel, options: &PredictOptions) -> Result<Vec<String>> {
-        self.model.description.check_future(panel, options.check(self.config())?)
+        let (description, horizon) = (&self.model.description, options.check(self.config())?);
+        description.check_future(panel, horizon)?;
+        Ok(self.device.run(|| description.warnings(panel, horizon)))
     }
 
     /// Forecasts the steps after each series' end, in the panel's order, as the iterator is read.
@@ -189,10 +191,7 @@ impl Predictor {
         let job = Job {
             predictor: self,
             panel,
-            layout: Layout {
-                prediction_length: options.check(self.config())?,
-                ..description.layout()
-            },
+            layout: description.layout_for(panel, options.check(self.config())?),
             paths: options.num_samples,
             key: Key::new(options.seed.unwrap_or(description.seed), Purpose::Paths),
         };
@@ -228,71 +227,67 @@ struct Job<'a> {
 }
 
 /// A chunk of series whose paths have been drawn.
-struct Drawn {
-    origins: Vec<(usize, usize)>,
-    scales: Vec<Scale>,
+struct Drawn<'a> {
+    /// Each series' place in the panel, what its forecast read, and its scale.
+    rows: Vec<(usize, History<'a>, Scale)>,
     /// `[rows, paths, horizon]`, still scaled.
     draws: Result<Vec<f32>>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
     fn rows_per_chunk(&self) -> usize {
         let (shape, device) = (self.layout.shape(), &self.predictor.device);
-        let per_row = self.paths * shape.horizon + shape.size();
+        let per_row = self.paths * shape.horizon + shape.size() + self.layout.history_length();
         let rows = (device.values_per_chunk() / per_row).max(1);
         let whole = rows - rows % device.saturating_rows();
         if whole > 0 { whole } else { rows }
     }
 
-    fn cut(&self, (index, origin): (usize, usize)) -> Cut<'_> {
-        Cut { series: &self.panel.series()[index], origin, end: origin, training: None }
-    }
-
-    fn draw(&self, origins: Vec<(usize, usize)>) -> Drawn {
+    fn draw(&self, origins: Vec<(usize, usize)>) -> Drawn<'a> {
         let shape = self.layout.shape();
         let mut batch = Batch::new(shape, origins.len());
-        let scales = batch.fill(|row, window| {
-            let cut = self.cut(origins[row]);
-            let time = cut.series.timeline.units_at(cut.origin as i64);
-            window.key =
-                self.key.child(cut.series.fingerprint(cut.past(shape))).child(time.cast_unsigned());
-            self.layout.write(cut, window)
+        let rows = batch.fill(|row, window| {
+            let (index, origin) = origins[row];
+            let series = &self.panel.series()[index];
+            let past = &series.values[origin.saturating_sub(shape.past())..origin];
+            let time = series.timeline.units_at(origin as i64);
+            window.key = self.key.child(series.fingerprint(past)).child(time.cast_unsigned());
+            let history = History::before(&self.layout, series, origin);
+            let cut = Cut { history: &history, origin, end: origin, training: None };
+            let scale = self.layout.write(cut, window);
+            (index, history, scale)
         });
         let mut draws = vec![0.0; origins.len() * self.paths * shape.horizon];
         let outcome = self.predictor.engine.sample(&batch, self.paths, &mut draws);
-        Drawn { origins, scales, draws: outcome.map(|()| draws) }
+        Drawn { rows, draws: outcome.map(|()| draws) }
     }
 
-    fn forecasts(&self, Drawn { origins, scales, draws }: Drawn) -> Vec<Result<Forecast>> {
+    fn forecasts(&self, Drawn { rows, draws }: Drawn) -> Vec<Result<Forecast>> {
         let draws = match draws {
             Ok(draws) => draws,
             Err(failure) => {
                 let for_each_series = |_| Err(Error::new(failure.kind(), failure.to_string()));
-                return origins.iter().map(for_each_series).collect();
+                return rows.iter().map(for_each_series).collect();
             }
         };
-        let rows = draws.par_chunks_exact(draws.len() / origins.len());
-        let unscale = |((origin, scale), draws): ((_, Scale), &[f32])| {
-            self.finish(origin, draws.iter().map(|&draw| scale.undo(draw)).collect())
+        let unscale = |((index, history, scale), draws): ((_, History, Scale), &[f32])| {
+            self.finish(index, &history, draws.iter().map(|&draw| scale.undo(draw)).collect())
         };
-        origins.into_par_iter().zip(scales).zip(rows).map(unscale).collect()
+        let draws = draws.par_chunks_exact(draws.len() / rows.len());
+        rows.into_par_iter().zip(draws).map(unscale).collect()
     }
 
-    fn finish(&self, (index, origin): (usize, usize), mut samples: Vec<f64>) -> Result<Forecast> {
-        let (series, description) =
-            (&self.panel.series()[index], &self.predictor.model.description);
+    fn finish(&self, index: usize, history: &History, mut samples: Vec<f64>) -> Result<Forecast> {
+        let (series, origin, horizon) =
+            (history.series, history.end, self.layout.prediction_length);
+        let description = &self.predictor.model.description;
         ensure!(
             description.can_forecast(series),
             Data,
             "series {} has no observed value, so it gets no forecast",
             series.label(index)
         );
-        // Before a series' end, blank covariates are imputed as in any history.
-        let ahead = if origin == series.values.len() { self.layout.prediction_length } else { 0 };
-        description
-            .covariates
-            .iter()
-            .try_for_each(|input| input.check_future(series, index, ahead))?;
+        description.check_series(series, index, origin, horizon)?;
         description.check_values(
             series,
             index,
@@ -304,31 +299,16 @@ impl Job<'_> {
             "a draw for series {} isn't finite; look for extreme values in it, or train with a lower trainer.learning_rate",
             series.label(index)
         );
-        widen(&mut samples, self.layout.prediction_length, description.widening);
-        if self.layout.is_count {
-            samples.iter_mut().for_each(|value| *value = value.round());
-        }
-        if self.layout.non_negative {
-            samples
-                .iter_mut()
-                .filter(|value| value.is_sign_negative())
-                .for_each(|value| *value = 0.0);
-        }
-        let subject =
-            Subject { id: series.id.clone(), index, timeline: series.timeline.clone(), origin };
-        Ok(Forecast::new(subject, self.layout.prediction_length, samples))
-    }
-}
-
-/// Moves each path away from the paths' mean. `samples` is `[paths, horizon]`.
-fn widen(samples: &mut [f64], horizon: usize, factor: f64) {
-    let (mut means, paths) = (vec![0.0; horizon], (samples.len() / horizon) as f64);
-    for path in samples.chunks_exact(horizon) {
-        means.iter_mut().zip(path).for_each(|(mean, value)| *mean += value / paths);
-    }
-    for path in samples.chunks_exact_mut(horizon) {
-        path.iter_mut()
-            .zip(&means)
-            .for_each(|(value, mean)| *value += (factor - 1.0) * (*value - mean));
+        let bounds = history.learned_bounds(&self.layout);
+        description.widening.apply(&mut samples, &bounds, description.model.prediction_length);
+        history.restore(&self.layout, &mut samples);
+        let subject = Subject {
+            id: series.id.clone(),
+            index,
+            timeline: series.timeline.clone(),
+            origin,
+            is_whole: history.is_whole(&self.layout),
+        };
+        Ok(Forecast::new(subject, horizon, samples))
     }
 }

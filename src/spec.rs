@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::likelihood::Likelihood;
+use crate::likelihood::{Emphasis, Likelihood};
 use crate::random::{Key, Purpose};
 
 /// An LSTM's gates, in the order of their columns: input, forget, candidate, output.
@@ -37,6 +37,7 @@ pub struct Spec {
     /// Applies to the inputs of every layer but the first.
     pub(crate) dropout: f32,
     pub(crate) likelihood: Likelihood,
+    pub(crate) emphasis: Emphasis,
 }
 
 impl Spec {

@@ -19,7 +19,7 @@ const EXAMPLE_CREDIT: &str =
     "# Thousands of jobs, from the US Bureau of Labor Statistics' Current Employment Statistics.\n";
 
 /// The `[data]` keys in the order that they are written, each with an example and a remark.
-const DATA_KEYS: [(&str, &str, &str); 20] = [
+const DATA_KEYS: [(&str, &str, &str); 25] = [
     ("item_id", "\"store\"", "the columns that name a series"),
     ("timestamp", "\"date\"", "the columns that give the time"),
     ("target", "\"sales\"", "what to forecast; several columns make a series each"),
@@ -35,6 +35,11 @@ const DATA_KEYS: [(&str, &str, &str); 20] = [
     ("static_real", "[\"area\"]", "numbers that never change within a series"),
     ("dynamic_cat", "[\"holiday\"]", "categories that are known over the horizon"),
     ("dynamic_real", "[\"price\"]", "numbers that are known over the horizon"),
+    ("past_cat", "[\"weather\"]", "categories that are known only up to the forecast"),
+    ("past_real", "[\"visits\"]", "numbers that are known only up to the forecast"),
+    ("available", "\"open\"", "a column that is 0 in closures and stock-outs"),
+    ("holidays", "\"DE-BY\"", "a country or region, or a column of them"),
+    ("events", "\"events.csv\"", "a table with the columns name and date"),
     ("fill", "{ price = 0 }", "what a blank covariate means"),
     ("separator", "\";\"", "absent: detected"),
     ("decimal", "\",\"", "absent: detected"),

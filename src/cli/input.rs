@@ -21,6 +21,8 @@ pub(super) fn roles(reading: &Reading) -> Vec<(&'static str, &[String])> {
         ("static_real", &config.static_real),
         ("dynamic_cat", &config.dynamic_cat),
         ("dynamic_real", &config.dynamic_real),
+        ("past_cat", &config.past_cat),
+        ("past_real", &config.past_real),
     ];
     roles
         .into_iter()

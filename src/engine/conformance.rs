@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::*;
-use crate::likelihood::Likelihood;
+use crate::batch::UNBOUNDED;
+use crate::likelihood::{Emphasis, Likelihood};
 use crate::random::Key;
 use crate::spec::Spec;
 use crate::testing::assert_close;
@@ -300,11 +301,13 @@ fn loss_gradient_and_ten_updates_match_pytorch() {
     let run: PyTorchRun =
         serde_json::from_str(include_str!("../../tests/pytorch/expected.json")).unwrap();
     let problem = Problem { dropout: 0.0, ..problem(run.values.len(), 6, 2) };
-    let (spec, mut batch) = (problem.spec(), problem.training_batch(0));
+    let spec = Spec { emphasis: Emphasis::PLAIN, ..problem.spec() };
+    let mut batch = problem.training_batch(0);
     for (row, window) in batch.windows.iter_mut().enumerate() {
         window.values.clone_from(&run.values[row]);
         window.reals.clone_from(&run.reals[row]);
         window.observed.clone_from(&run.observed[row]);
+        window.bounds.fill(UNBOUNDED);
     }
     let flat = |named: &HashMap<String, Vec<f32>>| -> Vec<f32> {
         spec.parameters().iter().flat_map(|parameter| named[&parameter.name].clone()).collect()

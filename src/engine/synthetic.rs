@@ -2,7 +2,7 @@
 
 use super::State;
 use crate::batch::{Batch, Shape};
-use crate::likelihood::Likelihood;
+use crate::likelihood::{Emphasis, Likelihood};
 use crate::random::{Key, Purpose};
 use crate::spec::{Embedding, Spec};
 
@@ -58,6 +58,7 @@ impl Problem {
                 .map(|&(categories, size)| Embedding { categories, size })
                 .collect(),
             likelihood: self.likelihood,
+            emphasis: Emphasis::USUAL,
         }
     }
 
@@ -86,7 +87,7 @@ impl Problem {
         (0..members as u64).map(|member| self.training_batch(seed + (member << 32))).collect()
     }
 
-    /// Windows with a fifth of their targets missing.
+    /// Windows with a fifth of their targets missing, and every other one with bounds.
     pub fn training_batch(&self, seed: u64) -> Batch {
         let reach = self.lags.last().copied().unwrap_or(1);
         let shape = Shape {
@@ -115,16 +116,21 @@ impl Problem {
             }
             window.observed =
                 (0..shape.horizon).map(|ahead| key.uniform(ahead as u64) > 0.2).collect();
+            if row % 2 == 0 {
+                let drift = |ahead: usize| 0.1 * (ahead % 3) as f32;
+                window.bounds = (0..shape.horizon)
+                    .map(|ahead| [drift(ahead) - 0.4, drift(ahead) + 1.3])
+                    .collect();
+            }
         }
         batch
     }
 
-    /// Windows with an empty horizon, every other one with a floor.
+    /// Windows with an empty horizon.
     pub fn sampling_batch(&self) -> Batch {
         let mut batch = self.training_batch(0);
-        for (row, window) in batch.windows.iter_mut().enumerate() {
+        for window in &mut batch.windows {
             window.values[batch.shape.past()..].fill(0.0);
-            window.floor = if row % 2 == 0 { -0.3 } else { f32::NEG_INFINITY };
         }
         batch
     }

@@ -139,7 +139,7 @@ impl Predictor {
         }
         let overall = scorer.overall(scored_steps)?;
         let dynamic =
-            self.model.description.covariates.iter().filter(|input| input.role.is_dynamic());
+            self.model.description.covariates.iter().filter(|input| input.role.is_known_ahead());
         Ok(Evaluation {
             overall,
             series: scorer.series.iter().map(compare).collect(),

@@ -36,38 +36,56 @@ impl Cycle {
     }
 }
 
-/// Remembers the last day, which most steps of a window share.
+/// One step's place in every cycle.
+#[derive(Clone, Copy)]
 pub(super) struct Calendar {
-    days: i64,
+    /// The seconds since midnight.
+    clock: i32,
     /// The day's position in its week, month and year.
     positions: [f32; 3],
 }
 
 impl Calendar {
-    pub(super) fn new() -> Self {
-        Self { days: i64::MIN, positions: [0.0; 3] }
+    /// `locals` are local times in seconds. Most share their day with the one before.
+    pub(super) fn along(locals: &[i64]) -> Vec<Self> {
+        let (mut known_day, mut positions) = (None, [0.0; 3]);
+        let step = |local: &i64| {
+            let days = local.div_euclid(DAY);
+            if known_day.replace(days) != Some(days) {
+                let date = Date::from_days(days);
+                let day_of_year = days - Date { month: 1, day: 1, ..date }.days();
+                positions = [
+                    share(civil::weekday(days), 6),
+                    share(date.day - 1, 30),
+                    share(day_of_year, 365),
+                ];
+            }
+            Self { clock: local.rem_euclid(DAY) as i32, positions }
+        };
+        locals.iter().map(step).collect()
     }
 
-    /// Writes each cycle's position at `local` seconds, from -0.5 to 0.5.
-    pub(super) fn write(&mut self, cycles: &[Cycle], local: i64, out: &mut [f32]) {
-        let (days, clock) = (local.div_euclid(DAY), local.rem_euclid(DAY));
-        if days != self.days {
-            let date = Date::from_days(days);
-            let day_of_year = days - Date { month: 1, day: 1, ..date }.days();
-            self.positions =
-                [share(civil::weekday(days), 6), share(date.day - 1, 30), share(day_of_year, 365)];
-            self.days = days;
+    /// From -0.5 to 0.5.
+    pub(super) fn position(self, cycle: Cycle) -> f32 {
+        let clock = i64::from(self.clock);
+        match cycle {
+            Cycle::Minute => share(clock % MINUTE, MINUTE),
+            Cycle::Hour => share(clock % HOUR, HOUR),
+            Cycle::Day => share(clock, DAY),
+            Cycle::Week => self.positions[0],
+            Cycle::Month => self.positions[1],
+            Cycle::Year => self.positions[2],
         }
-        for (cycle, out) in cycles.iter().zip(out) {
-            *out = match cycle {
-                Cycle::Minute => share(clock % MINUTE, MINUTE),
-                Cycle::Hour => share(clock % HOUR, HOUR),
-                Cycle::Day => share(clock, DAY),
-                Cycle::Week => self.positions[0],
-                Cycle::Month => self.positions[1],
-                Cycle::Year => self.positions[2],
-            };
-        }
+    }
+
+    /// A triangle from 1, at the share `peak` of the cycle, to -1 half a cycle later.
+    pub(super) fn wave(self, cycle: Cycle, peak: f32) -> f32 {
+        let distance = (self.position(cycle) + 0.5 - peak).abs();
+        1.0 - 4.0 * distance.min(1.0 - distance)
+    }
+
+    pub(super) fn is_weekend(self) -> bool {
+        self.positions[0] >= share(5, 6)
     }
 }
 
@@ -92,8 +110,10 @@ mod tests {
     #[test]
     fn positions_are_in_local_time() {
         let sunday: Time = "2023-12-31T18:00+09:00".parse().unwrap();
-        let mut out = [0.0; 3];
-        Calendar::new().write(&[Cycle::Day, Cycle::Week, Cycle::Month], sunday.local, &mut out);
-        assert_eq!(out, [0.25, 0.5, 0.5]);
+        let step = Calendar::along(&[sunday.local])[0];
+        let positions = [Cycle::Day, Cycle::Week, Cycle::Month].map(|cycle| step.position(cycle));
+        assert_eq!(positions, [0.25, 0.5, 0.5]);
+        assert_eq!([0.0, 0.25].map(|peak| step.wave(Cycle::Day, peak)), [0.0, -1.0]);
+        assert!(step.is_weekend());
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::covariates::{Input, UNKNOWN};
 use super::scaling::Moments;
-use crate::panel::{Panel, Role, Series};
+use crate::panel::{Role, Series};
 
 const FITTING_PASSES: usize = 8;
 /// The error in a log level, at least and where the series are too few to tell.
@@ -26,18 +26,19 @@ pub(crate) struct LaunchLevels {
 }
 
 impl LaunchLevels {
-    /// `None` without a static category that is more than the series' own id.
-    pub(crate) fn of(panel: &Panel, inputs: &[Input]) -> Option<Self> {
+    /// `None` without a static category that is more than the series' own id. `all` has each series
+    /// with its values as the network sees them.
+    pub(crate) fn of(all: Vec<(&Series, &[f64])>, inputs: &[Input]) -> Option<Self> {
         let is_shared = |input: &Input| {
             let is_id = |series: &Series| input.of(series).label(0) == series.item_id().as_deref();
-            input.role == Role::StaticCat && !panel.series().iter().all(is_id)
+            input.role == Role::StaticCat && !all.iter().all(|own| is_id(own.0))
         };
         let sizes =
             inputs.iter().map(|input| if is_shared(input) { input.labels.len() + 1 } else { 0 });
         let mut effects: Vec<Vec<f64>> = sizes.map(|size| vec![0.0; size]).collect();
         effects.iter().find(|own| !own.is_empty())?;
         let measured =
-            panel.series().iter().filter_map(|series| Some((series, Moments::of(&series.values)?)));
+            all.iter().filter_map(|&(series, values)| Some((series, Moments::of(values)?)));
         let (series, moments): (Vec<&Series>, Vec<Moments>) =
             measured.filter(|(_, moments)| moments.magnitude > 0.0).unzip();
         let mean_of = |term: fn(&Moments) -> f64| {

@@ -1,41 +1,53 @@
 //! Turns a stretch of a series into the network's inputs.
 
+mod augment;
+mod baseline;
+mod blanks;
 mod calendar;
 mod covariates;
+mod effects;
+mod history;
 mod lags;
 mod launch;
+mod leads;
+mod occasions;
+mod outliers;
+mod reals;
+mod rules;
 mod sampler;
 mod scaling;
+mod sizes;
 
-use calendar::Calendar;
 pub(crate) use calendar::Cycle;
 pub(crate) use covariates::Input;
 use covariates::UNKNOWN;
+pub(crate) use effects::Effects;
+use effects::{Link, Observed};
+pub(crate) use history::History;
 pub(crate) use lags::default_lags;
 pub(crate) use launch::LaunchLevels;
+pub(crate) use leads::lead;
+pub(crate) use occasions::Occasions;
+pub use outliers::Outliers;
+pub(crate) use reals::Real;
+pub(crate) use rules::{Rules, any_negative, has_zeros};
 pub(crate) use sampler::Sampler;
 use scaling::Moments;
 pub(crate) use scaling::Scale;
 pub use scaling::Scaling;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{INPUT_LIMIT, Shape, Window};
-use crate::panel::{Panel, Role, Series};
+use crate::batch::{INPUT_LIMIT, Shape, UNBOUNDED, Window};
+use crate::panel::{Events, Panel, Role, Series};
 use crate::random::Key;
 
-/// The reals that follow the calendar's, and precede the covariates.
-const SERIES_REALS: [&str; 3] = ["age", "level", "scale over level"];
-/// Keeps a series far outside the training range from saturating the network.
-const STATIC_LIMIT: f64 = 5.0;
 /// How often training hides a category, so that "unknown" is learned too.
 const UNKNOWN_SHARE: f64 = 0.05;
-/// Training blurs the standardised level by this much, or it would name a series and a date.
-const LEVEL_NOISE: f32 = 0.5;
 
 /// Where a window lies.
 #[derive(Clone, Copy)]
 pub(crate) struct Cut<'a> {
-    pub(crate) series: &'a Series,
+    pub(crate) history: &'a History<'a>,
     /// The position of the horizon's first step.
     pub(crate) origin: usize,
     /// No value from this position on is read. For a forecast it is the origin.
@@ -46,17 +58,35 @@ pub(crate) struct Cut<'a> {
 
 impl<'a> Cut<'a> {
     pub(crate) fn past(self, shape: Shape) -> &'a [f64] {
-        &self.series.values[self.origin.saturating_sub(shape.past())..self.origin]
+        self.history.values(self.origin.saturating_sub(shape.past())..self.origin)
     }
 
     /// The past that ends with the last value that `counts`.
     fn past_until(self, shape: Shape, counts: impl Fn(f64) -> bool) -> &'a [f64] {
-        let last = self.series.values[..self.origin].iter().rposition(|&value| counts(value));
-        Self { origin: last.map_or(0, |last| last + 1), ..self }.past(shape)
+        let last = self.history.values(0..self.origin).iter().rposition(|&value| counts(value));
+        Self { origin: self.history.first + last.map_or(0, |last| last + 1), ..self }.past(shape)
     }
 
-    pub(crate) fn future(self, shape: Shape) -> &'a [f64] {
-        &self.series.values[self.origin..self.end.min(self.origin + shape.horizon)]
+    fn future(self, shape: Shape) -> &'a [f64] {
+        self.history.values(self.origin..self.end.min(self.origin + shape.horizon))
+    }
+
+    pub(crate) fn has_targets(self, shape: Shape) -> bool {
+        (self.origin..self.end.min(self.origin + shape.horizon))
+            .any(|t| self.history.is_observed(t))
+    }
+
+    /// Whether what comes before tells the window's size. Only counts have one where all is zero.
+    pub(crate) fn has_scale(self, layout: &Layout) -> bool {
+        let seen = self.origin.saturating_sub(layout.history_length())..self.origin;
+        let tells = |value: &f64| value.abs() > 0.0 || layout.is_count && !value.is_nan();
+        self.history.values(seen).iter().rev().any(tells)
+    }
+
+    /// The positions at which a covariate may be read.
+    fn visible(self, input: &Input, layout: &Layout) -> std::ops::Range<i64> {
+        let ahead = if input.role.is_past() { 0 } else { layout.prediction_length };
+        self.origin.saturating_sub(layout.history_length()) as i64..(self.origin + ahead) as i64
     }
 }
 
@@ -83,39 +113,98 @@ impl LevelStatistics {
 pub(crate) struct Layout<'a> {
     pub(crate) context_length: usize,
     pub(crate) prediction_length: usize,
-    pub(crate) longest_lag: usize,
-    pub(crate) cycles: &'a [Cycle],
+    pub(crate) lags: &'a [usize],
+    pub(crate) seasonality: usize,
+    pub(crate) reals: &'a [Real],
     pub(crate) covariates: &'a [Input],
     pub(crate) launches: Option<&'a LaunchLevels>,
+    pub(crate) occasions: &'a Occasions,
+    /// In place of those in `occasions`.
+    pub(crate) events: Option<&'a Events>,
+    pub(crate) effects: &'a Effects,
+    pub(crate) rules: &'a Rules,
     pub(crate) scaling: Scaling,
+    pub(crate) outliers: Outliers,
     pub(crate) is_count: bool,
     pub(crate) level: LevelStatistics,
     pub(crate) non_negative: bool,
+    pub(crate) lower_bound: Option<f64>,
+    pub(crate) upper_bound: Option<f64>,
+    /// What a blank in `data.available` means.
+    pub(crate) is_blank_available: bool,
 }
 
 impl Layout<'_> {
     pub(crate) fn shape(&self) -> Shape {
         let categories = self.covariates.iter().filter(|input| input.role.is_categorical()).count();
         Shape {
-            reach: self.longest_lag,
+            reach: self.lags.last().copied().unwrap_or(1),
             warmup: self.context_length - 1,
             horizon: self.prediction_length,
-            reals: self.cycles.len() + SERIES_REALS.len() + self.covariates.len() - categories,
+            reals: self.reals.len(),
             categories,
         }
     }
 
+    pub(crate) fn history_length(&self) -> usize {
+        self.rules.history_length.unwrap_or(self.shape().past())
+    }
+
     pub(crate) fn input_names(&self) -> Vec<String> {
-        let cycles =
-            self.cycles.iter().map(|cycle| format!("position in the {cycle:?}").to_lowercase());
-        let covariates = self.covariates.iter().map(|input| input.name.clone());
-        cycles.chain(SERIES_REALS.map(String::from)).chain(covariates).collect()
+        let mut names: Vec<String> = self.reals.iter().filter_map(|real| real.name()).collect();
+        names.dedup();
+        names.extend(self.covariates.iter().map(|input| input.name.clone()));
+        names
+    }
+
+    /// Of a series that has, or hasn't, shown a negative value.
+    fn bounds(&self, is_negative: bool) -> [f64; 2] {
+        let has_zero = if self.rules.is_sign_fixed {
+            self.non_negative
+        } else {
+            !is_negative && self.lower_bound.is_none()
+        };
+        let high = self.upper_bound.unwrap_or(f64::INFINITY);
+        let zero = if has_zero { 0.0 } else { f64::NEG_INFINITY };
+        [self.lower_bound.unwrap_or(zero).max(zero).min(high), high]
+    }
+
+    fn has_availability(&self, series: &Series) -> bool {
+        series.available().is_some() || !self.is_blank_available
+    }
+
+    pub(crate) fn is_available(&self, series: &Series, position: usize) -> bool {
+        let flag = series.available().map_or(f64::NAN, |own| own.at(position as i64));
+        if flag.is_nan() { self.is_blank_available } else { flag != 0.0 }
+    }
+
+    /// The model's effects, with what `panel` shows beyond them.
+    pub(crate) fn fitted_effects<'p>(&self, panel: &'p Panel) -> Effects {
+        let observed = |series: &'p Series| {
+            let values = series.values();
+            let link =
+                if self.rules.is_negative(series, values) { Link::Identity } else { Link::Log };
+            Observed {
+                series,
+                link,
+                occasions: self.occasions.around(series, None, 0..values.len() as i64),
+            }
+        };
+        let all: Vec<Observed> =
+            panel.series().iter().filter(|own| own.is_observed()).map(observed).collect();
+        let mut effects = self.effects.clone();
+        effects.fit(&all, self, panel.freq());
+        effects
     }
 
     /// Writes all of `window` but its key.
     pub(crate) fn write(&self, cut: Cut, window: &mut Window) -> Scale {
-        let shape = self.shape();
-        let measured = self.measure(cut);
+        self.write_with(cut, cut.past(self.shape()), cut.future(self.shape()), window)
+    }
+
+    /// The same with other values than the series' own.
+    fn write_with(&self, cut: Cut, past: &[f64], future: &[f64], window: &mut Window) -> Scale {
+        let measured = self.measure(cut, past);
         let is_launch = measured.is_none();
         let (context, whole) = measured.unwrap_or_else(|| self.expected_of_launch(cut));
         let scale = if self.is_count {
@@ -123,42 +212,33 @@ impl Layout<'_> {
         } else {
             self.scaling.of(context, whole)
         };
-        self.write_values(cut, scale, window);
-
-        let bounded = |value: f64| value.clamp(-STATIC_LIMIT, STATIC_LIMIT) as f32;
-        let blur = cut.training.map_or(0.0, |key| LEVEL_NOISE * key.noise(2, 0).normal());
-        let level = bounded((scale.level.ln() - self.level.mean) / self.level.deviation) + blur;
-        let relative_scale = bounded((scale.scale / scale.level).ln() / 2.0);
-        let birth = if is_launch { cut.origin as i64 } else { -cut.series.omitted };
-        let mut calendar = Calendar::new();
-
-        let positions = cut.origin as i64 - shape.warmup as i64..;
-        for (position, reals) in positions.zip(window.reals.chunks_exact_mut(shape.reals)) {
-            calendar.write(self.cycles, cut.series.timeline.at(position).local, reals);
-            // Beyond what the lags reach, age would only let the network learn dates by heart.
-            let age = (position - birth).clamp(0, shape.reach as i64);
-            let age = (2.0 + age as f32).ln() * std::f32::consts::LOG10_E;
-            reals[self.cycles.len()..][..SERIES_REALS.len()].copy_from_slice(&[
-                age,
-                level,
-                relative_scale,
-            ]);
-        }
-        self.write_covariates(cut, is_launch, window);
+        self.write_values(cut, [past, future], scale, window);
+        let birth = if is_launch { cut.origin as i64 } else { -cut.history.series.omitted };
+        reals::write(self, cut, scale, birth, window);
+        self.write_categories(cut, is_launch, window);
         scale
     }
 
     /// The context, and the past that it falls back on. Where a window sees only blanks or only
     /// zeros, older values stand in. `None` if nothing was ever observed.
-    fn measure(&self, cut: Cut) -> Option<(Moments, Moments)> {
+    fn measure(&self, cut: Cut, past: &[f64]) -> Option<(Moments, Moments)> {
         let shape = self.shape();
         let seen = |past: &[f64]| {
             let whole = Moments::of(past)?;
             let context = &past[past.len().saturating_sub(self.context_length)..];
             Some((Moments::of(context).unwrap_or(whole), whole))
         };
-        let (context, whole) = seen(cut.past(shape))
-            .or_else(|| seen(cut.past_until(shape, |value| !value.is_nan())))?;
+        let (mut context, whole) =
+            seen(past).or_else(|| seen(cut.past_until(shape, |value| !value.is_nan())))?;
+        if cut.history.has_fills() {
+            // Fills are smooth, so only observed values tell how much a series varies.
+            let positions = (cut.history.first..cut.origin).rev().take(self.history_length());
+            let observed =
+                positions.filter(|&t| cut.history.is_observed(t)).take(self.context_length);
+            let values: Vec<f64> = observed.map(|t| cut.history.values(t..t + 1)[0]).collect();
+            context.deviation =
+                context.deviation.max(Moments::of(&values).unwrap_or_default().deviation);
+        }
         let before_zeros = || Moments::of(cut.past_until(shape, |value| value.abs() > 0.0));
         Some((context, (whole.magnitude == 0.0).then(before_zeros).flatten().unwrap_or(whole)))
     }
@@ -167,9 +247,9 @@ impl Layout<'_> {
         let Some(launches) = self.launches else { return Default::default() };
         // The stored levels have seen a training series, so it gets its own, with their error.
         let level = match cut.training {
-            None => launches.level(cut.series, self.covariates),
+            None => launches.level(cut.history.series, self.covariates),
             Some(key) => {
-                let known = &cut.series.values[cut.origin..cut.end];
+                let known = cut.history.values(cut.origin..cut.end);
                 let own = Moments::of(&known[..known.len().min(self.shape().values())]);
                 let error = launches.error * f64::from(key.noise(0, 0).normal());
                 own.unwrap_or_default().magnitude * error.exp()
@@ -178,49 +258,53 @@ impl Layout<'_> {
         (launches.context(level), launches.context(level))
     }
 
-    fn write_values(&self, cut: Cut, scale: Scale, window: &mut Window) {
-        let shape = self.shape();
-        let (past, future) = (cut.past(shape), cut.future(shape));
-        let inverse = scale.scale.recip();
-        let visible = &cut.series.values[cut.origin - past.len()..cut.origin + future.len()];
+    fn write_values(
+        &self,
+        cut: Cut,
+        [past, future]: [&[f64]; 2],
+        scale: Scale,
+        window: &mut Window,
+    ) {
+        let (shape, inverse) = (self.shape(), scale.scale.recip());
+        let scaled = |value: f64| ((value - scale.centre) * inverse) as f32;
         window.values.fill(0.0);
-        for (scaled, &value) in window.values[shape.past() - past.len()..].iter_mut().zip(visible) {
-            let value = ((value - scale.centre) * inverse) as f32;
-            *scaled = if value.is_nan() { 0.0 } else { value.clamp(-INPUT_LIMIT, INPUT_LIMIT) };
-        }
-        window.observed.fill(false);
-        for (observed, value) in window.observed.iter_mut().zip(future) {
-            *observed = !value.is_nan();
+        for (first, values) in [(shape.past() - past.len(), past), (shape.past(), future)] {
+            for (out, &value) in window.values[first..].iter_mut().zip(values) {
+                let value = scaled(value);
+                *out = if value.is_nan() { 0.0 } else { value.clamp(-INPUT_LIMIT, INPUT_LIMIT) };
+            }
         }
         window.scale = scale.scale as f32;
-        window.floor =
-            if self.non_negative { (-scale.centre * inverse) as f32 } else { f32::NEG_INFINITY };
+        let is_forecast = cut.end == cut.origin;
+        for (ahead, position) in (cut.origin..cut.origin + shape.horizon).enumerate() {
+            window.observed[ahead] = position < cut.end && cut.history.is_observed(position);
+            window.bounds[ahead] = match is_forecast.then(|| cut.history.stand_in(self, position)) {
+                Some(Some(value)) => [scaled(value); 2],
+                None if !self.rules.censors => UNBOUNDED,
+                _ => cut.history.bounds_at(position).map(scaled),
+            };
+        }
     }
 
-    fn write_covariates(&self, cut: Cut, is_launch: bool, window: &mut Window) {
+    fn write_categories(&self, cut: Cut, is_launch: bool, window: &mut Window) {
         let shape = self.shape();
-        let positions =
-            cut.origin as i64 - shape.warmup as i64..(cut.origin + shape.horizon) as i64;
-        let (mut real, mut category) = (self.cycles.len() + SERIES_REALS.len(), 0);
-        for (index, input) in self.covariates.iter().enumerate() {
-            let source = input.of(cut.series);
-            if !input.role.is_categorical() {
-                let column = window.reals[real..].iter_mut().step_by(shape.reals);
-                column
-                    .zip(source.standardised(positions.clone()))
-                    .for_each(|(out, value)| *out = value);
-                real += 1;
-                continue;
-            }
+        let inputs =
+            self.covariates.iter().enumerate().filter(|(_, own)| own.role.is_categorical());
+        for (place, (index, input)) in inputs.enumerate() {
             let is_own_id = input.role == Role::StaticCat
                 && self.launches.is_some_and(|launches| !launches.is_shared(index));
             let is_hidden = is_launch && is_own_id
                 || cut.training.is_some_and(|key| key.uniform(index as u64) < UNKNOWN_SHARE);
-            let column = window.categories[category..].iter_mut().step_by(shape.categories);
-            for (out, known) in column.zip(source.categories(positions.clone())) {
-                *out = if is_hidden { UNKNOWN } else { known };
+            // A past-only category goes with the latest value, which is a step back.
+            let first = cut.origin as i64 - shape.warmup as i64 - i64::from(input.role.is_past());
+            let visible = cut.visible(input, self);
+            let positions = first..first + shape.steps() as i64;
+            let categories =
+                input.within(cut.history.series, visible.clone()).categories(positions.clone());
+            let column = window.categories[place..].iter_mut().step_by(shape.categories);
+            for ((out, known), position) in column.zip(categories).zip(positions) {
+                *out = if is_hidden || position >= visible.end { UNKNOWN } else { known };
             }
-            category += 1;
         }
     }
 }
@@ -236,20 +320,36 @@ mod tests {
     }
 
     fn write(series: &Series, covariates: &[Input], origin: usize, end: usize) -> (Window, Scale) {
+        let reals = [Real::Age, Real::Level, Real::RelativeScale, Real::Covariate { input: 0 }];
+        let panel = Panel::new(vec![series.clone()]).unwrap();
         let layout = Layout {
             context_length: 2,
             prediction_length: 4,
-            longest_lag: 2,
-            cycles: &[],
+            lags: &[1, 2],
+            seasonality: 1,
+            reals: &reals[..3 + covariates.len().min(1)],
             covariates,
             launches: None,
+            occasions: &Occasions::default(),
+            events: None,
+            effects: &Effects::default(),
+            rules: &Rules {
+                fills_blanks: false,
+                whole_numbers: false,
+                ..Rules::new(&panel, false, Default::default())
+            },
             scaling: Scaling::Standard,
+            outliers: Outliers::Keep,
             is_count: false,
             level: LevelStatistics { mean: 100f64.ln(), deviation: 1.0 },
             non_negative: true,
+            lower_bound: None,
+            upper_bound: None,
+            is_blank_available: true,
         };
+        let history = &History::whole(&layout, series);
         let mut window = Batch::new(layout.shape(), 1).windows.remove(0);
-        let scale = layout.write(Cut { series, origin, end, training: None }, &mut window);
+        let scale = layout.write(Cut { history, origin, end, training: None }, &mut window);
         (window, scale)
     }
 
@@ -258,7 +358,7 @@ mod tests {
         let (window, _) = write(&series(&[90.0, 110.0, f64::NAN, 124.0, 1e9, 7.0]), &[], 2, 5);
         assert_eq!(window.values, [0.0, -10.0 / 12.0, 10.0 / 12.0, 0.0, 2.0, INPUT_LIMIT, 0.0]);
         assert_eq!(window.observed, [false, true, true, false]);
-        assert_eq!(window.floor, -100.0 / 12.0);
+        assert_eq!(window.bounds, [[-100.0 / 12.0, f32::INFINITY]; 4]);
         let expected = [3f32.log10(), 0.0, 0.12f32.ln() / 2.0];
         crate::testing::assert_close("reals", &window.reals[..3], &expected, 1e-6);
     }

@@ -1,7 +1,8 @@
 //! Picks the windows to train on.
 
-use super::{Cut, Layout};
-use crate::panel::{Panel, Series, any_observed};
+use super::scaling::Moments;
+use super::{Cut, History, Layout, augment};
+use crate::batch::{UNBOUNDED, Window};
 use crate::random::Key;
 
 /// Draws that may miss before a window with nothing to teach is accepted.
@@ -10,55 +11,77 @@ const ATTEMPTS: u64 = 8;
 const LAUNCH_SHARE: f64 = 0.02;
 
 pub(crate) struct Sampler<'a> {
-    pub(crate) layout: Layout<'a>,
+    layout: Layout<'a>,
     /// Each series from its first observation to the end of what may be learned from.
-    spans: Vec<(&'a Series, usize, usize)>,
+    spans: Vec<(&'a History<'a>, usize, usize)>,
     /// The running total of the spans' weights.
     cumulative: Vec<f64>,
+    made_up_share: f64,
 }
 
 impl<'a> Sampler<'a> {
     /// Keeps clear of each series' last `held_out` steps. `None` if no series then has two observations.
-    pub(crate) fn new(layout: Layout<'a>, panel: &'a Panel, held_out: usize) -> Option<Self> {
-        let span = |series: &'a Series| {
-            let values = &series.values[..series.values.len().saturating_sub(held_out)];
-            let first = values.iter().position(|value| !value.is_nan())?;
-            let last = values.iter().rposition(|value| !value.is_nan())?;
-            (first < last).then_some((series, first, last + 1))
+    pub(crate) fn new(layout: Layout<'a>, all: &'a [History<'a>], held_out: usize) -> Option<Self> {
+        let span = |history: &'a History<'a>| {
+            let mut positions = 0..history.end.saturating_sub(held_out);
+            let first = positions.find(|&t| history.is_observed(t))?;
+            Some((history, first, positions.rfind(|&t| history.is_observed(t))? + 1))
         };
-        let spans: Vec<_> = panel.series().iter().filter_map(span).collect();
+        let spans: Vec<_> = all.iter().filter_map(span).collect();
         let mut total = 0.0;
-        let add_weight = |&(_, start, end): &(&Series, usize, usize)| {
+        let add_weight = |&(_, start, end): &(&History, usize, usize)| {
             total += ((end - start) as f64).sqrt();
             total
         };
         let cumulative = spans.iter().map(add_weight).collect();
-        (!spans.is_empty()).then_some(Self { layout, spans, cumulative })
+        let made_up_share = augment::made_up_share(spans.iter().map(|span| span.2 - span.1).sum());
+        (!spans.is_empty()).then_some(Self { layout, spans, cumulative, made_up_share })
     }
 
-    pub(crate) fn pick(&self, key: Key) -> Cut<'a> {
+    /// Writes the window of `window.key`, and says where it lies unless it is made up.
+    pub(crate) fn write(&self, window: &mut Window) -> Option<Cut<'a>> {
+        let (layout, cut, key) = (&self.layout, self.pick(window.key), window.key.child(1));
+        let (past, future) = (cut.past(layout.shape()), cut.future(layout.shape()));
+        let [low, high] = cut.history.bounds_at(cut.origin);
+        // What is made up knows no bounds, so it stands in only for values that keep clear of theirs.
+        let is_clear = |value: &f64| low < *value && *value < high;
+        if layout.rules.makes_up_series
+            && key.uniform(2) < self.made_up_share
+            && past.iter().all(is_clear)
+            && let Some(like) = Moments::of(past).filter(|like| like.deviation > 0.0)
+        {
+            let len = past.len() + layout.prediction_length;
+            let values = augment::made_up(key.child(0), len, layout.seasonality, like);
+            layout.write_with(cut, &values[..past.len()], &values[past.len()..], window);
+            window.observed.fill(true);
+            window.bounds.fill(UNBOUNDED);
+            return None;
+        }
+        let shift = || augment::shifted_level(key, past, layout.context_length, low == 0.0);
+        let shifted = layout.rules.shifts_levels.then(shift).flatten();
+        layout.write_with(cut, shifted.as_deref().unwrap_or(past), future, window);
+        Some(cut)
+    }
+
+    fn pick(&self, key: Key) -> Cut<'a> {
         let shape = self.layout.shape();
         if self.layout.launches.is_some() && key.uniform(u64::MAX) < LAUNCH_SHARE {
-            let (series, origin, end) = self.span(key.uniform(0));
-            return Cut { series, origin, end, training: Some(key.child(0)) };
+            let (history, origin, end) = self.span(key.uniform(0));
+            return Cut { history, origin, end, training: Some(key.child(0)) };
         }
-        // Only counts have a scale where all is zero.
-        let gives_scale =
-            |value: &f64| value.abs() > 0.0 || self.layout.is_count && !value.is_nan();
-        let is_informative =
-            |cut: &Cut| any_observed(cut.future(shape)) && cut.past(shape).iter().any(gives_scale);
+        let is_informative = |cut: &Cut| cut.has_targets(shape) && cut.has_scale(&self.layout);
         let mut attempts = (0..ATTEMPTS).map(|attempt| self.draw(key, attempt));
         attempts.find(is_informative).unwrap_or_else(|| self.draw(key, ATTEMPTS))
     }
 
-    fn span(&self, uniform: f64) -> (&'a Series, usize, usize) {
+    fn span(&self, uniform: f64) -> (&'a History<'a>, usize, usize) {
         let point = uniform * self.cumulative[self.spans.len() - 1];
         let index = self.cumulative.partition_point(|&total| total <= point);
         self.spans[index.min(self.spans.len() - 1)]
     }
 
     fn draw(&self, key: Key, attempt: u64) -> Cut<'a> {
-        let (series, start, end) = self.span(key.uniform(2 * attempt));
+        let (history, start, end) = self.span(key.uniform(2 * attempt));
         // A short series gives up some context. Half a horizon may hang over the end, or the
         // newest values would be the least often seen.
         let earliest = start + self.layout.context_length.min((end - start) / 2);
@@ -66,6 +89,6 @@ impl<'a> Sampler<'a> {
 
         let origin =
             earliest + (key.uniform(2 * attempt + 1) * (latest - earliest + 1) as f64) as usize;
-        Cut { series, origin: origin.min(latest), end, training: Some(key.child(0)) }
+        Cut { history, origin: origin.min(latest), end, training: Some(key.child(0)) }
     }
 }

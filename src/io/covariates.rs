@@ -141,6 +141,10 @@ pub(super) struct Collected {
 }
 
 impl Collected {
+    pub(super) fn any_known_ahead(&self) -> bool {
+        self.columns.iter().any(|column| column.role.is_known_ahead())
+    }
+
     pub(super) fn any_dynamic(&self) -> bool {
         self.columns.iter().any(|column| column.role.is_dynamic())
     }

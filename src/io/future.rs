@@ -31,6 +31,7 @@ impl Panel {
             gaps: Some(Gaps::Missing),
             end: Some(End::Series),
             sheet: None,
+            events: None,
             training_rows: Some(rows),
             is_future: true,
             ..reading.config.clone()
@@ -75,7 +76,7 @@ fn extend(
         ));
     }
     let (shift, end) = (distance / step, series.values.len());
-    for own in series.covariates.iter_mut().filter(|own| own.role.is_dynamic()) {
+    for own in series.covariates.iter_mut().filter(|own| own.role.is_known_ahead()) {
         let Some(added) = ahead.covariates.iter().find(|added| added.name == own.name) else {
             continue;
         };

@@ -9,6 +9,7 @@ mod cells;
 mod coded;
 mod columns;
 mod covariates;
+mod events;
 mod formats;
 mod future;
 mod grid;

@@ -10,9 +10,9 @@ use super::bad_rows::BadRowLog;
 use super::cells::names;
 use super::columns::{self, Times};
 use super::formats::{self, Contents, Dataset};
-use super::{grid, parallel, records, rows};
-use crate::error::{Result, list_some, quoted};
-use crate::panel::{Covariate, DataConfig, Panel, Reading, Role, Series};
+use super::{events, grid, parallel, records, rows};
+use crate::error::{Result, error, list_some, quoted};
+use crate::panel::{Covariate, DataConfig, Duplicates, Panel, Reading, Role, Series};
 use crate::time::civil;
 use crate::time::{Time, Timeline, Unit, time_zone};
 
@@ -80,6 +80,10 @@ impl Panel {
         }
         reading.config.fill = columns::checked_fill(&reading.config)?;
         complete_covariates(&mut series, &mut reading);
+        check_available(&series, config).map_err(|error| error.at(&label))?;
+        if let Some(path) = &config.events {
+            reading.events = Some(events::read(path, &mut reading)?);
+        }
         let mut panel = Self::new(series).map_err(|error| error.at(label))?;
         if !config.is_future {
             warn_of_ends(&panel, &mut reading.warnings);
@@ -151,9 +155,12 @@ fn complete_covariates(series: &mut [Series], reading: &mut Reading) {
         }
         if blanks > 0 {
             let treated = match role {
-                Role::DynamicReal => "repeat the value before them",
+                // Training and predicting refuse a series that has no region.
+                Role::Holidays => continue,
+                Role::Available => "count as available",
+                Role::DynamicReal | Role::PastReal => "repeat the value before them",
                 Role::StaticReal => "take the mean",
-                Role::StaticCat | Role::DynamicCat => "count as unknown",
+                Role::StaticCat | Role::DynamicCat | Role::PastCat => "count as unknown",
             };
             reading.warnings.push(format!(
                 "{} has {blanks} blank(s), which {treated}; data.fill can say what a blank means",
@@ -161,6 +168,26 @@ fn complete_covariates(series: &mut [Series], reading: &mut Reading) {
             ));
         }
     }
+}
+
+fn check_available(all: &[Series], config: &DataConfig) -> Result<()> {
+    // Rows of one step are averaged, and the step is available if any of them was.
+    let is_merged = config.duplicates != Duplicates::Error;
+    let is_wrong = |&flag: &f64| flag < 0.0 || flag > 1.0 || flag.fract() > 0.0 && !is_merged;
+    for (index, series) in all.iter().enumerate() {
+        let Some(own) = series.available() else { continue };
+        if let Some(position) = own.values.iter().position(is_wrong) {
+            return Err(error!(
+                Data,
+                "series {} has {} for {} at {}, but data.available takes only 0 and 1, or true and false",
+                series.label(index),
+                own.values[position],
+                quoted(&own.name),
+                series.time_at(position)
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Turns `W` into `W-FRI`, or `M` into `MS`, where all series agree.

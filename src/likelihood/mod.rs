@@ -1,9 +1,11 @@
 //! The distribution that the network predicts: its loss, the loss's gradient, and a draw.
 
 mod counts;
+mod gaussian;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use gaussian::Emphasis;
 use serde::{Deserialize, Serialize};
 use statrs::function::gamma::{digamma, ln_gamma};
 
@@ -17,9 +19,18 @@ pub(crate) const MIN_SIGMA: f32 = 1e-3;
 pub(crate) const MIN_FREEDOM: f32 = 2.0;
 /// The least scaled mean of a count, and its least dispersion.
 pub(crate) const MIN_COUNT_PARAMETER: f64 = 1e-8;
-const LN_SQRT_2PI: f32 = statrs::consts::LN_SQRT_2PI as f32;
 
 pub(crate) type Outputs = [f32; MAX_OUTPUTS];
+
+/// A scaled value to learn from.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub(crate) value: f32,
+    /// What it was divided by, which only counts need.
+    pub(crate) scale: f32,
+    /// Only the Gaussian learns these as bounds.
+    pub(crate) bounds: [f32; 2],
+}
 
 /// The distribution of a series' next value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,18 +55,19 @@ impl Likelihood {
         self == Self::NegativeBinomial
     }
 
-    /// The negative log density of the scaled `target`, and its gradient with respect to
-    /// `outputs`. Only counts need the `scale` that they were divided by.
-    pub(crate) fn loss(self, outputs: Outputs, target: f32, scale: f32) -> (f32, Outputs) {
-        let [mean, spread, tails] = outputs;
-        let sigma = softplus(spread) + MIN_SIGMA;
-        let z = (target - mean) / sigma;
+    /// The negative log likelihood of `target`, and its gradient with respect to `outputs`.
+    pub(crate) fn loss(
+        self,
+        outputs: Outputs,
+        target: Target,
+        emphasis: Emphasis,
+    ) -> (f32, Outputs) {
         match self {
-            Self::Gaussian => (
-                0.5 * z * z + sigma.ln() + LN_SQRT_2PI,
-                [-z / sigma, (1.0 - z * z) / sigma * sigmoid(spread), 0.0],
-            ),
+            Self::Gaussian => gaussian::loss(outputs, target, emphasis),
             Self::StudentT => {
+                let [mean, spread, tails] = outputs;
+                let sigma = softplus(spread) + MIN_SIGMA;
+                let z = (target.value - mean) / sigma;
                 let (freedom, square) =
                     (f64::from(softplus(tails) + MIN_FREEDOM), f64::from(z).powi(2));
                 let (half, log_kernel) = (freedom / 2.0, (square / freedom).ln_1p());
@@ -75,7 +87,7 @@ impl Likelihood {
                     ],
                 )
             }
-            Self::NegativeBinomial => counts::loss(outputs, target, scale),
+            Self::NegativeBinomial => counts::loss(outputs, target.value, target.scale),
         }
     }
 

@@ -5,6 +5,7 @@ use statrs::distribution::{
 };
 
 use super::*;
+use crate::batch::UNBOUNDED;
 use crate::random::{Key, Purpose};
 
 /// statrs' negative log density at the unscaled `value`, and its probability of no more than that.
@@ -52,8 +53,8 @@ fn losses_match_statrs_and_gradients_match_finite_differences() {
         for &(outputs, scale, value) in cases {
             let (loss, gradient) = likelihood.loss(
                 outputs.map(|output| output as f32),
-                (value / scale) as f32,
-                scale as f32,
+                Target { value: (value / scale) as f32, scale: scale as f32, bounds: UNBOUNDED },
+                Emphasis::PLAIN,
             );
             let moved = |index: usize, step: f64| {
                 let mut outputs = outputs;
@@ -70,6 +71,24 @@ fn losses_match_statrs_and_gradients_match_finite_differences() {
             }
         }
     }
+}
+
+#[test]
+fn the_gaussian_learns_a_bound_from_the_mass_beyond_it_and_limits_outliers() {
+    let loss = |mean, value, bounds, emphasis| {
+        Likelihood::Gaussian.loss([mean, 0.3, 0.0], Target { value, scale: 1.0, bounds }, emphasis)
+    };
+    for mean in [-4.0, -0.5, 0.0, 1.0, 6.0] {
+        let below = |value| exact(Likelihood::Gaussian, [mean.into(), 0.3, 0.0], 1.0, value).1;
+        for (value, mass) in [(-7.0, below(0.0)), (0.0, below(0.0)), (1.0, 1.0 - below(1.0))] {
+            let (actual, _) = loss(mean, value, [0.0, 1.0], Emphasis::PLAIN);
+            assert!((f64::from(actual) + mass.ln()).abs() < 1e-4, "{mean} {value}: {actual}");
+        }
+    }
+    let (far, [d_mean, ..]) = loss(1000.0, 0.0, [0.0, 1.0], Emphasis::PLAIN);
+    assert!(far.is_finite() && d_mean > 1000.0);
+    let pull = |value| -loss(0.0, value, UNBOUNDED, Emphasis::USUAL).1[0];
+    assert!(pull(2.0) > pull(1.0) && pull(50.0) < pull(2.0) && pull(50.0) > 0.0);
 }
 
 #[test]

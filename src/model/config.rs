@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ensure};
-use crate::features::{Scaling, default_lags};
+use crate::features::{Outliers, Scaling, any_negative, default_lags};
 use crate::likelihood::Likelihood;
 use crate::panel::Panel;
 
@@ -39,11 +39,18 @@ pub struct ModelConfig {
     pub seasonality: Option<usize>,
     /// How windows are brought to a common size.
     pub scaling: Scaling,
-    /// Whether draws below zero become zero.
+    /// Whether all series are bounded at zero, or none. By default, those that have shown no
+    /// negative value are; a trained model then says here whether all its series were.
     pub non_negative: Option<bool>,
     /// The networks that are trained, and share the sample paths among them. By default 3, or 1
     /// where the trainer's `epochs` are set.
     pub ensemble_size: Option<usize>,
+    /// No forecast is below this.
+    pub lower_bound: Option<f64>,
+    /// No forecast is above this.
+    pub upper_bound: Option<f64>,
+    /// Whether a lone extreme value in a history may move the forecast.
+    pub outliers: Outliers,
 }
 
 impl Default for ModelConfig {
@@ -61,6 +68,9 @@ impl Default for ModelConfig {
             scaling: Scaling::default(),
             non_negative: None,
             ensemble_size: None,
+            lower_bound: None,
+            upper_bound: None,
+            outliers: Outliers::default(),
         }
     }
 }
@@ -93,6 +103,7 @@ impl ModelConfig {
             Config,
             "model.dropout_rate is {rate}; set it from 0 to 0.99"
         );
+        self.check_bounds()?;
         if let Some(lags) = &self.lags {
             let count = lags.len();
             ensure!(
@@ -107,6 +118,25 @@ impl ModelConfig {
                     "model.lags holds {lag}; a lag is from 1 to {MAX_LAG}"
                 );
             }
+        }
+        Ok(())
+    }
+
+    fn check_bounds(&self) -> Result<()> {
+        for (key, bound) in [("lower_bound", self.lower_bound), ("upper_bound", self.upper_bound)] {
+            let bound = bound.unwrap_or_default();
+            ensure!(
+                bound.is_finite(),
+                Config,
+                "model.{key} is {bound}; give a finite number, or leave it out. For no lower bound, set model.non_negative = false"
+            );
+        }
+        if let Some((low, high)) = self.lower_bound.zip(self.upper_bound) {
+            ensure!(
+                low < high,
+                Config,
+                "model.lower_bound is {low}; set it below model.upper_bound, which is {high}"
+            );
         }
         Ok(())
     }
@@ -128,8 +158,7 @@ impl ModelConfig {
             .unwrap_or_else(|| default_lags(panel.freq(), seasonality, supported.max(one_season)));
         lags.sort_unstable();
         lags.dedup();
-        let any_negative =
-            || panel.series().iter().any(|series| series.values.iter().any(|&value| value < 0.0));
+        let any_negative = || panel.series().iter().any(|series| any_negative(&series.values));
         Self {
             context_length: Some(self.context_length.unwrap_or(context.min(supported))),
             lags: Some(lags),

@@ -18,6 +18,14 @@ impl Identity {
     pub(crate) fn new(description: &Description, panel: &Panel, weights: Option<&Model>) -> Self {
         let (mut data, mut model) = (Xxh3::new(), Xxh3::new());
         panel.series().iter().for_each(|series| series.hash_into(&mut data));
+        data.update(
+            panel
+                .reading
+                .events
+                .as_ref()
+                .map_or(String::new(), |own| json!(own).to_string())
+                .as_bytes(),
+        );
         for weight in weights.iter().flat_map(|model| model.members.iter().flatten()) {
             model.update(&weight.to_le_bytes());
         }
@@ -32,6 +40,23 @@ impl Identity {
     pub(crate) fn with(mut self, table: &str, keys: &Value) -> Self {
         let keys = keys.as_object().into_iter().flatten();
         self.0.extend(keys.map(|(key, value)| (format!("{table}.{key}"), value.clone())));
+        self
+    }
+
+    /// The keys of a table, as an object.
+    pub(crate) fn table(&self, table: &str) -> Value {
+        let key = |(name, value): (&String, &Value)| {
+            Some((name.strip_prefix(table)?.strip_prefix('.')?.to_owned(), value.clone()))
+        };
+        Value::Object(self.0.iter().filter_map(key).collect())
+    }
+
+    /// Leaves out the keys that are null in `given`, since their defaults may have changed.
+    pub(crate) fn without_defaults(mut self, table: &str, given: &Value) -> Self {
+        for (key, _) in given.as_object().into_iter().flatten().filter(|(_, value)| value.is_null())
+        {
+            self.0.remove(&format!("{table}.{key}"));
+        }
         self
     }
 

@@ -4,17 +4,25 @@ mod config;
 mod identity;
 mod spans;
 mod warm_start;
+mod warnings;
+mod widening;
 
 pub use config::ModelConfig;
 pub(crate) use identity::Identity;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 pub(crate) use spans::TrainingSpans;
+pub(crate) use warnings::Doubts;
+pub(crate) use widening::Widening;
 
 use crate::error::{Result, ensure, error, list_some};
-use crate::features::{Cycle, Input, LaunchLevels, Layout, LevelStatistics};
-use crate::panel::{DataConfig, Panel, Series};
+use crate::features::{
+    Cycle, Effects, History, Input, LaunchLevels, Layout, LevelStatistics, Occasions, Real, Rules,
+    has_zeros, lead,
+};
+use crate::panel::{DataConfig, Panel, Role, Series};
 use crate::spec::Spec;
-use crate::time::Freq;
+use crate::time::{DAY, Freq};
 
 /// 400 MB of weights.
 const MAX_WEIGHTS: usize = 100_000_000;
@@ -28,12 +36,15 @@ pub(crate) struct Description {
     pub(crate) resampled: bool,
     /// With no `None` left.
     pub(crate) model: ModelConfig,
-    pub(crate) calendar: Vec<Cycle>,
+    pub(crate) rules: Rules,
+    /// The network's inputs after its lags, in their order.
+    pub(crate) reals: Vec<Real>,
     pub(crate) log_level: LevelStatistics,
     pub(crate) covariates: Vec<Input>,
     pub(crate) launches: Option<LaunchLevels>,
-    /// What the paths' distances from their mean are multiplied by.
-    pub(crate) widening: f64,
+    pub(crate) occasions: Occasions,
+    pub(crate) effects: Effects,
+    pub(crate) widening: Widening,
     /// The seed of forecasts that name none.
     pub(crate) seed: u64,
     /// The trainer's settings, for the record.
@@ -41,33 +52,80 @@ pub(crate) struct Description {
 }
 
 impl Description {
+    /// Without what [`fit`](Self::fit) adds.
     pub(crate) fn new(config: &ModelConfig, panel: &Panel) -> Result<Self> {
-        let mut lengths: Vec<usize> =
-            panel.series().iter().map(|series| series.values.len()).collect();
-        lengths.sort_unstable();
-        let typical_length = typical_length(&lengths);
-        let covariates = Input::all_of(panel)?;
-        let mut data = panel.reading.config.clone();
+        let (freq, typical_length) = (panel.freq(), panel.typical_length());
+        let model = config.resolve(panel, typical_length);
+        let (lags, seasonality) =
+            (model.lags.as_deref().unwrap_or_default(), model.seasonality.unwrap_or(1));
+        let mut covariates = Input::all_of(panel)?;
+        for input in covariates.iter_mut().filter(|input| input.role == Role::PastReal) {
+            input.lead = lead(input, panel, model.prediction_length, seasonality);
+        }
+        // The model keeps the events themselves, so that their file may move.
+        let mut data = DataConfig { events: None, ..panel.reading.config.clone() };
         data.set_covariates(covariates.iter().map(|input| (input.role, &*input.name)));
-        let description = Self {
-            freq: panel.freq(),
+        let available = panel.series().iter().find_map(Series::available);
+        data.available = available.map(|own| own.name.to_string()).or(data.available);
+        let occasions = Occasions::default().extended(panel)?;
+        let cycles = Cycle::resolved_by(freq, typical_length);
+        let values = panel.series().iter().map(|series| (series, series.values()));
+        let mut description = Self {
+            freq,
             data,
             resampled: panel.reading.resampled,
-            model: config.resolve(panel, typical_length),
-            calendar: Cycle::resolved_by(panel.freq(), typical_length),
+            rules: Rules::new(panel, config.non_negative.is_some(), config.likelihood),
+            reals: Real::usual(
+                &cycles,
+                &covariates,
+                (&occasions, has_zeros(panel)),
+                (freq, lags, seasonality),
+            ),
+            model,
             log_level: LevelStatistics::of(panel),
-            launches: LaunchLevels::of(panel, &covariates),
-            widening: if config.likelihood.is_count() {
-                1.0
-            } else {
-                widening(panel.observed_values())
-            },
+            launches: LaunchLevels::of(values.collect(), &covariates),
             covariates,
+            occasions,
+            effects: Effects::default(),
+            widening: Widening::even(1.0),
             seed: 0,
             trainer: serde_json::Value::Null,
         };
         description.check()?;
+        description.rules.history_length = Some(description.needed_history());
         Ok(description)
+    }
+
+    /// What the lags reach, and enough to tell an outlier from a peak that comes every year.
+    fn needed_history(&self) -> usize {
+        /// So many contexts outlast most closures, and show what is usual.
+        const CONTEXTS: usize = 4;
+        let (layout, step) = (self.layout(), self.freq.seconds().unwrap_or(f64::INFINITY));
+        let (shape, year) = (layout.shape(), (364.0 * DAY as f64 / step).round() as usize);
+        let another_year = if (year..2 * year).contains(&shape.reach) { year } else { 0 };
+        let lead = self.covariates.iter().map(|input| input.lead).max().unwrap_or(0);
+        (shape.past() + another_year).max(CONTEXTS * layout.context_length) + lead
+    }
+
+    /// Learns what the network is spared: the known effects, and the levels of cold starts.
+    pub(crate) fn fit(&mut self, panel: &Panel) {
+        // A model whose history has no fixed length was trained on values as they are.
+        if self.rules.history_length.is_none() {
+            return;
+        }
+        self.effects = self.layout().fitted_effects(panel);
+        if self.launches.is_some() {
+            let values: Vec<Vec<f64>> =
+                self.histories(panel).iter().map(History::observed).collect();
+            let all = panel.series().iter().zip(values.iter().map(Vec::as_slice));
+            self.launches = LaunchLevels::of(all.collect(), &self.covariates);
+        }
+    }
+
+    /// All of each series, to train on.
+    pub(crate) fn histories<'a>(&self, panel: &'a Panel) -> Vec<History<'a>> {
+        let layout = self.layout();
+        panel.series().par_iter().map(|series| History::whole(&layout, series)).collect()
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -83,6 +141,12 @@ impl Description {
             "the lags, context_length, seasonality or non_negative are absent or out of order"
         );
         self.covariates.iter().try_for_each(Input::check)?;
+        let mut inputs = self.reals.iter().filter_map(|real| real.input());
+        ensure!(
+            inputs.all(|input| input < self.covariates.len()),
+            Model,
+            "an input has no covariate"
+        );
         let weights = self.spec().num_weights().saturating_mul(model.members());
         ensure!(
             weights <= MAX_WEIGHTS,
@@ -114,17 +178,40 @@ impl Description {
         ))
     }
 
-    /// Checks that each series has the covariates that a forecast of `horizon` steps needs, and
-    /// gives the warnings that a person should see.
-    pub(crate) fn check_future(&self, panel: &Panel, horizon: usize) -> Result<Vec<String>> {
+    /// Whether a series has the covariates and holidays for a forecast of `horizon` steps from `origin`.
+    pub(crate) fn check_series(
+        &self,
+        series: &Series,
+        index: usize,
+        origin: usize,
+        horizon: usize,
+    ) -> Result<()> {
+        // Before a series' end, blank covariates are imputed as in any history.
+        let ahead = if origin == series.values.len() { horizon } else { 0 };
+        self.covariates.iter().try_for_each(|input| input.check_future(series, index, ahead))?;
+        self.occasions.check(series, index, origin as i64..(origin + horizon) as i64)
+    }
+
+    /// Checks that each series has what a forecast of `horizon` steps needs.
+    pub(crate) fn check_future(&self, panel: &Panel, horizon: usize) -> Result<()> {
+        let all = panel.series().iter().enumerate().filter(|(_, series)| self.can_forecast(series));
+        all.into_iter().try_for_each(|(index, series)| {
+            self.check_series(series, index, series.values.len(), horizon)
+        })
+    }
+
+    /// What a person should know before trusting forecasts of `panel`.
+    pub(crate) fn warnings(&self, panel: &Panel, horizon: usize) -> Vec<String> {
         let all = || panel.series().iter().enumerate();
-        for (index, series) in all().filter(|(_, series)| self.can_forecast(series)) {
-            self.covariates
-                .iter()
-                .try_for_each(|input| input.check_future(series, index, horizon))?;
-        }
-        let mut warnings: Vec<String> =
-            self.covariates.iter().flat_map(|input| input.warnings(panel, horizon)).collect();
+        let layout = self.layout_for(panel, horizon);
+        let doubts = |(index, series): (usize, &Series)| {
+            Doubts::of(&layout, &History::before(&layout, series, series.values.len()), index)
+        };
+        let doubts: Vec<Doubts> =
+            panel.series().par_iter().enumerate().map(doubts).filter(Doubts::any).collect();
+        let mut warnings = Doubts::warnings(&doubts, self, "the forecasts");
+        warnings.extend(self.covariates.iter().flat_map(|input| input.warnings(panel, horizon)));
+        warnings.extend(layout.events.and_then(|events| self.occasions.warning(events)));
         let blank: Vec<String> = all()
             .filter(|(_, series)| !series.is_observed())
             .map(|(index, series)| series.label(index))
@@ -141,7 +228,7 @@ impl Description {
                 list_some(&blank)
             ));
         }
-        Ok(warnings)
+        warnings
     }
 
     pub(crate) fn can_forecast(&self, series: &Series) -> bool {
@@ -153,17 +240,36 @@ impl Description {
     }
 
     pub(crate) fn layout(&self) -> Layout<'_> {
+        let blank = self.data.available.as_ref().and_then(|name| self.data.fill.get(name));
         Layout {
             context_length: self.model.context_length.unwrap_or(1),
             prediction_length: self.model.prediction_length,
-            longest_lag: self.lags().last().copied().unwrap_or(1),
-            cycles: &self.calendar,
+            lags: self.lags(),
+            seasonality: self.model.seasonality.unwrap_or(1),
+            reals: &self.reals,
             covariates: &self.covariates,
             launches: self.launches.as_ref(),
+            occasions: &self.occasions,
+            events: None,
+            effects: &self.effects,
+            rules: &self.rules,
             is_count: self.model.likelihood.is_count(),
             scaling: self.model.scaling,
+            outliers: self.model.outliers,
             level: self.log_level,
             non_negative: self.model.non_negative.unwrap_or(false),
+            lower_bound: self.model.lower_bound,
+            upper_bound: self.model.upper_bound,
+            is_blank_available: blank.is_none_or(|fill| fill.parse() != Ok(0.0)),
+        }
+    }
+
+    /// For forecasts of `horizon` steps, with the panel's own events if it has any.
+    pub(crate) fn layout_for<'a>(&'a self, panel: &'a Panel, horizon: usize) -> Layout<'a> {
+        Layout {
+            prediction_length: horizon,
+            events: panel.reading.events.as_ref(),
+            ..self.layout()
         }
     }
 
@@ -176,31 +282,14 @@ impl Description {
             hidden: self.model.hidden_size,
             dropout: self.model.dropout_rate as f32,
             likelihood: self.model.likelihood,
+            emphasis: self.rules.emphasis,
         }
     }
 }
 
-/// A network knows few values too well, and its errors on new ones are larger than it expects.
-fn widening(observed_values: usize) -> f64 {
-    const DOUBLING_AT: f64 = 150.0;
-    const MOST: f64 = 3.5;
-    (1.0 + DOUBLING_AT / observed_values as f64).min(MOST)
-}
-
-/// A missing value could be one.
+/// NaN counts as valid, since it marks a missing value.
 pub(crate) fn is_count(value: f64) -> bool {
     value.is_nan() || value >= 0.0 && value.fract() == 0.0
-}
-
-/// The median length of the series that training picks, which favours the long by their root.
-fn typical_length(ascending: &[usize]) -> usize {
-    let weight = |length: usize| (length as f64).sqrt();
-    let mut left = ascending.iter().copied().map(weight).sum::<f64>() / 2.0;
-    let passes_half = |&length: &usize| {
-        left -= weight(length);
-        left <= 0.0
-    };
-    ascending.iter().copied().find(passes_half).unwrap_or(1)
 }
 
 /// A trained model.

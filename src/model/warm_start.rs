@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Description, Model, ModelConfig};
 use crate::error::{Result, ensure};
-use crate::features::{Input, LaunchLevels};
+use crate::features::{Input, LaunchLevels, Rules};
 use crate::panel::Panel;
 
 const ARCHITECTURE: [&str; 6] =
@@ -35,6 +35,11 @@ impl Model {
             .map(|key| (format!("model.{key}"), then[key].clone(), now[key].clone()))
             .collect();
         compared.push(("the covariates".to_owned(), names(old), names(&fresh)));
+        compared.push((
+            "data.holidays".to_owned(),
+            json!(old.data.holidays),
+            json!(fresh.data.holidays),
+        ));
         compared.extend(
             (old.freq != fresh.freq)
                 .then(|| ("the frequency".to_owned(), json!(old.freq), json!(fresh.freq))),
@@ -52,7 +57,8 @@ impl Model {
         let mut data = fresh.data;
         data.set_covariates(covariates.iter().map(|input| (input.role, &*input.name)));
         data.fill.clone_from(&old.data.fill);
-        let description = Description {
+        let values = panel.series().iter().map(|series| (series, series.values()));
+        let mut description = Description {
             data,
             model: ModelConfig {
                 lags: old.model.lags.clone(),
@@ -64,14 +70,23 @@ impl Model {
                     .or(fresh.model.non_negative.min(old.model.non_negative)),
                 ..fresh.model
             },
-            calendar: old.calendar.clone(),
+            rules: Rules {
+                is_sign_fixed: fresh.rules.is_sign_fixed || old.rules.history_length.is_none(),
+                negative_series: &old.rules.negative_series | &fresh.rules.negative_series,
+                ..old.rules.clone()
+            },
+            reals: old.reals.clone(),
             log_level: old.log_level,
-            widening: fresh.widening.min(old.widening),
-            launches: LaunchLevels::of(panel, &covariates),
+            occasions: old.occasions.extended(panel)?,
+            effects: old.effects.clone(),
+            widening: old.widening,
+            launches: LaunchLevels::of(values.collect(), &covariates),
             covariates,
             ..fresh
         };
         description.check()?;
+        description.rules.history_length =
+            old.rules.history_length.map(|_| description.needed_history());
         let members = self
             .members
             .iter()

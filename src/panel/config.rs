@@ -1,11 +1,14 @@
 //! The settings that say how to read a file. A model keeps them, with or without a reader built in.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Role;
 use crate::time::Freq;
+#[cfg(feature = "polars")]
+use crate::time::holidays;
 
 /// How to read a file: the `[data]` table. Whatever is `None` is detected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +53,19 @@ pub struct DataConfig {
     /// Columns of numbers that change, and are known over the horizon.
     #[serde(deserialize_with = "one_or_many")]
     pub dynamic_real: Option<Vec<String>>,
+    /// Columns of categories that change, and are known only up to a forecast's origin.
+    #[serde(deserialize_with = "one_or_many")]
+    pub past_cat: Option<Vec<String>>,
+    /// Columns of numbers that change, and are known only up to a forecast's origin.
+    #[serde(deserialize_with = "one_or_many")]
+    pub past_real: Option<Vec<String>>,
+    /// A column of 0 and 1. Where it is 0, the target says nothing of demand, and the forecast is 0.
+    pub available: Option<String>,
+    /// An ISO 3166 country or region, such as `DE-BY`, or a column that holds one for each series.
+    pub holidays: Option<String>,
+    /// A table of events, with the columns `name` and `date`. Where it has id or static columns
+    /// too, a row holds only for those series.
+    pub events: Option<PathBuf>,
     /// What a blank means in each covariate: a category, or a number as text.
     #[serde(deserialize_with = "values_as_text")]
     pub fill: BTreeMap<String, String>,
@@ -72,22 +88,38 @@ pub struct DataConfig {
 impl DataConfig {
     #[cfg(feature = "polars")]
     pub(crate) fn listed(&self, role: Role) -> Option<&Vec<String>> {
-        [&self.static_cat, &self.static_real, &self.dynamic_cat, &self.dynamic_real][role as usize]
+        let Self {
+            static_cat, static_real, dynamic_cat, dynamic_real, past_cat, past_real, ..
+        } = self;
+        [static_cat, static_real, dynamic_cat, dynamic_real, past_cat, past_real]
+            .get(role as usize)?
             .as_ref()
     }
 
+    /// The columns to read beside the ids, times and targets.
     #[cfg(feature = "polars")]
     pub(crate) fn covariates(&self) -> impl Iterator<Item = (Role, &str)> {
         let of_role =
             |role| self.listed(role).into_iter().flatten().map(move |name| (role, &**name));
-        Role::ALL.into_iter().flat_map(of_role)
+        let is_unread = |name: &&str| {
+            !holidays::is_known(name) && !self.static_cat.iter().flatten().any(|own| own == name)
+        };
+        (Role::INPUTS.into_iter().flat_map(of_role))
+            .chain(self.available.as_deref().map(|name| (Role::Available, name)))
+            .chain(self.holidays.as_deref().filter(is_unread).map(|name| (Role::Holidays, name)))
     }
 
-    /// Lists exactly `covariates`.
+    /// Lists exactly those of `covariates` that are inputs.
     pub(crate) fn set_covariates<'a>(&mut self, covariates: impl Iterator<Item = (Role, &'a str)>) {
-        let mut lists = Role::ALL.map(|_| Vec::new());
-        covariates.for_each(|(role, name)| lists[role as usize].push(name.to_owned()));
-        [self.static_cat, self.static_real, self.dynamic_cat, self.dynamic_real] = lists.map(Some);
+        let mut lists = Role::INPUTS.map(|_| Vec::new());
+        for (role, name) in covariates.filter(|(role, _)| Role::INPUTS.contains(role)) {
+            lists[role as usize].push(name.to_owned());
+        }
+        let Self {
+            static_cat, static_real, dynamic_cat, dynamic_real, past_cat, past_real, ..
+        } = self;
+        [*static_cat, *static_real, *dynamic_cat, *dynamic_real, *past_cat, *past_real] =
+            lists.map(Some);
     }
 }
 

@@ -12,22 +12,53 @@ pub(crate) enum Role {
     StaticReal,
     DynamicCat,
     DynamicReal,
+    PastCat,
+    PastReal,
+    Available,
+    /// Each series' country or region.
+    Holidays,
 }
 
 impl Role {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::StaticCat, Self::StaticReal, Self::DynamicCat, Self::DynamicReal];
+    /// Those that are inputs of the network.
+    pub(crate) const INPUTS: [Self; 6] = [
+        Self::StaticCat,
+        Self::StaticReal,
+        Self::DynamicCat,
+        Self::DynamicReal,
+        Self::PastCat,
+        Self::PastReal,
+    ];
 
+    /// Whether it has a value for each step.
     pub(crate) fn is_dynamic(self) -> bool {
-        matches!(self, Self::DynamicCat | Self::DynamicReal)
+        !matches!(self, Self::StaticCat | Self::StaticReal | Self::Holidays)
+    }
+
+    /// Whether it changes, and is known over the horizon.
+    pub(crate) fn is_known_ahead(self) -> bool {
+        matches!(self, Self::DynamicCat | Self::DynamicReal | Self::Available)
+    }
+
+    pub(crate) fn is_past(self) -> bool {
+        matches!(self, Self::PastCat | Self::PastReal)
     }
 
     pub(crate) fn is_categorical(self) -> bool {
-        matches!(self, Self::StaticCat | Self::DynamicCat)
+        matches!(self, Self::StaticCat | Self::DynamicCat | Self::PastCat | Self::Holidays)
     }
 
     pub(crate) fn key(self) -> &'static str {
-        ["static_cat", "static_real", "dynamic_cat", "dynamic_real"][self as usize]
+        match self {
+            Self::StaticCat => "static_cat",
+            Self::StaticReal => "static_real",
+            Self::DynamicCat => "dynamic_cat",
+            Self::DynamicReal => "dynamic_real",
+            Self::PastCat => "past_cat",
+            Self::PastReal => "past_real",
+            Self::Available => "available",
+            Self::Holidays => "holidays",
+        }
     }
 }
 

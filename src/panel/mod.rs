@@ -2,6 +2,7 @@
 
 mod config;
 mod covariate;
+mod events;
 mod series;
 
 use foldhash::{HashSet, HashSetExt};
@@ -11,11 +12,12 @@ pub use config::{BadRows, DataConfig, Duplicates, End, Gaps};
 #[cfg(feature = "polars")]
 pub(crate) use covariate::Labels;
 pub(crate) use covariate::{Covariate, Role};
+pub(crate) use events::Events;
 pub use series::Series;
 pub(crate) use series::{ItemId, any_observed};
 
 use crate::error::{Result, ensure};
-use crate::time::{Freq, Time};
+use crate::time::{DAY, Freq, Time};
 
 /// How a file was understood.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +39,7 @@ pub struct Reading {
     pub warnings: Vec<String>,
     /// Whether rows between the steps were gathered onto them.
     pub(crate) resampled: bool,
+    pub(crate) events: Option<Events>,
     /// The bound on threads, which holds for a file of future covariates too.
     #[cfg(feature = "polars")]
     pub(crate) threads: usize,
@@ -74,6 +77,36 @@ impl Panel {
         }
         let config = DataConfig { freq: Some(freq), ..DataConfig::default() };
         Ok(Self { series, reading: Reading { config, ..Reading::default() } })
+    }
+
+    /// Has a model learn the effects of holidays, as [`DataConfig::holidays`] does. `region` is a
+    /// code, or the name of a static category that holds each series' own.
+    #[must_use]
+    pub fn with_holidays(mut self, region: &str) -> Self {
+        self.reading.config.holidays = Some(region.to_owned());
+        self
+    }
+
+    /// Adds an event of all series, as a row of [`DataConfig::events`] does. A model keeps the
+    /// events that it was trained with, and uses them for any panel that has none.
+    #[must_use]
+    pub fn with_event(mut self, name: &str, date: Time) -> Self {
+        self.reading.events.get_or_insert_default().add(name, date.local.div_euclid(DAY), &[]);
+        self
+    }
+
+    /// The median length of the series that training picks, which favours the long by their root.
+    pub(crate) fn typical_length(&self) -> usize {
+        let mut lengths: Vec<usize> =
+            self.series.iter().map(|series| series.values.len()).collect();
+        lengths.sort_unstable();
+        let weight = |length: usize| (length as f64).sqrt();
+        let mut left = lengths.iter().copied().map(weight).sum::<f64>() / 2.0;
+        let passes_half = |&length: &usize| {
+            left -= weight(length);
+            left <= 0.0
+        };
+        lengths.into_iter().find(passes_half).unwrap_or(1)
     }
 
     #[cfg(feature = "polars")]

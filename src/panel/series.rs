@@ -139,6 +139,42 @@ impl Series {
         self.with_reals(name, Role::DynamicReal, values)
     }
 
+    /// Adds a category for each step, from the first, that isn't known beyond the last value.
+    #[must_use]
+    pub fn with_past_cat(
+        self,
+        name: &str,
+        categories: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.with(Covariate::of_labels(name, Role::PastCat, categories.into_iter()))
+    }
+
+    /// Adds a number for each step, from the first, that isn't known beyond the last value.
+    pub fn with_past_real(self, name: &str, values: Vec<f64>) -> Result<Self> {
+        self.with_reals(name, Role::PastReal, values)
+    }
+
+    /// Says for each step, from the first, whether there could be any demand. Where there couldn't,
+    /// as in a closure or a stock-out, a value is ignored and a forecast is zero. Steps beyond
+    /// `flags` are available.
+    #[must_use]
+    pub fn with_available(mut self, name: &str, flags: impl IntoIterator<Item = bool>) -> Self {
+        self.covariates.retain(|other| other.role != Role::Available);
+        self.with(Covariate::of_reals(
+            name,
+            Role::Available,
+            flags.into_iter().map(f64::from).collect(),
+        ))
+    }
+
+    pub(crate) fn covariate(&self, name: &str) -> Option<&Covariate> {
+        self.covariates.iter().find(|own| *own.name == *name)
+    }
+
+    pub(crate) fn available(&self) -> Option<&Covariate> {
+        self.covariates.iter().find(|own| own.role == Role::Available)
+    }
+
     fn with_reals(self, name: &str, role: Role, values: Vec<f64>) -> Result<Self> {
         let is_finite = !values.iter().any(|value| value.is_infinite());
         ensure!(is_finite, Data, "{} has an infinite value; use NaN for a blank", quoted(name));
@@ -186,10 +222,15 @@ impl Series {
         self.item_id().map_or_else(|| format!("number {index}"), |id| quoted(&id))
     }
 
+    /// What a model knows the series by.
+    pub(crate) fn id_hash(&self) -> Option<u64> {
+        self.id.as_ref().map(|id| xxh3_64(id.text().as_bytes()))
+    }
+
     /// A hash of the id or, without one, of `values`.
     pub(crate) fn fingerprint(&self, values: &[f64]) -> u64 {
-        if let Some(id) = &self.id {
-            return xxh3_64(id.text().as_bytes());
+        if let Some(hash) = self.id_hash() {
+            return hash;
         }
         let mut hasher = Xxh3::new();
         values

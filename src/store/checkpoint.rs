@@ -14,7 +14,7 @@ use crate::staged::{self, STAGED_PREFIX};
 
 pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(super) const SET_ASIDE: &str = "checkpoint.previous.safetensors";
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 
 pub(crate) fn damaged_checkpoint(cause: impl std::fmt::Display) -> Error {
     error!(Model, "the checkpoint is damaged ({cause}); train without --resume")

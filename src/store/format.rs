@@ -4,12 +4,13 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
+use super::version_1;
 use crate::error::{Error, Result, ensure, error};
 use crate::model::{Description, Model, TrainingSpans};
 use crate::spec::Parameter;
 
 const FORMAT: &str = "deepar";
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 const NO_CHECKSUM: &str = "0000000000000000";
 const SPANS: &str = "training.spans";
 
@@ -28,15 +29,18 @@ impl Header {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Manifest {
+pub(super) struct Manifest<D = Description> {
     #[serde(flatten)]
     header: Header,
     /// Of this file, with zeros in its own place and without white space.
     checksum: String,
     pub(super) weights_checksum: String,
     #[serde(flatten)]
-    description: Description,
+    description: D,
 }
+
+#[derive(Deserialize)]
+struct Nothing {}
 
 pub(super) fn checksum(bytes: &[u8]) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes))
@@ -104,7 +108,15 @@ impl Manifest {
             Model,
             "the model has format version {version}, and this deepar reads up to {FORMAT_VERSION}; upgrade deepar"
         );
-        let manifest: Self = serde_json::from_slice(json).map_err(damaged)?;
+        // serde can't flatten a map with numbers for keys, so the description is read by itself.
+        let Manifest::<Nothing> { header, checksum, weights_checksum, .. } =
+            serde_json::from_slice(json).map_err(damaged)?;
+        let description = match version {
+            1 => serde_json::from_slice::<version_1::Metadata>(json).map(Description::from),
+            _ => serde_json::from_slice(json),
+        };
+        let manifest =
+            Self { header, checksum, weights_checksum, description: description.map_err(damaged)? };
         if manifest_checksum(&String::from_utf8_lossy(json), &manifest.checksum)
             != manifest.checksum
         {

@@ -6,6 +6,7 @@
 
 mod checkpoint;
 mod format;
+pub(crate) mod version_1;
 
 use std::fs::{self, File};
 use std::io;

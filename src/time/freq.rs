@@ -68,6 +68,17 @@ impl Freq {
         self.unit == Unit::Day && self.count % 7 == 0
     }
 
+    /// The steps in a day or a week of this many `seconds`, if they are several and a whole number.
+    pub(crate) fn steps_in(self, seconds: i64) -> Option<usize> {
+        let (length, step) = match self.unit {
+            Unit::Second => (seconds, self.count),
+            Unit::Day => (seconds / DAY, self.count),
+            Unit::BusinessDay => (seconds / DAY * 5 / 7, self.count),
+            Unit::Month | Unit::Step => return None,
+        };
+        (length > step && length % step == 0).then_some((length / step) as usize)
+    }
+
     /// The steps in the main season: a day below daily, then a week, then a year.
     pub(crate) fn seasonality(self) -> usize {
         let (season, step) = match self.unit {

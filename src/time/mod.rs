@@ -2,6 +2,7 @@
 
 pub(crate) mod civil;
 mod freq;
+pub(crate) mod holidays;
 mod point;
 mod timeline;
 

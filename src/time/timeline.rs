@@ -129,6 +129,12 @@ impl Timeline {
         self.first + position * self.freq.count
     }
 
+    /// The local day of a position since 1970-01-01, or its step number.
+    pub(crate) fn day(&self, position: i64) -> i64 {
+        let local = self.at(position).local;
+        if self.freq.unit == Unit::Step { local } else { local.div_euclid(DAY) }
+    }
+
     pub(crate) fn at(&self, position: i64) -> Time {
         let units = self.units_at(position);
         let days = match self.freq.unit {

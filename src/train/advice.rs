@@ -4,6 +4,7 @@ use super::{Event, Trainer};
 use crate::batch::INPUT_LIMIT;
 use crate::error::{Result, ensure};
 use crate::features::Scaling;
+use crate::likelihood::Likelihood;
 use crate::model::{Description, is_count};
 use crate::panel::Panel;
 
@@ -48,12 +49,12 @@ pub(super) fn before_training(
     let values = || panel.series().iter().flat_map(|series| &series.values);
     let (zeros, observed) =
         (values().filter(|&&value| value == 0.0).count(), panel.observed_values());
-    if !model.likelihood.is_count()
+    if model.likelihood == Likelihood::StudentT
         && 10 * zeros > 3 * observed
         && values().all(|&value| is_count(value))
     {
         events.push(Event::Warning(format!(
-            "the values are counts, of which {}% are zero, and cutting off draws at zero inflates their mean; set model.likelihood = \"negative_binomial\"",
+            "the values are counts, of which {}% are zero, and cutting off draws at zero inflates their mean; set model.likelihood = \"negative_binomial\" or \"gaussian\"",
             100 * zeros / observed
         )));
     }

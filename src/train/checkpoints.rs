@@ -11,8 +11,9 @@ use super::position::Position;
 use super::run::{Observer, Snapshot, emit};
 use crate::engine::{State, Tally};
 use crate::error::{Result, error};
-use crate::model::Identity;
-use crate::store::{CheckpointFile, damaged_checkpoint};
+use crate::model::{Description, Identity};
+use crate::panel::Panel;
+use crate::store::{CheckpointFile, damaged_checkpoint, version_1};
 
 /// Between checkpoints, training runs this many times as long as writing one took.
 const WORK_PER_WRITE: u32 = 200;
@@ -24,6 +25,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(45);
 #[derive(Serialize, Deserialize)]
 struct Record {
     identity: Identity,
+    /// The settings and inputs as the run resolved them. Version 1 has none.
+    description: Option<Description>,
     position: Position,
     /// Each member's Adam steps, and its epoch so far.
     members: Vec<(i32, Tally)>,
@@ -32,21 +35,23 @@ struct Record {
 pub(super) struct Checkpoints {
     file: CheckpointFile,
     identity: Identity,
+    /// The part of `identity` that must not change: all but the defaults.
+    given: Identity,
     due: Instant,
     has_failed: bool,
 }
 
 impl Checkpoints {
-    pub(super) fn new(folder: &Path, identity: Identity) -> Result<Self> {
+    pub(super) fn new(folder: &Path, identity: Identity, given: Identity) -> Result<Self> {
         let due = Instant::now() + SHORTEST_INTERVAL;
-        Ok(Self { file: CheckpointFile::claim(folder)?, identity, due, has_failed: false })
+        Ok(Self { file: CheckpointFile::claim(folder)?, identity, given, due, has_failed: false })
     }
 
     /// Where to begin: at the checkpoint if `resume` asks for it and there is one, or else `fresh`.
     pub(super) fn start(
         &self,
         resume: bool,
-        fresh: Snapshot,
+        (fresh, panel): (Snapshot, &Panel),
         observe: Observer,
     ) -> Result<Snapshot> {
         if !resume {
@@ -70,22 +75,38 @@ impl Checkpoints {
             return Ok(fresh);
         };
         let start = self
-            .restore(record, arrays, &fresh)
+            .restore(record, arrays, fresh.description, panel)
             .map_err(|error| error.at(self.file.path().display()))?;
         let Position { updates, losses, .. } = start.position.clone();
         emit(observe, &Event::Resumed { updates, losses })?;
         Ok(start)
     }
 
-    fn restore(&self, record: Value, arrays: Vec<Vec<f32>>, fresh: &Snapshot) -> Result<Snapshot> {
+    fn restore(
+        &self,
+        record: Value,
+        arrays: Vec<Vec<f32>>,
+        fresh: Description,
+        panel: &Panel,
+    ) -> Result<Snapshot> {
         let record = Record::deserialize(record).map_err(damaged_checkpoint)?;
-        if let Some(changes) = self.identity.changes_since(&record.identity) {
+        if let Some(changes) = self.given.changes_since(&record.identity) {
             return Err(error!(
                 Config,
                 "cannot resume, because {changes}; undo that, or train without --resume"
             ));
         }
-        let (members, size) = (fresh.members.len(), fresh.members[0].weights.len());
+        let description = match record.description {
+            Some(description) => description,
+            None => {
+                let model = serde_json::from_value(record.identity.table("model"))
+                    .map_err(damaged_checkpoint)?;
+                let fresh = Description { trainer: record.identity.table("trainer"), ..fresh };
+                version_1::checkpoint_description(fresh, model, panel)?
+            }
+        };
+        description.check().map_err(damaged_checkpoint)?;
+        let (members, size) = (description.model.members(), description.spec().num_weights());
         let kept = if record.position.best.is_some() { 4 } else { 3 };
         if record.members.len() != members
             || arrays.len() != kept * members
@@ -100,7 +121,12 @@ impl Checkpoints {
             State { weights, first_moment, second_moment, steps_taken, tally }
         };
         let members = record.members.into_iter().map(member).collect();
-        Ok(Snapshot { position: record.position, members, best_weights: arrays.collect() })
+        Ok(Snapshot {
+            description,
+            position: record.position,
+            members,
+            best_weights: arrays.collect(),
+        })
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -114,9 +140,10 @@ impl Checkpoints {
         observe: Observer,
     ) -> Result<()> {
         let started = Instant::now();
-        let Snapshot { position, members, best_weights } = snapshot()?;
+        let Snapshot { description, position, members, best_weights } = snapshot()?;
         let record = Record {
             identity: self.identity.clone(),
+            description: Some(description),
             position,
             members: members.iter().map(|state| (state.steps_taken, state.tally)).collect(),
         };

@@ -3,6 +3,8 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use super::checkpoints::Checkpoints;
 use super::position::Position;
 use super::run::{Run, Snapshot, emit};
@@ -10,9 +12,9 @@ use super::{Event, Trainer, advice};
 use crate::device::Device;
 use crate::engine::State;
 use crate::error::{Result, ensure};
-use crate::features::Scaling;
+use crate::features::{Outliers, Scaling};
 use crate::likelihood::Likelihood;
-use crate::model::{Description, Identity, Model, ModelConfig};
+use crate::model::{Description, Doubts, Identity, Model, ModelConfig};
 use crate::panel::Panel;
 use crate::predict::Predictor;
 use crate::store;
@@ -60,47 +62,45 @@ impl Estimator {
         panel: &Panel,
         mut observe: impl FnMut(&Event) -> ControlFlow<()>,
     ) -> Result<Predictor> {
-        let (settings, Plan { parent, folder, resume }) = (&self.trainer.config, &self.plan);
-        let epochs = settings.epochs_for(panel);
-        let members = self.config.ensemble_size.unwrap_or(if settings.epochs.is_none() {
-            USUAL_MEMBERS
-        } else {
-            1
-        });
-        let config = ModelConfig { ensemble_size: Some(members), ..self.config.clone() };
-        let fresh = Description {
-            seed: settings.seed,
-            trainer: settings.record(epochs),
-            ..Description::new(&config, panel)?
-        };
-        let (description, members) = match parent {
-            Some(parent) => parent.carried_over(fresh, &self.config, panel)?,
-            None => {
-                let initial = |member| fresh.spec().initial_weights(settings.seed, member);
-                let members = (0..members).map(initial).collect();
-                (fresh, members)
-            }
-        };
-        for event in advice::before_training(&self.trainer, &description, panel)? {
+        let (Plan { parent, folder, resume }, device) = (&self.plan, &self.trainer.device);
+        let mut start = self.first_snapshot(panel)?;
+        for event in advice::before_training(&self.trainer, &start.description, panel)? {
             emit(&mut observe, &event)?;
         }
-
-        let (device, identity) =
-            (&self.trainer.device, || Identity::new(&description, panel, parent.as_ref()));
+        let identity = || Identity::new(&start.description, panel, parent.as_ref());
         device.agree_on(identity)?;
         let folder = folder.as_ref().filter(|_| device.is_first());
-        let mut checkpoints =
-            folder.map(|folder| Checkpoints::new(folder, identity())).transpose()?;
-        let mut start = Snapshot {
-            position: Position::start(settings, epochs),
-            members: members.iter().map(|weights| State::new(weights)).collect(),
-            best_weights: Vec::new(),
+        let claim = |folder: &PathBuf| {
+            let identity = identity();
+            let given = identity.clone().without_defaults("model", &json!(self.config));
+            Checkpoints::new(
+                folder,
+                identity,
+                given.without_defaults("trainer", &json!(self.trainer.config)),
+            )
         };
+        let mut checkpoints = folder.map(claim).transpose()?;
+        device.run(|| start.description.fit(panel));
         if let Some(checkpoints) = &checkpoints {
-            start = checkpoints.start(*resume, start, &mut observe)?;
+            start = checkpoints.start(*resume, (start, panel), &mut observe)?;
         }
-        let members = Run::new(&self.trainer, &description, panel, device.first_peers(start)?)?
-            .finish(checkpoints.as_mut(), &mut observe)?;
+        let start = device.first_peers(start)?;
+        let mut description = start.description.clone();
+        let (layout, histories) =
+            (description.layout(), device.run(|| description.histories(panel)));
+        let doubts =
+            histories.iter().enumerate().map(|(index, own)| Doubts::of(&layout, own, index));
+        for warning in Doubts::warnings(
+            &doubts.filter(Doubts::any).collect::<Vec<_>>(),
+            &description,
+            "training",
+        ) {
+            emit(&mut observe, &Event::Warning(warning))?;
+        }
+        let (members, widening) =
+            Run::new(&self.trainer, &description, (panel, &histories), start)?
+                .finish(checkpoints.as_mut(), &mut observe)?;
+        description.widening = widening.unwrap_or(description.widening);
         let model = Model::new(description, members, panel, parent.as_ref());
         if let Some((folder, checkpoints)) = folder.zip(checkpoints) {
             store::save(&model, folder)?;
@@ -109,11 +109,37 @@ impl Estimator {
         Predictor::new(model, device.clone())
     }
 
+    /// A run before its first update.
+    fn first_snapshot(&self, panel: &Panel) -> Result<Snapshot> {
+        let settings = &self.trainer.config;
+        let epochs = settings.epochs_for(panel);
+        let usual_members = if settings.epochs.is_none() { USUAL_MEMBERS } else { 1 };
+        let members = self.config.ensemble_size.unwrap_or(usual_members);
+        let config = ModelConfig { ensemble_size: Some(members), ..self.config.clone() };
+        let fresh = Description {
+            seed: settings.seed,
+            trainer: settings.record(epochs),
+            ..Description::new(&config, panel)?
+        };
+        let (description, members) = match &self.plan.parent {
+            Some(parent) => parent.carried_over(fresh, &self.config, panel)?,
+            None => {
+                let initial = |member| fresh.spec().initial_weights(settings.seed, member);
+                let members = (0..members).map(initial).collect();
+                (fresh, members)
+            }
+        };
+        Ok(Snapshot {
+            description,
+            position: Position::start(settings, epochs),
+            members: members.iter().map(|weights| State::new(weights)).collect(),
+            best_weights: Vec::new(),
+        })
+    }
+
     /// Finds out before training whether `panel` has the future covariates that forecasting it will need.
     pub fn check_future(&self, panel: &Panel) -> Result<()> {
-        Description::new(&self.config, panel)?
-            .check_future(panel, self.config.prediction_length)
-            .map(drop)
+        Description::new(&self.config, panel)?.check_future(panel, self.config.prediction_length)
     }
 }
 
@@ -146,6 +172,7 @@ impl EstimatorBuilder {
     setters!(context_length: usize, num_layers: usize, hidden_size: usize, dropout_rate: f64);
     setters!(likelihood: Likelihood, lags: Vec<usize>, seasonality: usize);
     setters!(scaling: Scaling, non_negative: bool, ensemble_size: usize);
+    setters!(lower_bound: f64, upper_bound: f64, outliers: Outliers);
 
     /// Replaces the default trainer.
     pub fn trainer(self, trainer: Trainer) -> Self {

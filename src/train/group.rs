@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
+use super::validation::Source;
 use crate::batch::Batch;
 use crate::device::Device;
 use crate::engine::{AdamStep, Ensemble};
 use crate::error::Result;
-use crate::features::Sampler;
 use crate::random::Key;
 
 pub(super) struct Group {
@@ -34,13 +34,13 @@ struct Feed {
 }
 
 impl Feed {
-    fn fill(&self, batches: &mut [Batch], sampler: &Sampler, update: usize) {
+    fn fill(&self, batches: &mut [Batch], source: &Source, update: usize) {
         batches.par_iter_mut().zip(&self.keys).for_each(|(batch, key)| {
             let key = key.child(update as u64);
             batch.fill(|row, window| {
                 if self.rows.contains(&row) {
                     window.key = key.child(row as u64);
-                    sampler.layout.write(sampler.pick(window.key), window);
+                    source.write(window);
                 }
             });
         });
@@ -68,17 +68,17 @@ impl Group {
         }
     }
 
-    /// `next` is the next update's sampler, if that is certain by now.
+    /// `next` is the next update's source, if that is certain by now.
     pub(super) fn update(
         &mut self,
         update: usize,
-        sampler: &Sampler,
-        next: Option<&Sampler>,
+        source: &Source,
+        next: Option<&Source>,
         step: AdamStep,
     ) -> Result<()> {
         let started = Instant::now();
         if self.ready_for.take() != Some(update) {
-            self.feed.fill(&mut self.batches, sampler, update);
+            self.feed.fill(&mut self.batches, source, update);
         }
         let mut work = || {
             let started = Instant::now();

@@ -1,10 +1,12 @@
 //! Fits a model to a panel.
 
 mod advice;
+mod calibration;
 mod checkpoints;
 mod estimator;
 mod event;
 mod group;
+mod held_out;
 mod position;
 mod run;
 mod schedule;

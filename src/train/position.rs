@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TrainerConfig;
 use super::schedule::Schedule;
+use crate::model::Widening;
 
 /// With validation, one epoch in this many comes at the end and learns from all the data.
 const EPOCHS_PER_CLOSING_EPOCH: usize = 5;
@@ -24,6 +25,8 @@ pub(super) struct Position {
     pub(super) best: Option<Best>,
     /// One for each whole epoch.
     pub(super) losses: Vec<f64>,
+    /// Measured when validation ends.
+    pub(super) widening: Option<Widening>,
 }
 
 impl Position {
@@ -34,9 +37,10 @@ impl Position {
             updates: 0,
             skipped: 0,
             schedule: Schedule::new(config.learning_rate, epochs * batches),
-            validate_until: if config.validation_windows > 0 { validated * batches } else { 0 },
+            validate_until: validated * batches,
             best: None,
             losses: Vec::new(),
+            widening: None,
         }
     }
 

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::checkpoints::Checkpoints;
 use super::group::Group;
 use super::position::{Best, Position};
-use super::validation::Validation;
-use super::{Event, Progress, Trainer};
+use super::validation::{Source, Validation};
+use super::{Event, Progress, Trainer, calibration};
 use crate::batch::Batch;
 use crate::engine::{AdamStep, State, Tally};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::features::Sampler;
-use crate::model::Description;
+use crate::features::{History, Sampler};
+use crate::model::{Description, Widening};
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
@@ -32,6 +32,7 @@ pub(super) fn emit(observe: Observer, event: &Event) -> Result<()> {
 /// All that a run needs to go on.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
+    pub(super) description: Description,
     pub(super) position: Position,
     pub(super) members: Vec<State>,
     /// Each member's weights at the best epoch, while validation goes on.
@@ -41,7 +42,7 @@ pub(super) struct Snapshot {
 pub(super) struct Run<'a> {
     trainer: &'a Trainer,
     description: &'a Description,
-    sampler: Sampler<'a>,
+    source: Source<'a>,
     validation: Option<Validation<'a>>,
     /// The members, in their order.
     groups: Vec<Group>,
@@ -55,11 +56,11 @@ impl<'a> Run<'a> {
     pub(super) fn new(
         trainer: &'a Trainer,
         description: &'a Description,
-        panel: &'a Panel,
+        (panel, histories): (&Panel, &'a [History<'a>]),
         start: Snapshot,
     ) -> Result<Self> {
         let (config, layout) = (&trainer.config, description.layout());
-        let sampler = Sampler::new(layout, panel, 0).ok_or_else(|| {
+        let sampler = Sampler::new(layout, histories, 0).ok_or_else(|| {
             error!(Data, "no series has two observed values, so there is nothing to learn from")
         })?;
         let (device, key) = (&trainer.device, Key::new(config.seed, Purpose::Windows));
@@ -69,14 +70,15 @@ impl<'a> Run<'a> {
             let keys = (index * size..).take(size).map(|member| key.child(member as u64)).collect();
             Ok(Group::new(engine, Batch::new(layout.shape(), config.batch_size), keys, device))
         };
-        let windows = Some(config.validation_windows).filter(|&windows| windows > 0);
+        let validation = match config.validation_windows {
+            0 => Validation::throughout(layout, histories, panel),
+            windows => Some(Validation::at_ends(layout, histories, windows)?),
+        };
         Ok(Self {
             trainer,
             description,
-            sampler,
-            validation: windows
-                .map(|windows| Validation::new(layout, panel, windows))
-                .transpose()?,
+            source: Source { sampler, blocks: None },
+            validation,
             groups: start.members.chunks(size).enumerate().map(group).collect::<Result<_>>()?,
             started: (Instant::now(), start.position.updates),
             position: start.position,
@@ -84,12 +86,12 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Gives each member's trained weights. A cancelled run leaves a checkpoint.
+    /// Gives each member's trained weights, and the widening if it was measured. A cancelled run leaves a checkpoint.
     pub(super) fn finish(
         mut self,
         mut checkpoints: Option<&mut Checkpoints>,
         observe: Observer,
-    ) -> Result<Vec<Vec<f32>>> {
+    ) -> Result<(Vec<Vec<f32>>, Option<Widening>)> {
         while self.position.updates < self.position.schedule.end {
             let outcome = self.advance()?.iter().try_for_each(|event| emit(observe, event));
             let is_cancelled =
@@ -113,7 +115,7 @@ impl<'a> Run<'a> {
             Compute,
             "training diverged; lower trainer.learning_rate"
         );
-        Ok(weights)
+        Ok((weights, self.position.widening))
     }
 
     fn compare_with_cpu(&self, observe: Observer) -> Result<()> {
@@ -152,7 +154,7 @@ impl<'a> Run<'a> {
         let (Trainer { config, device }, schedule) = (self.trainer, self.position.schedule);
         let held_out =
             self.validation.as_ref().filter(|_| updates.start < self.position.validate_until);
-        let sampler = held_out.map_or(&self.sampler, |own| &own.sampler);
+        let source = held_out.map_or(&self.source, |own| &own.source);
         let train = |group: &mut Group| {
             updates.clone().try_for_each(|update| {
                 let step = AdamStep {
@@ -163,7 +165,7 @@ impl<'a> Run<'a> {
                 // Validation may end with any epoch.
                 let is_certain =
                     held_out.is_none() || (update + 1) % config.num_batches_per_epoch != 0;
-                group.update(update, sampler, is_certain.then_some(sampler), step)
+                group.update(update, source, is_certain.then_some(source), step)
             })
         };
         device.run(|| self.groups.par_iter_mut().try_for_each(train))
@@ -184,23 +186,59 @@ impl<'a> Run<'a> {
         let loss = tally.loss.mean().ok_or_else(|| {
             error!(Data, "no window of epoch {epoch} held an observed value; if gaps are zeros, set data.gaps = \"zero\"")
         })?;
-        let held_out =
-            self.validation.as_ref().filter(|_| progress.updates <= self.position.validate_until);
-        let mut engines: Vec<_> = self.groups.iter_mut().map(|group| &mut group.engine).collect();
-        let validation_loss =
-            held_out.map(|own| device.run(|| own.loss(&mut engines))).transpose()?;
         self.position.losses.push(loss);
-        events.push(Event::EpochEnded { progress, loss, validation_loss });
-        validation_loss.map_or(Ok(()), |loss| self.judge(epoch, loss, events))
+        let is_validating = progress.updates <= self.position.validate_until;
+        let (is_asked_for, patience) =
+            (config.validation_windows > 0, config.patience_for(progress.epochs));
+        let validation_loss = match &self.validation {
+            Some(validation) if is_validating && (is_asked_for || patience > 0) => {
+                let mut engines: Vec<_> =
+                    self.groups.iter_mut().map(|group| &mut group.engine).collect();
+                Some(device.run(|| validation.loss(&mut engines))?)
+            }
+            _ => None,
+        };
+        let shown = if is_asked_for { validation_loss } else { None };
+        events.push(Event::EpochEnded { progress, loss, validation_loss: shown });
+        if let Some(loss) = validation_loss.filter(|loss| patience > 0 && loss.is_finite()) {
+            self.judge((epoch, loss), patience, events)?;
+        }
+        if progress.updates == self.position.validate_until {
+            self.calibrate()?;
+        }
+        Ok(())
+    }
+
+    /// Measures the ensemble's errors on the held-out windows, before it learns from them.
+    fn calibrate(&mut self) -> Result<()> {
+        let Trainer { config, device } = self.trainer;
+        // Spread counts would no longer be counts, and their dispersion is learned well.
+        let Some(Validation { layout, cuts, .. }) =
+            self.validation.as_ref().filter(|own| !own.layout.is_count)
+        else {
+            return Ok(());
+        };
+        let states = self.weights()?.iter().map(|weights| State::new(weights)).collect();
+        let (engine, key) = (
+            device.engine(self.description.spec(), states)?,
+            Key::new(config.seed, Purpose::Paths),
+        );
+        self.position.widening =
+            Some(device.run(|| calibration::widening(*layout, cuts, &*engine, key))?);
+        Ok(())
     }
 
     /// Keeps the best weights, and goes back to them when patience runs out.
-    fn judge(&mut self, epoch: usize, loss: f64, events: &mut Vec<Event>) -> Result<()> {
+    fn judge(
+        &mut self,
+        (epoch, loss): (usize, f64),
+        patience: usize,
+        events: &mut Vec<Event>,
+    ) -> Result<()> {
         let Trainer { config, device } = self.trainer;
         match self.position.best {
-            _ if config.patience == 0 || !loss.is_finite() => {}
             Some(best) if best.loss <= loss => {
-                if epoch - best.epoch >= config.patience {
+                if epoch - best.epoch >= patience {
                     let by_group = self.best_weights.chunks(self.groups[0].batches.len());
                     for (group, weights) in self.groups.iter_mut().zip(by_group) {
                         device.run(|| group.engine.set_weights(weights))?;
@@ -239,6 +277,7 @@ impl<'a> Run<'a> {
 
     fn snapshot(&self) -> Result<Snapshot> {
         Ok(Snapshot {
+            description: self.description.clone(),
             position: self.position.clone(),
             members: self.states()?,
             best_weights: self.best_weights.clone(),

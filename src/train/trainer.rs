@@ -10,12 +10,15 @@ use crate::error::{Result, ensure};
 use crate::panel::Panel;
 use crate::predict::Predictor;
 
-/// By default, this many observed values add this many epochs to the fewest, by a power law.
+/// By default, this many observed values add this many epochs to the fewest, by a power law. That
+/// is only the most that training may take.
 const USUAL_VALUES: f64 = 1e5;
-const USUAL_EPOCHS: f64 = 17.0;
+const USUAL_EPOCHS: f64 = 34.0;
 const GROWTH: f64 = 0.7;
-const FEWEST_EPOCHS: usize = 2;
+const FEWEST_EPOCHS: usize = 8;
 const MOST_EPOCHS: usize = 100;
+/// It stops after a quarter of those without a better held-out loss, but no fewer than this.
+const LEAST_PATIENCE: usize = 3;
 
 /// The `[trainer]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +27,7 @@ const MOST_EPOCHS: usize = 100;
 pub struct TrainerConfig {
     /// The device to train on.
     pub ctx: Ctx,
-    /// The most epochs to train for; by default, more for more data.
+    /// The most epochs to train for; by default, training goes on while there is more to learn.
     pub epochs: Option<usize>,
     /// The updates in an epoch.
     pub num_batches_per_epoch: usize,
@@ -121,6 +124,14 @@ impl TrainerConfig {
             let more = USUAL_EPOCHS * (panel.observed_values() as f64 / USUAL_VALUES).powf(GROWTH);
             (FEWEST_EPOCHS + more.round() as usize).min(MOST_EPOCHS)
         })
+    }
+
+    /// Where the length of training is left to us, it ends when held-out windows stop improving.
+    pub(super) fn patience_for(&self, epochs: usize) -> usize {
+        if self.epochs.is_some() || self.validation_windows > 0 {
+            return self.patience;
+        }
+        LEAST_PATIENCE.max(epochs / 4)
     }
 
     /// The settings that shaped the weights. A model names no device.

@@ -1,41 +1,70 @@
 //! The windows that judge training.
 
-use crate::batch::Batch;
+use super::held_out::Blocks;
+use crate::batch::{Batch, Window};
 use crate::engine::{Ensemble, LossSum};
 use crate::error::{Result, error};
-use crate::features::{Cut, Layout, Sampler};
-use crate::panel::{Panel, any_observed};
+use crate::features::{Cut, History, Layout, Sampler};
+use crate::panel::Panel;
 
 /// A larger panel is judged on an evenly spaced sample, so that validating costs less than an epoch.
 const MOST_WINDOWS: usize = 2048;
 const ROWS_PER_BATCH: usize = 128;
 
-pub(super) struct Validation<'a> {
-    /// Picks training windows that stop short of the validation windows.
+/// The windows that are held out without a setting cost less still, since nobody reads their loss.
+const MOST_BLOCKS: usize = 512;
+
+/// Picks training windows, and keeps their loss clear of what is held out.
+pub(super) struct Source<'a> {
     pub(super) sampler: Sampler<'a>,
-    layout: Layout<'a>,
-    cuts: Vec<Cut<'a>>,
+    pub(super) blocks: Option<Blocks>,
+}
+
+impl Source<'_> {
+    /// Writes the window of `window.key`.
+    pub(super) fn write(&self, window: &mut Window) {
+        if let Some((cut, blocks)) = self.sampler.write(window).zip(self.blocks) {
+            for (observed, position) in window.observed.iter_mut().zip(cut.origin..) {
+                *observed &= !blocks.holds(cut.history.series, position);
+            }
+        }
+    }
+}
+
+pub(super) struct Validation<'a> {
+    pub(super) source: Source<'a>,
+    pub(super) layout: Layout<'a>,
+    pub(super) cuts: Vec<Cut<'a>>,
+}
+
+/// At most `most` of the windows that can be judged.
+fn spaced<'a>(
+    layout: Layout,
+    all: impl Iterator<Item = Cut<'a>> + Clone,
+    most: usize,
+) -> Vec<Cut<'a>> {
+    let shape = layout.shape();
+    let usable = all.filter(|cut| cut.has_targets(shape) && cut.has_scale(&layout));
+    let spacing = usable.clone().count().div_ceil(most).max(1);
+    usable.step_by(spacing).collect()
 }
 
 impl<'a> Validation<'a> {
-    pub(super) fn new(layout: Layout<'a>, panel: &'a Panel, windows: usize) -> Result<Self> {
-        let (shape, horizon) = (layout.shape(), layout.prediction_length);
-        let all = panel.series().iter().flat_map(|series| {
-            let end = series.values.len();
+    /// Holds out the last `windows` horizons of each series.
+    pub(super) fn at_ends(
+        layout: Layout<'a>,
+        all: &'a [History<'a>],
+        windows: usize,
+    ) -> Result<Self> {
+        let horizon = layout.prediction_length;
+        let cuts = all.iter().flat_map(|history| {
             (1..=windows).map_while(move |window| {
-                Some(Cut {
-                    series,
-                    origin: end.checked_sub(window * horizon)?,
-                    end,
-                    training: None,
-                })
+                let origin = history.end.checked_sub(window * horizon)?;
+                Some(Cut { history, origin, end: history.end, training: None })
             })
         });
-        let usable =
-            all.filter(|cut| any_observed(cut.past(shape)) && any_observed(cut.future(shape)));
-        let spacing = usable.clone().count().div_ceil(MOST_WINDOWS).max(1);
-        let cuts: Vec<Cut> = usable.step_by(spacing).collect();
-        let sampler = Sampler::new(layout, panel, windows * horizon).filter(|_| !cuts.is_empty()).ok_or_else(|| {
+        let cuts = spaced(layout, cuts, MOST_WINDOWS);
+        let sampler = Sampler::new(layout, all, windows * horizon).filter(|_| !cuts.is_empty()).ok_or_else(|| {
             error!(
                 Data,
                 "trainer.validation_windows holds out the last {} steps, and no series has values both \
@@ -43,7 +72,37 @@ impl<'a> Validation<'a> {
                 windows * horizon
             )
         })?;
-        Ok(Self { sampler, layout, cuts })
+        Ok(Self { source: Source { sampler, blocks: None }, layout, cuts })
+    }
+
+    /// Holds out blocks all through the data. `None` if there is too little of it.
+    pub(super) fn throughout(
+        layout: Layout<'a>,
+        all: &'a [History<'a>],
+        panel: &Panel,
+    ) -> Option<Self> {
+        /// With fewer values, all might be held out.
+        const FEWEST_VALUES: usize = 12;
+        let blocks = Blocks::new(panel, layout.prediction_length);
+        let cuts = all.iter().flat_map(|history| {
+            // A forecast from a series' first few values is unlike those that will be asked for.
+            let earliest = layout.context_length.min(history.end / 3).max(1);
+            blocks.origins(history.series).filter(move |&origin| origin >= earliest).map(
+                move |origin| Cut {
+                    history,
+                    origin,
+                    end: history.end.min(origin + blocks.length),
+                    training: None,
+                },
+            )
+        });
+        let cuts = spaced(layout, cuts, MOST_BLOCKS);
+        let source = Source { sampler: Sampler::new(layout, all, 0)?, blocks: Some(blocks) };
+        (!cuts.is_empty() && panel.typical_length() >= FEWEST_VALUES).then_some(Self {
+            source,
+            layout,
+            cuts,
+        })
     }
 
     /// The mean over `engines`.

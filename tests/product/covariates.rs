@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::reading::{read, shown};
 use crate::support::*;
 
-const SKUS: usize = 40;
+const SKUS: usize = 12;
 const HEADER: &str = "sku,date,sales,size,promo,sky\n";
 const CONFIG: &str = "[data]\npath = \"history.csv\"\nstatic_cat = [\"size\", \"sku\"]\ndynamic_real = \"promo\"\n\
                       dynamic_cat = [\"sky\"]\n[model]\nprediction_length = 4\n";
@@ -61,7 +61,7 @@ fn covariates_move_the_forecast_and_a_launch_gets_its_categorys_level() {
     let desk = shop();
     let launches = [("new small".to_owned(), "small"), ("new large".to_owned(), "large")];
     desk.write("future.csv", HEADER.to_owned() + &future(skus().chain(launches)));
-    let outcome = desk.ok("forecast --config x.toml --future future.csv --set trainer.epochs=20 --set model.ensemble_size=3");
+    let outcome = desk.ok("forecast --config x.toml --future future.csv --set trainer.epochs=25");
     let medians = column(&outcome.stdout, 4);
     assert_eq!(medians.len(), (SKUS + 2) * 4);
     for (index, median) in medians.iter().enumerate() {
@@ -74,6 +74,25 @@ fn covariates_move_the_forecast_and_a_launch_gets_its_categorys_level() {
     }
     assert_mentions(&outcome.stdout, &[&format!("\nnew large,{},", day(120))]);
     assert_mentions(&outcome.stderr, &["\"new small\", \"new large\"", "from their categories"]);
+}
+
+#[test]
+fn a_few_products_are_enough_to_learn_the_covariates_with_default_settings() {
+    let desk = shop();
+    for file in ["history.csv", "future.csv"] {
+        let is_kept =
+            |row: &&str| ["sku,", "p0,", "p1,", "p2,"].iter().any(|id| row.starts_with(id));
+        desk.write(file, desk.read(file).lines().filter(is_kept).collect::<Vec<_>>().join("\n"));
+    }
+    let medians = column(&desk.ok("forecast --config x.toml --future future.csv").stdout, 4);
+    assert_eq!(medians.len(), 12);
+    for (index, median) in medians.iter().enumerate() {
+        let expected = [100.0, 5000.0][index / 4 % 2] * [1.0, 1.5, 1.0, 0.67][index % 4];
+        assert!((median / expected - 1.0).abs() < 0.05, "row {index}: {median} for {expected}");
+    }
+    desk.write("future.csv", desk.read("future.csv").replace("small,1,", "small,100,"));
+    let outcome = desk.ok(&format!("forecast --config x.toml --future future.csv {BRIEFLY}"));
+    assert_mentions(&outcome.stderr, &["\"promo\" is far outside", "\"p2\" at 2024-05-01 (100)"]);
 }
 
 #[test]

@@ -130,9 +130,9 @@ fn the_likelihood_that_suits_counts_is_suggested_and_refuses_other_values() {
         .collect();
     desk.write("data.csv", format!("item_id,ds,y\n{rows}"));
     let forecast = format!("forecast --data data.csv --prediction-length 5 {BRIEFLY}");
-    let outcome = desk.ok(&format!("{forecast} --quantiles 0"));
+    let outcome = desk.ok(&format!("{forecast} --quantiles 0 --set model.likelihood=student_t"));
     assert_mentions(&outcome.stderr, &["80% are zero", "negative_binomial"]);
-    assert_eq!(column(&outcome.stdout, 3), [0.0; 5]);
+    assert_eq!(column(&desk.ok(&format!("{forecast} --quantiles 0")).stdout, 3), [0.0; 5]);
     assert!(
         column(
             &desk.ok(&format!("{forecast} --quantiles 0 --set model.non_negative=false")).stdout,

@@ -7,11 +7,13 @@ mod covariates;
 mod forecasts;
 mod hard_series;
 mod manual;
+mod occasions;
 mod pictures;
 mod reading;
 mod reading_properties;
 mod release_1;
 #[cfg(feature = "serve")]
 mod serving;
+mod situations;
 mod support;
 mod training;

@@ -254,3 +254,31 @@ fn signals_reload_a_good_model_and_finish_what_is_in_flight() {
     in_flight.write_all(body.as_bytes()).unwrap();
     assert_eq!((answer(in_flight).0, server.child.wait().unwrap().code()), (200, Some(0)));
 }
+
+#[test]
+fn past_covariates_availability_and_holidays_give_what_predict_does() {
+    let desk = Desk::new();
+    let (sales, visits): (Vec<_>, Vec<_>) = (0..60).map(|t| (20 + t % 7, t % 5)).unzip();
+    let open: Vec<bool> = (0..62).map(|t| t % 20 != 1).collect();
+    let row = |t: usize| {
+        let known = |values: &[usize]| values.get(t).map_or(String::new(), usize::to_string);
+        format!("a,{},{},{},{},GB\n", day(t), known(&sales), known(&visits), open[t])
+    };
+    desk.write(
+        "x.csv",
+        "item_id,ds,y,visits,open,land\n".to_owned() + &(0..62).map(row).collect::<String>(),
+    );
+    let roles = "--set data.past_real=visits --set data.available=open --set data.holidays=land";
+    let forecast =
+        format!("forecast --data x.csv --prediction-length 3 --model model {roles} {BRIEFLY}");
+    let expected = column(&desk.ok(&forecast).stdout, 2);
+    let request = |open: Value, land: Value| {
+        let features = json!({"open": open, "land": land});
+        json!({"instances": [{"item_id": "a", "start": "2024-01-01", "target": sales, "past_feat_dynamic_real": [visits], "features": features}]})
+    };
+    let server = Server::start(desk.command("serve"));
+    assert_eq!(server.invoke(&request(json!(open), json!("GB")))[0]["mean"], json!(expected));
+    assert!(expected[1] == 0.0 && expected[2] > 10.0);
+    server.refuses(request(json!(vec![2; 60]), json!("GB")), 400, "features.open");
+    server.refuses(request(json!(open), Value::Null), 400, "no country");
+}

@@ -85,13 +85,11 @@ fn an_ensemble_pools_the_paths_of_different_members() {
 }
 
 #[test]
-fn short_series_get_honest_intervals_on_average_over_their_kinds() {
+fn short_series_of_each_kind_get_honest_intervals() {
     let mut options = deepar::EvaluateOptions::default();
     options.windows = 3;
-    let coverage = |seed| {
+    let coverage = |memory: f64, seed| {
         let mut noise = noise(seed);
-        // Pure noise gets too wide an interval, and a random walk too narrow a one.
-        let memory = [0.0, 0.7, 1.0][seed as usize % 3];
         let levels = std::iter::successors(Some(200.0), |level| {
             Some(200.0 + memory * (level - 200.0) + 4.0 * noise())
         });
@@ -103,8 +101,10 @@ fn short_series_get_honest_intervals_on_average_over_their_kinds() {
         assert_eq!(predictor.config().ensemble_size, Some(3));
         predictor.evaluate(&panel, &options).unwrap().overall.model.coverage80.unwrap()
     };
-    let mean = (0..9).map(coverage).sum::<f64>() / 9.0;
-    assert!((0.7..0.95).contains(&mean), "{mean}");
+    for memory in [0.0, 0.7, 1.0] {
+        let mean = (0..12).map(|seed| coverage(memory, seed)).sum::<f64>() / 12.0;
+        assert!((0.7..0.95).contains(&mean), "{memory}: {mean}");
+    }
 }
 
 #[test]

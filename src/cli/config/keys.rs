@@ -54,11 +54,15 @@ pub(super) fn kind(key: &str, origin: &str) -> Result<Kind> {
         return Err(unknown(key, origin));
     }
     Ok(match key {
-        "data.path" | "output.model" | "output.forecast" | "output.report" => Kind::Path,
+        "data.path" | "data.events" | "output.model" | "output.forecast" | "output.report" => {
+            Kind::Path
+        }
         "data.item_id" | "data.timestamp" | "data.target" | "data.missing_values" => Kind::Texts,
         "data.static_cat" | "data.static_real" | "data.dynamic_cat" | "data.dynamic_real" => {
             Kind::Texts
         }
+        "data.past_cat" | "data.past_real" => Kind::Texts,
+        "data.available" | "data.holidays" => Kind::Text,
         "data.sheet" | "data.separator" | "data.date_format" | "data.timezone" => Kind::Text,
         _ => Kind::Other,
     })

@@ -165,7 +165,7 @@ impl Config {
         for (key, value) in json!(parent.config()).as_object().into_iter().flatten() {
             let name = format!("model.{key}");
             // New data may hold the first negative value.
-            if !self.has(&name) && key != "non_negative" {
+            if !self.has(&name) && key != "non_negative" && !value.is_null() {
                 self.entries.add_flag("--from", &name, Some(value.clone()))?;
             }
         }
@@ -206,9 +206,14 @@ impl Config {
                 ("model", "prediction_length") | ("trainer", "ctx" | "seed" | "threads") => false,
                 (
                     "data",
-                    "static_cat" | "static_real" | "dynamic_cat" | "dynamic_real" | "fill",
+                    "static_cat" | "static_real" | "dynamic_cat" | "dynamic_real" | "past_cat"
+                    | "past_real" | "available" | "holidays" | "fill",
                 )
-                | ("model", _) => given[table][key] != fixed[table][key],
+                | ("model", _) => {
+                    // A model lists nothing for a role that came after it.
+                    given[table][key] != fixed[table][key]
+                        && !(given[table][key] == json!([]) && fixed[table][key].is_null())
+                }
                 ("trainer", _) if !entry.is_from_file => {
                     return Err(Failure::input(format!(
                         "{}: {name} has no effect on a trained model; leave it out, or train again",
@@ -236,7 +241,7 @@ impl Config {
             )+};
         }
         take!(item_id, timestamp, target, timezone, date_format, missing_values, gaps, end);
-        take!(duplicates, bad_rows, separator, decimal, encoding, sheet);
+        take!(duplicates, bad_rows, separator, decimal, encoding, sheet, events);
         data
     }
 }

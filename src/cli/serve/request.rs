@@ -168,6 +168,18 @@ impl Configuration {
     }
 }
 
+/// What a covariate is, by the `[data]` key that lists it.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    StaticCat,
+    StaticReal,
+    DynamicCat,
+    DynamicReal,
+    PastCat,
+    PastReal,
+    Available,
+}
+
 /// Reads instances as a model's data was read.
 pub(super) struct Schema {
     pub(super) data: DataConfig,
@@ -225,12 +237,15 @@ impl Schema {
     ) -> Result<Series> {
         let (data, features_field) = (&self.data, format!("{field}.features"));
         let lists = [
-            (&data.static_cat, ["cat", "feat_static_cat"], (false, true)),
-            (&data.static_real, ["feat_static_real"; 2], (false, false)),
-            (&data.dynamic_cat, ["feat_dynamic_cat"; 2], (true, true)),
-            (&data.dynamic_real, ["dynamic_feat", "feat_dynamic_real"], (true, false)),
+            (&data.static_cat, ["cat", "feat_static_cat"], Role::StaticCat),
+            (&data.static_real, ["feat_static_real"; 2], Role::StaticReal),
+            (&data.dynamic_cat, ["feat_dynamic_cat"; 2], Role::DynamicCat),
+            (&data.dynamic_real, ["dynamic_feat", "feat_dynamic_real"], Role::DynamicReal),
+            (&data.past_cat, ["past_feat_dynamic_cat"; 2], Role::PastCat),
+            (&data.past_real, ["past_feat_dynamic_real"; 2], Role::PastReal),
         ];
-        let known: Vec<&String> = lists.iter().flat_map(|list| list.0).flatten().collect();
+        let listed = lists.iter().flat_map(|list| list.0).flatten();
+        let known: Vec<&String> = listed.chain(&data.available).chain(&data.holidays).collect();
         let features = &instance["features"];
         let given = (!features.is_null()).then(|| object(&features_field, features)).transpose()?;
         if let Some(other) =
@@ -270,40 +285,72 @@ impl Schema {
                 series = self.add_covariate(series, (name, kind), (&field, value), length)?;
             }
         }
+        // A column of regions is a category that the network doesn't read.
+        for (name, role) in [(&data.available, Role::Available), (&data.holidays, Role::StaticCat)]
+        {
+            let Some(name) = name else { continue };
+            let is_id = data.item_id.as_deref() == Some(std::slice::from_ref(name));
+            if let Some(value) = features.get(name).or(is_id.then(|| &instance["item_id"])) {
+                series = self.add_covariate(
+                    series,
+                    (name, role),
+                    (&format!("{features_field}.{name}"), value),
+                    length,
+                )?;
+            }
+        }
         Ok(series)
     }
 
     fn add_covariate(
         &self,
         series: Series,
-        (name, (is_dynamic, is_categorical)): (&str, (bool, bool)),
+        (name, role): (&str, Role),
         (field, value): (&str, &Value),
         length: usize,
     ) -> Result<Series> {
-        if is_dynamic && array(field, value)?.len() < length + self.horizon {
+        let needed = match role {
+            Role::StaticCat | Role::StaticReal => None,
+            Role::DynamicCat | Role::DynamicReal => Some(self.horizon),
+            Role::PastCat | Role::PastReal | Role::Available => Some(0),
+        };
+        if let Some(ahead) = needed
+            && array(field, value)?.len() < length + ahead
+        {
             let wanted = format!(
-                "an array of {}: the target's {length} steps and {} more",
-                length + self.horizon,
-                self.horizon
+                "an array of {}: the target's {length} steps and {ahead} more",
+                length + ahead
             );
             return Err(expected(field, value, &wanted));
         }
         // A launch begins with a blank step.
         let padding = usize::from(length == 0);
-        match (is_dynamic, is_categorical) {
-            (false, true) => Ok(series.with_static_cat(name, &text(field, value)?)),
-            (false, false) => series.with_static_real(name, number(|| field.to_owned(), value)?),
-            (true, true) => {
-                let labels = array(field, value)?
-                    .iter()
-                    .map(|item| text(field, item))
-                    .collect::<Result<Vec<_>>>()?;
-                Ok(series.with_dynamic_cat(name, [vec![String::new(); padding], labels].concat()))
+        let labels = || -> Result<Vec<String>> {
+            let blank = std::iter::repeat_n(&Value::Null, padding);
+            blank.chain(array(field, value)?).map(|item| text(field, item)).collect()
+        };
+        let reals = || numbers(field, value).map(|own| [vec![f64::NAN; padding], own].concat());
+        match role {
+            Role::StaticCat => Ok(series.with_static_cat(name, &text(field, value)?)),
+            Role::StaticReal => series.with_static_real(name, number(|| field.to_owned(), value)?),
+            Role::DynamicCat => Ok(series.with_dynamic_cat(name, labels()?)),
+            Role::DynamicReal => series.with_dynamic_real(name, reals()?),
+            Role::PastCat => Ok(series.with_past_cat(name, labels()?)),
+            Role::PastReal => series.with_past_real(name, reals()?),
+            Role::Available => {
+                let blank =
+                    self.data.fill.get(name).and_then(|fill| fill.parse().ok()).unwrap_or(1.0);
+                let flags =
+                    reals()?.into_iter().map(|flag| if flag.is_nan() { blank } else { flag });
+                if flags.clone().any(|flag| flag != 0.0 && flag != 1.0) {
+                    return Err(expected(
+                        field,
+                        value,
+                        "an array of only 0 and 1, or true and false",
+                    ));
+                }
+                Ok(series.with_available(name, flags.map(|flag| flag == 1.0)))
             }
-            (true, false) => series.with_dynamic_real(
-                name,
-                [vec![f64::NAN; padding], numbers(field, value)?].concat(),
-            ),
         }
         .map_err(|error| Refusal::of(field, &error))
     }

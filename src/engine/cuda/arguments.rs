@@ -61,7 +61,7 @@ impl Matrix {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Sizes([i32; 12]);
+pub(super) struct Sizes([i32; 12], [f32; 2]);
 
 impl Sizes {
     pub(super) fn new(spec: &Spec, shape: Shape, rows: usize) -> Self {
@@ -73,7 +73,9 @@ impl Sizes {
             Likelihood::NegativeBinomial => 2,
         };
         let rest = [shape.categories, spec.embedded(), spec.likelihood.outputs(), likelihood];
-        Self(std::array::from_fn(|field| [window, network, rest][field / 4][field % 4] as i32))
+        let sizes =
+            std::array::from_fn(|field| [window, network, rest][field / 4][field % 4] as i32);
+        Self(sizes, [spec.emphasis.limit, spec.emphasis.sigma_power])
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) struct Staging {
 }
 
 fn words_per_row(shape: Shape) -> usize {
-    4 + shape.size() + shape.horizon
+    3 + shape.size() + 3 * shape.horizon
 }
 
 impl Staging {
@@ -145,7 +145,8 @@ fn occurrences(spec: &Spec, windows: &[Window]) -> Vec<Occurrence> {
 /// Writes the kernels' `Window` at the start of `words`, and gives the rest.
 fn put_window<'a>(words: &'a mut [u32], window: &Window) -> &'a mut [u32] {
     let rest = put(words, &window.key.0, u32::from);
-    let rest = put(rest, &[window.scale, window.floor], f32::to_bits);
+    let rest = put(rest, &[window.scale], f32::to_bits);
+    let rest = put(rest, window.bounds.as_flattened(), f32::to_bits);
     let rest = put(rest, &window.values, f32::to_bits);
     let rest = put(rest, &window.reals, f32::to_bits);
     let rest = put(rest, &window.categories, u32::from);

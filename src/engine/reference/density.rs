@@ -2,7 +2,10 @@
 
 use candle_core::{D, DType, Result, Tensor};
 
-use crate::likelihood::{Likelihood, MIN_COUNT_PARAMETER, MIN_FREEDOM, MIN_SIGMA};
+use crate::likelihood::{
+    Emphasis, Likelihood, MIN_COUNT_PARAMETER, MIN_FREEDOM, MIN_SIGMA, Target,
+};
+use crate::spec::Spec;
 
 const LN_SQRT_2PI: f64 = statrs::consts::LN_SQRT_2PI;
 
@@ -19,20 +22,53 @@ fn ln_gamma(x: &Tensor) -> Result<Tensor> {
     ((((&x - 0.5)? * x.log()?)? - &x)? + (series / x)? - product.log()?)? + LN_SQRT_2PI
 }
 
-/// Each row's negative log density. `outputs` is `[rows, outputs]`, and the rest are `[rows]`.
-pub(super) fn loss(
-    likelihood: Likelihood,
-    outputs: &Tensor,
-    target: &Tensor,
-    scale: &Tensor,
+/// The log of the normal distribution function. `erf` loses its digits in the lower tail, where
+/// Laplace's continued fraction is good.
+fn ln_normal_mass(z: &Tensor) -> Result<Tensor> {
+    const TAIL: f64 = -4.0;
+    let (body, far) = (z.maximum(TAIL)?, z.minimum(TAIL)?.neg()?);
+    let in_body = (body * std::f64::consts::FRAC_1_SQRT_2)?.erf()?.affine(0.5, 0.5)?.log()?;
+    let deeper = |below: Tensor, level: i32| &far + (below.recip()? * f64::from(level))?;
+    let fraction = (1..=12).rev().try_fold(far.clone(), deeper)?;
+    let in_tail = (far.sqr()?.affine(-0.5, -LN_SQRT_2PI)? - fraction.log()?)?;
+    z.lt(TAIL)?.where_cond(&in_tail, &in_body)
+}
+
+/// `[rows]`, in f64.
+fn column(targets: &[Target], like: &Tensor, value: impl Fn(&Target) -> f32) -> Result<Tensor> {
+    Tensor::from_iter(targets.iter().map(|target| f64::from(value(target))), like.device())
+}
+
+fn gaussian(
+    mean: &Tensor,
+    sigma: &Tensor,
+    targets: &[Target],
+    emphasis: Emphasis,
 ) -> Result<Tensor> {
+    let bounded = column(targets, mean, |own| own.value.max(own.bounds[0]).min(own.bounds[1]))?;
+    let side = column(targets, mean, |own| {
+        f32::from(own.value <= own.bounds[0]) - f32::from(own.value >= own.bounds[1])
+    })?;
+    let (z, limit) = (((bounded - mean)? / sigma)?, f64::from(emphasis.limit));
+    let far = ((z.abs()?.maximum(limit)? / limit)?.log()?.affine(2.0, 1.0)?.sqrt()? * limit)?;
+    let z = z.abs()?.gt(limit)?.where_cond(&(far * z.sign()?)?, &z)?;
+    let exact = (z.sqr()?.affine(0.5, LN_SQRT_2PI)? + sigma.log()?)?;
+    let loss = side.ne(0.0)?.where_cond(&ln_normal_mass(&(z * &side)?)?.neg()?, &exact)?;
+    // This has the loss's value, and its gradient times the weight.
+    let weight = sigma.detach().powf(emphasis.sigma_power.into())?;
+    ((&loss - loss.detach())? * weight)? + loss.detach()
+}
+
+/// Each row's negative log likelihood. `outputs` is `[rows, outputs]`.
+pub(super) fn loss(spec: &Spec, outputs: &Tensor, targets: &[Target]) -> Result<Tensor> {
     let output = |index| outputs.narrow(1, index, 1)?.squeeze(1)?.to_dtype(DType::F64);
-    let (target, scale) = (target.to_dtype(DType::F64)?, scale.to_dtype(DType::F64)?);
+    let (target, scale) =
+        (column(targets, outputs, |own| own.value)?, column(targets, outputs, |own| own.scale)?);
     let spread = softplus(&output(1)?)?;
     let sigma = (&spread + f64::from(MIN_SIGMA))?;
     let square = ((&target - output(0)?)? / &sigma)?.sqr()?;
-    let loss = match likelihood {
-        Likelihood::Gaussian => ((square * 0.5)? + sigma.log()?)? + LN_SQRT_2PI,
+    let loss = match spec.likelihood {
+        Likelihood::Gaussian => gaussian(&output(0)?, &sigma, targets, spec.emphasis),
         Likelihood::StudentT => {
             let freedom = (softplus(&output(2)?)? + f64::from(MIN_FREEDOM))?;
             let (half, power) = ((&freedom * 0.5)?, freedom.affine(0.5, 0.5)?);

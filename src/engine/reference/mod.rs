@@ -9,7 +9,7 @@ use candle_nn::rnn::LSTMState;
 use candle_nn::{LSTM, LSTMConfig, Linear, Module, RNN, VarBuilder};
 
 use super::{AdamStep, BETA_1, BETA_2, EPSILON, Engine, LossSum, NORM_EPSILON, State, Tally};
-use crate::batch::{Batch, INPUT_LIMIT, Window};
+use crate::batch::{Batch, Window};
 use crate::error::{Error, Result, error};
 
 use crate::spec::Spec;
@@ -124,14 +124,12 @@ impl<'a> Network<'a> {
             let outputs = self.step(batch, t, &mut states, dropout)?;
             let Some(ahead) = t.checked_sub(shape.warmup) else { continue };
             let windows = || batch.windows.iter();
-            let target =
-                Tensor::from_iter(windows().map(|window| window.values[shape.reach + t]), device)?;
+            let targets: Vec<_> = windows().map(|window| window.target(shape, ahead)).collect();
             let observed = Tensor::from_iter(
                 windows().map(|window| u8::from(window.observed[ahead])),
                 device,
             )?;
-            let scale = Tensor::from_iter(windows().map(|window| window.scale), device)?;
-            let loss = density::loss(self.spec.likelihood, &outputs, &target, &scale)?;
+            let loss = density::loss(self.spec, &outputs, &targets)?;
             total = (total + observed.where_cond(&loss, &loss.zeros_like()?)?.sum_all()?)?;
         }
         let count =
@@ -161,8 +159,7 @@ impl<'a> Network<'a> {
                     window.key.noise(row % paths, ahead),
                 );
                 out[row * shape.horizon + ahead] = draw;
-                window.values[shape.reach + t] =
-                    draw.max(window.floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
+                window.values[shape.reach + t] = window.as_input(ahead, draw);
             }
         }
         Ok(())

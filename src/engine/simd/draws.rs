@@ -128,7 +128,7 @@ mod tests {
             numbers: std::array::from_fn(|lane| lane as u32),
             scales: Lanes::ONE,
         };
-        let raw = [-200.0, -20.0, -5.0, -0.7, 0.0, 0.3, 4.0, 25.0, 1e6];
+        let raw = [-200.0f32, -20.0, -5.0, -0.7, 0.0, 0.3, 4.0, 25.0, 1e6];
         for set in InstructionSet::available() {
             for likelihood in [Likelihood::Gaussian, Likelihood::StudentT] {
                 let draw = |outputs: [f32; 3], step| {

@@ -10,7 +10,7 @@ use super::draws::Paths;
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, Vector};
 use super::network::{Network, TileInputs};
-use crate::batch::{INPUT_LIMIT, Shape, Window};
+use crate::batch::{Shape, Window};
 use crate::spec::GATES;
 
 struct LayerState {
@@ -149,7 +149,6 @@ fn roll_out(
         encoded.states.add_to(set, &owners, (2 * index + 1) * hidden, &mut layer.cell);
     }
     let owned = owners.map(|owner| &windows[owner]);
-    let floors = owned.map(|window| window.floor);
     let paths = Paths {
         keys: [0, 1].map(|word| owned.map(|window| window.key.0[word])),
         numbers: std::array::from_fn(|lane| ((first + lane) % paths) as u32),
@@ -178,8 +177,8 @@ fn roll_out(
         for (path, value) in out.chunks_exact_mut(horizon).zip(values) {
             path[ahead] = value;
         }
-        for ((input, value), floor) in drawn[ahead].0.iter_mut().zip(values).zip(floors) {
-            *input = value.max(floor).clamp(-INPUT_LIMIT, INPUT_LIMIT);
+        for ((input, value), window) in drawn[ahead].0.iter_mut().zip(values).zip(owned) {
+            *input = window.as_input(ahead, value);
         }
     }
 }

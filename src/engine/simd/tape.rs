@@ -127,11 +127,8 @@ impl Tape {
                 windows.iter().enumerate().filter(|(_, window)| window.observed[ahead])
             {
                 let row_outputs = std::array::from_fn(|output| outputs[output].0[row]);
-                let (loss, gradient) = network.spec.likelihood.loss(
-                    row_outputs,
-                    window.values[shape.reach + t],
-                    window.scale,
-                );
+                let (spec, target) = (&network.spec, window.target(shape, ahead));
+                let (loss, gradient) = spec.likelihood.loss(row_outputs, target, spec.emphasis);
                 sum += LossSum { total: loss.into(), count: 1 };
                 for (d_output, value) in d_outputs.iter_mut().zip(gradient) {
                     d_output.0[row] = value;

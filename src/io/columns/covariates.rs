@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::fault;
-use crate::error::{Result, ensure, quoted};
+use crate::error::{Result, ensure, error, quoted};
 use crate::io::cells::names;
 use crate::io::covariates::CovariateColumn;
 use crate::io::formats::Dataset;
 use crate::panel::{DataConfig, Role};
+use crate::time::holidays;
 
 /// Where no column has this name, it means each series' own id.
 pub(in crate::io) const OWN_ID: &str = "item_id";
@@ -15,12 +16,20 @@ pub(in crate::io) const OWN_ID: &str = "item_id";
 pub(super) fn find(dataset: &Dataset, config: &DataConfig) -> Result<Vec<CovariateColumn>> {
     let mut found: Vec<CovariateColumn> = Vec::new();
     for (role, name) in config.covariates() {
+        let is_needed_ahead = matches!(role, Role::DynamicCat | Role::DynamicReal);
         let column = match names::position(&dataset.names, name) {
             Some(column) => column,
             None if (role, name) == (Role::StaticCat, OWN_ID) => continue,
-            // The history has the static ones, and `fill` stands in for a whole column too.
-            None if config.is_future && (!role.is_dynamic() || config.fill.contains_key(name)) => {
+            // The history has the others, and `fill` stands in for a whole column too.
+            None if config.is_future && (!is_needed_ahead || config.fill.contains_key(name)) => {
                 continue;
+            }
+            None if role == Role::Holidays => {
+                let unknown = holidays::unknown(name);
+                return Err(error!(
+                    Config,
+                    "data.holidays names no column of {}, and {unknown}", dataset.label
+                ));
             }
             None => return Err(super::no_column(dataset, config, role.key(), name)),
         };

@@ -316,10 +316,9 @@ pub(super) fn detect(
         None => {
             let mut candidates = free(&taken);
             candidates.retain(|&column| {
-                roles
-                    .covariates
-                    .iter()
-                    .all(|own| own.column != column || own.role == Role::StaticCat)
+                roles.covariates.iter().all(|own| {
+                    own.column != column || matches!(own.role, Role::StaticCat | Role::Holidays)
+                })
             });
             // The only numbers are the values, whatever their column is called.
             if let (None, [only]) = (

@@ -158,6 +158,21 @@ impl Record {
                 self.covariates.push(covariate(name, role, value, &missing)?);
             }
         }
+        // These have no usual list, so each is a field of its own.
+        let by_name =
+            config.covariates().filter(|(role, _)| LISTS.iter().all(|list| list.0 != *role));
+        for (role, name) in by_name {
+            let Some(field) = names::position(fields, name) else {
+                return Err(error!(
+                    Data,
+                    "data.{} names {}, but there is no such field; add it",
+                    role.key(),
+                    quoted(name)
+                ));
+            };
+            used.push(field);
+            self.covariates.push(covariate(name, role, &values[field], &missing)?);
+        }
         let unused = fields.iter().enumerate().filter(|(place, _)| !used.contains(place));
         self.unused_fields = unused.map(|(_, field)| field.clone()).collect();
         Ok(())

@@ -260,7 +260,7 @@ pub(super) fn build(
     });
     let (freq, fit) =
         choose_freq(&intervals, &config, gaps, reading).map_err(|error| error.at(label))?;
-    let has_future_rows = covariates.any_dynamic() || config.is_future;
+    let has_future_rows = covariates.any_known_ahead() || config.is_future;
     let observed = tracks.iter().filter(|_| has_future_rows).filter_map(Track::last_observed);
     let last = observed.max_by_key(|time| time.instant()).unwrap_or(last);
     let common_end =

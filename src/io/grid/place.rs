@@ -92,7 +92,8 @@ impl Placer<'_> {
             Unit::Day => Some(self.freq.count * DAY),
             Unit::BusinessDay | Unit::Month => None,
         };
-        let is_placed = !self.has_future_rows
+        let needs_rows = self.has_future_rows || self.covariates.any_dynamic();
+        let is_placed = !needs_rows
             && self.fit != Fit::Resample
             && track.as_even().is_some_and(|(_, stride)| Some(stride) == even_stride);
         let points =
@@ -105,7 +106,7 @@ impl Placer<'_> {
         } else {
             track.values = Vec::new();
             let located = self.locate(&points, &steps, tally, off_grid);
-            if self.has_future_rows {
+            if needs_rows {
                 rows.extend(located.iter().map(|&(step, index)| (step, points[index])));
             }
             self.merge(&track, &points, &located, tally)?
@@ -115,8 +116,8 @@ impl Placer<'_> {
         }
 
         let common_end = self.common_end.map(|end| steps.last_by(end, self.fit));
-        let last_observed =
-            rows.iter().rfind(|(_, point)| !point.value.is_nan()).map(|&(step, _)| step);
+        let last_observed = rows.iter().rfind(|(_, point)| !point.value.is_nan());
+        let last_observed = last_observed.filter(|_| self.has_future_rows).map(|&(step, _)| step);
         if self.has_future_rows && last_observed.is_none() {
             // A launch is one blank step, so that its forecast begins with its first row.
             (first_step, values) = (first_step - 1, vec![f64::NAN]);

@@ -59,6 +59,7 @@ template <typename T> T __shfl_xor_sync(unsigned lanes, T value, int mask, int =
 template <typename A, typename B> std::common_type_t<A, B> min(A a, B b) { return a < b ? a : b; }
 template <typename A, typename B> std::common_type_t<A, B> max(A a, B b) { return a > b ? a : b; }
 inline double cospi(double x) { return cos(M_PI * x); }
+inline double normcdf(double x) { return 0.5 * erfc(-x / sqrt(2.0)); }
 inline float cospif(float x) { return cospi(x); }
 // A GPU's own are a little coarser, within two units in the last place.
 inline float approximate_exp2(float x) { return exp2f(x); }
@@ -76,7 +77,6 @@ struct double2 {
     double x, y;
 };
 inline float2 make_float2(float x, float y) { return {x, y}; }
-inline double normcdf(double x) { return 0.5 * erfc(-x / sqrt(2.0)); }
 inline float normcdff(float x) { return normcdf(x); }
 inline float rsqrtf(float x) { return 1.0f / sqrtf(x); }
 template <typename T> T atomicAdd(T *place, T value) { return std::exchange(*place, *place + value); }

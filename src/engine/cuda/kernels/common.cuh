@@ -40,6 +40,8 @@ template <typename T> struct Array {
 struct Sizes {
     int rows, warmup, horizon, reach;
     int hidden, layers, lags, reals, categories, embedded, outputs, likelihood;
+    // The Gaussian's emphasis.
+    float limit, sigma_power;
 
     DEVICE int steps() const { return warmup + horizon; }
     DEVICE int first_depth() const { return hidden + 1 + lags + reals + embedded; }
@@ -48,14 +50,14 @@ struct Sizes {
 // One row of an uploaded batch.
 struct Window {
     const unsigned *key, *categories, *observed;
-    const float *scale, *floor, *values, *reals;
+    const float *scale, *bounds, *values, *reals;
 
     DEVICE Window(const Sizes &sizes, Array<const unsigned> batch, int row) {
         const size_t steps = sizes.steps(), value_count = sizes.reach + steps;
-        key = batch.own() + row * (4 + value_count + steps * (sizes.reals + sizes.categories) + sizes.horizon);
+        key = batch.own() + row * (3 + value_count + steps * (sizes.reals + sizes.categories) + 3 * sizes.horizon);
         scale = reinterpret_cast<const float *>(key + 2);
-        floor = scale + 1;
-        values = floor + 1;
+        bounds = scale + 1;
+        values = bounds + 2 * sizes.horizon;
         reals = values + value_count;
         categories = reinterpret_cast<const unsigned *>(reals + steps * sizes.reals);
         observed = categories + steps * sizes.categories;

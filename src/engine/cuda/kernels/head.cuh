@@ -49,7 +49,7 @@ KERNEL score_head(Sizes sizes, Head head) {
         float loss = 0.0f;
         if (is_observed) {
             const float target = window.values[sizes.reach + sizes.warmup + ahead];
-            loss = loss_of(sizes.likelihood, exchanged[threadIdx.x], target, *window.scale, gradient);
+            loss = loss_of(sizes, exchanged[threadIdx.x], target, *window.scale, window.bounds + 2 * ahead, gradient);
         }
         exchanged[threadIdx.x] = gradient;
         const double total = lane_sum<WARP>(double(loss)), count = lane_sum<WARP>(float(is_observed));

@@ -5,7 +5,7 @@
 enum Likelihood { GAUSSIAN, STUDENT_T, NEGATIVE_BINOMIAL };
 
 constexpr float MIN_SIGMA = 1e-3f, MIN_FREEDOM = 2.0f, LN_SQRT_2PI = 0.91893853f;
-constexpr double MIN_COUNT_PARAMETER = 1e-8, PI = 3.14159265358979323846, REJECTION_FROM = 12.0;
+constexpr double MIN_COUNT_PARAMETER = 1e-8, PI = 3.14159265358979323846, REJECTION_FROM = 12.0, FAR_TAIL = -30.0;
 constexpr unsigned ATTEMPTS = 64;
 
 struct Outputs {
@@ -59,20 +59,43 @@ DEVICE float count_loss(Outputs outputs, float target, float scale, Outputs &gra
     return loss;
 }
 
-DEVICE float loss_of(int likelihood, Outputs outputs, float target, float scale, Outputs &gradient) {
-    if (likelihood == NEGATIVE_BINOMIAL) return count_loss(outputs, target, scale, gradient);
-    const float sigma = softplus(outputs.second) + MIN_SIGMA, z = (target - outputs.first) / sigma;
-    float loss = 0.5f * z * z + LN_SQRT_2PI, weight = 1.0f, d_freedom = 0.0f;
-    if (likelihood == STUDENT_T) {
-        const double freedom = softplus(outputs.third) + MIN_FREEDOM, square = double(z) * z;
-        const double half = freedom / 2, log_kernel = log1p(square / freedom), share = (freedom + 1.0) / (freedom + square);
-        loss = lgamma(half) - lgamma(half + 0.5) + 0.5 * log(freedom * PI) + (half + 0.5) * log_kernel;
-        d_freedom = 0.5 * (digamma(half) - digamma(half + 0.5) + log_kernel + (1.0 - share * square) / freedom);
-        weight = share;
+DEVICE float gaussian_loss(const Sizes &sizes, Outputs outputs, float target, const float *bounds, Outputs &gradient) {
+    const float sigma = softplus(outputs.second) + MIN_SIGMA, limit = sizes.limit;
+    const float side = target <= bounds[0] ? 1.0f : target >= bounds[1] ? -1.0f : 0.0f;
+    const float z = ((side == 0.0f ? target : bounds[side < 0.0f]) - outputs.first) / sigma;
+    float limited = z, slope = 1.0f;
+    if (fabsf(z) > limit) {
+        limited = limit * copysignf(sqrtf(1.0f + 2.0f * logf(fabsf(z) / limit)), z);
+        slope = limit * limit / (z * limited);
     }
+    float loss = 0.5f * limited * limited + LN_SQRT_2PI + logf(sigma), d_limited = limited;
+    if (side != 0.0f) {
+        const double edge = side * limited, ln_density = -0.5 * edge * edge - LN_SQRT_2PI;
+        const double ln_mass = edge < FAR_TAIL ? ln_density - log(-edge - 1.0 / edge) : log(normcdf(edge));
+        loss = -ln_mass;
+        d_limited = -side * exp(ln_density - ln_mass);
+    }
+    const float d_z = d_limited * slope, weight = expf(sizes.sigma_power * logf(sigma)) / sigma;
+    gradient = {-d_z * weight, (float(side == 0.0f) - d_z * z) * weight * sigmoid(outputs.second), 0.0f};
+    return loss;
+}
+
+DEVICE float student_t_loss(Outputs outputs, float target, Outputs &gradient) {
+    const float sigma = softplus(outputs.second) + MIN_SIGMA, z = (target - outputs.first) / sigma;
+    const double freedom = softplus(outputs.third) + MIN_FREEDOM, square = double(z) * z;
+    const double half = freedom / 2, log_kernel = log1p(square / freedom), share = (freedom + 1.0) / (freedom + square);
+    const float loss = lgamma(half) - lgamma(half + 0.5) + 0.5 * log(freedom * PI) + (half + 0.5) * log_kernel;
+    const float d_freedom = 0.5 * (digamma(half) - digamma(half + 0.5) + log_kernel + (1.0 - share * square) / freedom);
+    const float weight = share;
     gradient = {-weight * z / sigma, (1.0f - weight * z * z) / sigma * sigmoid(outputs.second),
                 d_freedom * sigmoid(outputs.third)};
     return loss + logf(sigma);
+}
+
+DEVICE float loss_of(const Sizes &sizes, Outputs outputs, float target, float scale, const float *bounds, Outputs &gradient) {
+    if (sizes.likelihood == NEGATIVE_BINOMIAL) return count_loss(outputs, target, scale, gradient);
+    if (sizes.likelihood == STUDENT_T) return student_t_loss(outputs, target, gradient);
+    return gaussian_loss(sizes, outputs, target, bounds, gradient);
 }
 
 // The random numbers of one step of one path.

@@ -65,5 +65,8 @@ struct Tile {
     }
 
     // A draw as later steps see it.
-    DEVICE float as_input(float drawn) const { return fminf(fmaxf(fmaxf(drawn, *window.floor), -INPUT_LIMIT), INPUT_LIMIT); }
+    DEVICE float as_input(int ahead, float drawn) const {
+        const float bounded = fminf(fmaxf(drawn, window.bounds[2 * ahead]), window.bounds[2 * ahead + 1]);
+        return fminf(fmaxf(bounded, -INPUT_LIMIT), INPUT_LIMIT);
+    }
 };

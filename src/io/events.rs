@@ -1,0 +1,101 @@
+//! Reads the file of `data.events`.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use super::cells::{OwnedCell, names};
+use super::columns::DateStyle;
+use super::formats::{self, Contents, Dataset, Row};
+use crate::error::{Result, ensure, error, list_some, quoted};
+use crate::panel::{DataConfig, Events, Reading};
+use crate::time::{DAY, Notation};
+
+/// `reading` is that of the data, whose id and static columns the events may name.
+pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Events> {
+    // The file is another one than the data, so the data's separator or date format say nothing.
+    let (config, mut opened) = (DataConfig::default(), Reading::default());
+    let Contents::Tables(dataset) = formats::open(path, &config, &mut opened)? else {
+        return Err(error!(Data, "{}: write the events as a table", path.display()));
+    };
+    let column = |name: &str| {
+        names::position(&dataset.names, name).ok_or_else(|| {
+            let found = list_some(dataset.names.iter().map(|name| quoted(name)));
+            error!(Data, "{}: events need a column {name:?}, and these have {found}", dataset.label)
+        })
+    };
+    let (name, date) = (column("name")?, column("date")?);
+    let mut events = Events::default();
+    events.id_columns = reading.config.item_id.clone().unwrap_or_else(|| vec!["item_id".into()]);
+    let selecting = selecting_columns(&dataset, [name, date], &events.id_columns, reading);
+
+    let rows = all_rows(&dataset)?;
+    ensure!(!rows.is_empty(), Data, "{}: there are no events; add some", dataset.label);
+    let dates = || rows.iter().map(|(_, cells)| cells[date].borrowed());
+    let style = DateStyle::detect("date", dates(), &config, &mut opened.notes, |_| Ok(()))
+        .map_err(|error| error.at(format!("{} (write its dates as 2024-01-31)", dataset.label)))?;
+    for (row, cells) in &rows {
+        let time =
+            style.read(cells[date].borrowed()).filter(|time| time.notation != Notation::Step);
+        let Some(time) = time.filter(|_| !cells[name].is_blank()) else {
+            let [name, date] = [name, date].map(|column| quoted(&cells[column].to_string()));
+            return Err(error!(
+                Data,
+                "{}: the event {name} on {date} needs a name, and a date such as 2024-01-31",
+                dataset.place(*row)
+            ));
+        };
+        let texts: Vec<String> = cells.iter().map(OwnedCell::to_string).collect();
+        let filled = selecting.iter().filter(|(column, _)| !cells[*column].is_blank());
+        let only: Vec<(&str, &str)> =
+            filled.map(|(column, name)| (&**name, &*texts[*column])).collect();
+        events.add(&texts[name], time.local.div_euclid(DAY), &only);
+    }
+    reading.warnings.extend(opened.warnings);
+    Ok(events)
+}
+
+/// The columns that choose series, each with the name that it has in the data.
+fn selecting_columns(
+    dataset: &Dataset,
+    taken: [usize; 2],
+    id_columns: &[String],
+    reading: &mut Reading,
+) -> Vec<(usize, String)> {
+    let constant = reading.config.covariates().filter(|(role, _)| !role.is_dynamic());
+    let known: Vec<String> =
+        id_columns.iter().cloned().chain(constant.map(|(_, name)| name.to_owned())).collect();
+    let mut selecting = Vec::new();
+    for (column, name) in dataset.names.iter().enumerate() {
+        match names::position(&known, name) {
+            _ if taken.contains(&column) => {}
+            Some(place) => selecting.push((column, known[place].clone())),
+            None => reading.warnings.push(format!(
+                "{}: the column {} is not used; to choose series by it, list it in data.static_cat",
+                dataset.label,
+                quoted(name)
+            )),
+        }
+    }
+    selecting
+}
+
+/// The rows that aren't blank.
+fn all_rows(dataset: &Dataset) -> Result<Vec<(Row, Vec<OwnedCell>)>> {
+    let (columns, mut rows): (Vec<usize>, _) = ((0..dataset.names.len()).collect(), Vec::new());
+    dataset.scan(&columns, false, |slice| {
+        let first = Row(slice.first_row);
+        if let Some(&overlong) = slice.overlong.first() {
+            let place = dataset.place(first.after(overlong));
+            return Err(error!(Data, "{place} has more cells than the header; quote the name"));
+        }
+        let cells: Vec<_> = slice.columns.iter().map(|column| column.cells()).collect();
+        for index in 0..slice.len {
+            let row: Vec<OwnedCell> = cells.iter().map(|column| column[index].owned()).collect();
+            if !row.iter().all(OwnedCell::is_blank) {
+                rows.push((first.after(index), row));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(rows)
+}

@@ -1,0 +1,65 @@
+//! Named dates, each for all series or for some.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ItemId, Series};
+use crate::time::holidays::Dates;
+
+/// The events that hold where the same columns have given values.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Selection {
+    /// Empty for the events of all series.
+    columns: Vec<String>,
+    /// By the columns' values, joined as an id's are.
+    dates: BTreeMap<String, Dates>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Events {
+    /// The names of the parts of a series' id.
+    pub(crate) id_columns: Vec<String>,
+    selections: Vec<Selection>,
+}
+
+impl Events {
+    /// `only` has the columns and values of the series that the event holds for.
+    pub(crate) fn add(&mut self, name: &str, day: i64, only: &[(&str, &str)]) {
+        let (columns, values): (Vec<&str>, Vec<&str>) = only.iter().copied().unzip();
+        let place = self.selections.iter().position(|known| known.columns == columns);
+        let place = place.unwrap_or_else(|| {
+            let columns = columns.into_iter().map(str::to_owned).collect();
+            self.selections.push(Selection { columns, dates: BTreeMap::new() });
+            self.selections.len() - 1
+        });
+        let dates = self.selections[place].dates.entry(values.join(ItemId::SEPARATOR));
+        dates.or_default().entry(name.to_owned()).or_default().push(day);
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&String, &Vec<i64>)> {
+        self.selections.iter().flat_map(|selection| selection.dates.values()).flatten()
+    }
+
+    pub(crate) fn of<'a>(&'a self, series: &'a Series) -> impl Iterator<Item = &'a Dates> {
+        self.selections.iter().filter_map(|selection| {
+            let values: Option<Vec<String>> =
+                selection.columns.iter().map(|column| self.value(series, column)).collect();
+            selection.dates.get(&values?.join(ItemId::SEPARATOR))
+        })
+    }
+
+    fn value(&self, series: &Series, column: &str) -> Option<String> {
+        let Some(part) = self.id_columns.iter().position(|name| name == column) else {
+            let own = series.covariate(column)?;
+            let value = own.at(0);
+            return Some(own.label(value).map_or_else(|| value.to_string(), str::to_owned));
+        };
+        let id = series.id.as_ref()?;
+        if id.parts().count() < self.id_columns.len() {
+            // A caller who gives one text for several columns joins them with slashes.
+            return id.text().split('/').nth(part).map(str::to_owned);
+        }
+        id.parts().nth(part).map(str::to_owned)
+    }
+}

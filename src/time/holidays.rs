@@ -1,0 +1,79 @@
+//! Public holidays by ISO 3166 country and region, from the table of `tools/make_holidays.py`.
+
+use std::collections::BTreeMap;
+use std::io::read_to_string;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use flate2::read::GzDecoder;
+
+use crate::error::quoted;
+
+/// The years that the table holds.
+pub(crate) const YEARS: RangeInclusive<i64> = 1990..=2050;
+
+/// Each holiday's or event's days since 1970-01-01, by its name.
+pub(crate) type Dates = BTreeMap<String, Vec<i64>>;
+
+struct Table {
+    /// A name, and the distances between its days.
+    holidays: Vec<(&'static str, &'static str)>,
+    /// Each code's places in `holidays`.
+    regions: BTreeMap<&'static str, &'static str>,
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let text = read_to_string(GzDecoder::new(&include_bytes!("holidays.tsv.gz")[..]));
+    let text: &'static str = text.expect("the built-in table is gzipped text").leak();
+    let (holidays, regions) = text.split_once("\n\n").unwrap_or_default();
+    let rows = |part: &'static str| part.lines().filter_map(|line| line.split_once('\t'));
+    Table { holidays: rows(holidays).collect(), regions: rows(regions).collect() }
+});
+
+fn numbers(text: &str) -> impl Iterator<Item = i64> {
+    text.split(' ').filter_map(|number| number.parse().ok())
+}
+
+pub(crate) fn is_known(code: &str) -> bool {
+    TABLE.regions.contains_key(code)
+}
+
+pub(crate) fn of(code: &str) -> Option<Dates> {
+    let holiday = |line: i64| {
+        let (name, distances) = TABLE.holidays[line as usize];
+        let days = numbers(distances).scan(0, |day, distance| {
+            *day += distance;
+            Some(*day)
+        });
+        (name.to_owned(), days.collect())
+    };
+    Some(numbers(TABLE.regions.get(code)?).map(holiday).collect())
+}
+
+/// Says that `code` is unknown, and lists its country's regions, or else the countries.
+pub(crate) fn unknown(code: &str) -> String {
+    let country = code.split(['-', '_']).next().unwrap_or_default().trim().to_uppercase();
+    let is_near = |known: &&str| {
+        if is_known(&country) { known.starts_with(&country) } else { !known.contains('-') }
+    };
+    let near: Vec<&str> = TABLE.regions.keys().copied().filter(is_near).collect();
+    format!("there are no holidays for {}; use one of {}", quoted(code), near.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::civil::Date;
+
+    #[test]
+    fn regions_add_their_own_days_to_the_countrys() {
+        let has = |code, name: &str, year, month, day| {
+            let day = Date { year, month, day }.days();
+            of(code).unwrap().get(name).is_some_and(|days| days.contains(&day))
+        };
+        assert!(has("DE", "Good Friday", 2025, 4, 18) && has("DE-BY", "Good Friday", 2050, 4, 8));
+        assert!(has("DE-BY", "Epiphany", 2024, 1, 6) && !has("DE", "Epiphany", 2024, 1, 6));
+        assert!(has("US", "Thanksgiving Day", 1990, 11, 22));
+        assert!(unknown("DE-XX").contains("DE, DE-") && unknown("XX").contains("DE, DJ"));
+    }
+}
