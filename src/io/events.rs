@@ -1,5 +1,6 @@
 //! Reads the file of `data.events`.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -7,11 +8,11 @@ use super::cells::{OwnedCell, names};
 use super::columns::DateStyle;
 use super::formats::{self, Contents, Dataset, Row};
 use crate::error::{Result, ensure, error, list_some, quoted};
-use crate::panel::{DataConfig, Events, Reading};
+use crate::panel::{DataConfig, Events, Reading, Series};
 use crate::time::{DAY, Notation};
 
 /// `reading` is that of the data, whose id and static columns the events may name.
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Events> {
+pub(super) fn read(path: &Path, series: &[Series], reading: &mut Reading) -> Result<Events> {
     // The file is another one than the data, so the data's separator or date format say nothing.
     let (config, mut opened) = (DataConfig::default(), Reading::default());
     let Contents::Tables(dataset) = formats::open(path, &config, &mut opened)? else {
@@ -51,7 +52,33 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Events> {
         events.add(&texts[name], time.local.div_euclid(DAY), &only);
     }
     reading.warnings.extend(opened.warnings);
+    let doubts = [unmatched(&events, series), spelled_twice(&events)].into_iter().flatten();
+    reading.warnings.extend(doubts.map(|doubt| format!("{}: {doubt}", dataset.label)));
     Ok(events)
+}
+
+fn unmatched(events: &Events, series: &[Series]) -> Option<String> {
+    let unmatched = events.unmatched(series);
+    let each = unmatched.iter().map(|(columns, values)| format!("{columns} {}", quoted(values)));
+    (!unmatched.is_empty()).then(|| {
+        format!(
+            "no series has {}, so those events are not used; spell it as the data does",
+            list_some(each)
+        )
+    })
+}
+
+fn spelled_twice(events: &Events) -> Option<String> {
+    let mut spellings = HashMap::new();
+    events.all().find_map(|(name, _)| {
+        let first = *spellings.entry(names::plain(name)).or_insert(name);
+        (first != name).then(|| {
+            let [first, name] = [first, name].map(|name| quoted(name));
+            format!(
+                "the events {first} and {name} are learned apart; if they are one, spell them alike"
+            )
+        })
+    })
 }
 
 /// The columns that choose series, each with the name that it has in the data.

@@ -82,7 +82,7 @@ impl Panel {
         complete_covariates(&mut series, &mut reading);
         check_available(&series, config).map_err(|error| error.at(&label))?;
         if let Some(path) = &config.events {
-            reading.events = Some(events::read(path, &mut reading)?);
+            reading.events = Some(events::read(path, &series, &mut reading)?);
         }
         let mut panel = Self::new(series).map_err(|error| error.at(label))?;
         if !config.is_future {

@@ -1,6 +1,6 @@
 //! Named dates, each for all series or for some.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -42,11 +42,29 @@ impl Events {
     }
 
     pub(crate) fn of<'a>(&'a self, series: &'a Series) -> impl Iterator<Item = &'a Dates> {
-        self.selections.iter().filter_map(|selection| {
-            let values: Option<Vec<String>> =
-                selection.columns.iter().map(|column| self.value(series, column)).collect();
-            selection.dates.get(&values?.join(ItemId::SEPARATOR))
-        })
+        self.selections
+            .iter()
+            .filter_map(|selection| selection.dates.get(&self.values(series, selection)?))
+    }
+
+    /// The columns and values that choose none of `all`.
+    pub(crate) fn unmatched(&self, all: &[Series]) -> Vec<(String, String)> {
+        let mut unmatched = Vec::new();
+        for selection in &self.selections {
+            let found: HashSet<_> =
+                all.iter().filter_map(|own| self.values(own, selection)).collect();
+            for values in selection.dates.keys().filter(|values| !found.contains(*values)) {
+                unmatched
+                    .push((selection.columns.join("/"), values.replace(ItemId::SEPARATOR, "/")));
+            }
+        }
+        unmatched
+    }
+
+    fn values(&self, series: &Series, selection: &Selection) -> Option<String> {
+        let values: Option<Vec<String>> =
+            selection.columns.iter().map(|column| self.value(series, column)).collect();
+        Some(values?.join(ItemId::SEPARATOR))
     }
 
     fn value(&self, series: &Series, column: &str) -> Option<String> {

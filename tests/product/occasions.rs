@@ -110,6 +110,12 @@ fn a_model_keeps_its_events_and_a_later_file_replaces_them() {
     let outcome = desk.ok(predict);
     assert_medians(&outcome.stdout, truth(moved));
     assert_mentions(&outcome.stderr, &["didn't see the events \"Parade\""]);
+    assert!(!outcome.stderr.contains("events.csv:"), "{}", outcome.stderr);
+    desk.write("events.csv", events(moved) + "30.11.2020;NORTH;town fair\r\n");
+    assert_mentions(
+        &desk.ok(predict).stderr,
+        &["no series has shop \"NORTH\"", "\"town fair\" and \"Town fair\" are learned apart"],
+    );
     desk.write("events.csv", events(moved) + "soon;;Parade\r\n");
     desk.refuses(predict, &["events.csv: row 6", "\"soon\""]);
     desk.write("events.csv", "what,date\nfair,2020-11-03\n");
