@@ -16,7 +16,8 @@ pub(crate) struct Rules {
     pub(crate) fills_blanks: bool,
     /// Whether training takes a value at a bound for "this or beyond".
     pub(crate) censors: bool,
-    /// Whether training also sees shifted levels.
+    /// Whether training also sees shifted levels. They make a network quicker to follow a leap,
+    /// which Student's t is chosen to resist.
     pub(crate) shifts_levels: bool,
     /// Whether it also sees made-up series. Their noise is normal, so they suit only the Gaussian.
     pub(crate) makes_up_series: bool,
@@ -38,7 +39,7 @@ impl Rules {
             history_length: None,
             fills_blanks: true,
             censors: true,
-            shifts_levels: true,
+            shifts_levels: likelihood != Likelihood::StudentT,
             makes_up_series: likelihood == Likelihood::Gaussian,
             // Where zeros are rare, counts are large enough to pass for any other numbers.
             whole_numbers: likelihood.is_count() || has_zeros(panel) && are_whole(values()),

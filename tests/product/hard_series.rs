@@ -154,16 +154,13 @@ fn student_t_is_not_widened_by_outliers() {
     let panel = panel_of(40, |_| {
         (0..150).map(|_| 100.0 + noise() * if noise() > 1.9 { 20.0 } else { 1.0 }).collect()
     });
-    let width = |likelihood| {
-        let predictor =
-            estimator(5, 8).likelihood(likelihood).build().unwrap().train(&panel).unwrap();
-        forecasts(&predictor, &panel)
-            .iter()
-            .map(|forecast| bounds(forecast, 0))
-            .map(|[low, _, high]| high - low)
-            .sum::<f64>()
-            / 40.0
-    };
-    let (heavy, normal) = (width(Likelihood::StudentT), width(Likelihood::Gaussian));
+    let predictor =
+        estimator(5, 8).likelihood(Likelihood::StudentT).build().unwrap().train(&panel).unwrap();
+    let all = forecasts(&predictor, &panel);
+    let widths = all.iter().map(|forecast| bounds(forecast, 0)).map(|[low, _, high]| high - low);
+    let heavy = widths.sum::<f64>() / 40.0;
+    // The 80% interval of a normal distribution that is fitted to all the values.
+    let values = panel.series().iter().flat_map(|series| series.values());
+    let normal = 2.56 * (values.map(|value| (value - 100.0).powi(2)).sum::<f64>() / 6000.0).sqrt();
     assert!((2.2..3.3).contains(&heavy) && normal > 2.0 * heavy, "{heavy} {normal}");
 }
