@@ -74,6 +74,37 @@ impl Simd for Avx512 {
             row.store(to);
         }
     }
+
+    /// Skylake falls behind with a load for every multiply-add, so one load brings two weights.
+    /// Two sums then hold both of their outputs: the first for the even rows, the second for the odd.
+    #[inline(always)]
+    fn add_products<const N: usize>(self, x: &Lanes, weights: &[f32; N], sums: &mut [Register; N]) {
+        // Loads that stay apart double their lanes for free. Shuffles would take a multiplier's port.
+        let address = std::ptr::from_ref(x).cast::<__m512>();
+        // SAFETY: `Lanes` has a register's size and alignment.
+        let even = Register(unsafe { _mm512_moveldup_ps(address.read_volatile()) });
+        let odd = Register(unsafe { _mm512_movehdup_ps(address.read_volatile()) });
+        let (pairs, last) = weights.as_chunks::<2>();
+        for (pair, sums) in pairs.iter().zip(sums.as_chunks_mut::<2>().0) {
+            // SAFETY: any eight bytes are an `f64`.
+            let bits = unsafe { transmute::<[f32; 2], f64>(*pair) };
+            let pair = Register(unsafe { _mm512_castpd_ps(_mm512_set1_pd(bits)) });
+            *sums = [even.mul_add(pair, sums[0]), odd.mul_add(pair, sums[1])];
+        }
+        if let [weight] = *last {
+            sums[N - 1] = self.load(x).mul_add(self.splat(weight), sums[N - 1]);
+        }
+    }
+
+    #[inline(always)]
+    fn unmix<const N: usize>(self, sums: &mut [Register; N]) {
+        const EVEN_LANES: u16 = 0x5555;
+        for pair in sums.as_chunks_mut::<2>().0 {
+            let [Register(even), Register(odd)] = *pair;
+            pair[0] = Register(unsafe { _mm512_mask_moveldup_ps(even, !EVEN_LANES, odd) });
+            pair[1] = Register(unsafe { _mm512_mask_movehdup_ps(odd, EVEN_LANES, even) });
+        }
+    }
 }
 
 impl Vector for Register {

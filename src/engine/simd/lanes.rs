@@ -52,6 +52,23 @@ pub(super) trait Simd: Copy {
     fn load(self, lanes: &Lanes) -> Self::Vector;
 
     fn transpose(self, from: &[Lanes; LANES], to: &mut [Lanes; LANES]);
+
+    /// Adds `x * weights[m]` to each sum. Their lanes may be mixed up until `unmix`.
+    #[inline(always)]
+    fn add_products<const N: usize>(
+        self,
+        x: &Lanes,
+        weights: &[f32; N],
+        sums: &mut [Self::Vector; N],
+    ) {
+        let x = self.load(x);
+        for m in 0..N {
+            sums[m] = x.mul_add(self.splat(weights[m]), sums[m]);
+        }
+    }
+
+    #[inline(always)]
+    fn unmix<const N: usize>(self, _sums: &mut [Self::Vector; N]) {}
 }
 
 /// `Lanes` in registers.

@@ -7,6 +7,9 @@ use super::lanes::{LANES, Lanes, Simd, Vector, prefetch, zeroed};
 
 /// Steps whose weight gradients are summed in one pass; a panel of them fits the first-level cache.
 pub(super) const STEPS_PER_PASS: usize = 8;
+/// A weight gradient's sums for one panel. Where the registers hold twice as many, two panels share
+/// each broadcast.
+const MOST_PANEL_SUMS: usize = 12;
 
 /// Consecutive blocks of one size.
 struct Run {
@@ -14,10 +17,10 @@ struct Run {
     range: Range<usize>,
 }
 
-/// Cuts `0..len` into blocks whose sums fit the registers. Their sizes differ by one at most, since
-/// a small block would wait on the latency of its few sums.
-fn runs(set: InstructionSet, len: usize) -> Vec<Run> {
-    let count = len.div_ceil(set.most_sums);
+/// Cuts `0..len` into blocks of up to `most_sums`. Their sizes differ by one at most, since a small
+/// block would wait on the latency of its few sums.
+fn runs(most_sums: usize, len: usize) -> Vec<Run> {
+    let count = len.div_ceil(most_sums);
     let (block, middle) = (len / count, len % count * (len / count + 1));
     let both = [Run { block: block + 1, range: 0..middle }, Run { block, range: middle..len }];
     both.into_iter().filter(|run| !run.range.is_empty()).collect()
@@ -47,7 +50,8 @@ pub(super) struct Packed {
 
 impl Packed {
     pub(super) fn new(set: InstructionSet, depth: usize, outputs: usize) -> Self {
-        Self { set, depth, outputs, runs: runs(set, outputs), panels: vec![0.0; depth * outputs] }
+        let runs = runs(set.most_sums, outputs);
+        Self { set, depth, outputs, runs, panels: vec![0.0; depth * outputs] }
     }
 
     /// Takes a `[depth, outputs]` matrix.
@@ -121,11 +125,9 @@ fn multiply_blocks<const BLOCK: usize>(
             for (weights, x) in panel.iter().zip(x) {
                 prefetch(next);
                 next = next.wrapping_add(stride);
-                let x = x.load(simd);
-                for m in 0..BLOCK {
-                    sums[m] = x.mul_add(simd.splat(weights[m]), sums[m]);
-                }
+                simd.add_products(x, weights, &mut sums);
             }
+            simd.unmix(&mut sums);
             for m in 0..BLOCK {
                 out[m].store(sums[m]);
             }
@@ -150,7 +152,8 @@ pub(super) struct WeightGradient {
 
 impl WeightGradient {
     pub(super) fn reset(&mut self, set: InstructionSet, depth: usize, outputs: usize) {
-        (self.depth, self.outputs, self.runs) = (depth, outputs, runs(set, depth));
+        (self.depth, self.outputs) = (depth, outputs);
+        self.runs = runs(set.most_sums.min(MOST_PANEL_SUMS), depth);
         self.staged.resize(outputs.div_ceil(LANES) * STEPS_PER_PASS * LANES, Lanes::ZERO);
         zeroed(&mut self.sums, outputs.div_ceil(LANES) * depth);
     }
@@ -167,12 +170,12 @@ impl WeightGradient {
 
     /// Adds the staged steps, whose inputs begin the rows of `x`: `[steps, stride]`.
     pub(super) fn add_pass(&mut self, set: InstructionSet, x: &[Lanes], stride: usize) {
-        let (depth, steps) = (self.depth, x.len() / stride);
-        let panels = self.staged.as_chunks::<LANES>().0.chunks_exact(STEPS_PER_PASS);
-        for (panel, totals) in panels.zip(self.sums.chunks_exact_mut(depth)) {
+        let (depth, together) = (self.depth, set.most_sums.div_ceil(MOST_PANEL_SUMS));
+        let groups = self.staged.as_chunks().0.as_chunks().0.chunks(together);
+        for (panels, totals) in groups.zip(self.sums.chunks_mut(together * depth)) {
             for Run { block, range } in &self.runs {
-                let (x, totals) = (&x[range.start..], &mut totals[range.clone()]);
-                sized!(*block, add_blocks(set, &panel[..steps], x, stride, totals));
+                let pass = Pass { set, x, stride, depth, range: range.clone() };
+                sized!(*block, add_blocks(&pass, panels, totals), 1 2 3 4 5 6 7 8 9 10 11 12);
             }
         }
     }
@@ -191,28 +194,55 @@ impl WeightGradient {
     }
 }
 
-/// `panel` is `[steps, rows]`, and a step's inputs start `stride` after the last one's.
-fn add_blocks<const BLOCK: usize>(
+/// Sixteen outputs' deltas: `[steps, rows]`.
+type Panel = [[Lanes; LANES]; STEPS_PER_PASS];
+
+/// The inputs of the staged steps, of which `range` is to be multiplied.
+struct Pass<'a> {
     set: InstructionSet,
-    panel: &[[Lanes; LANES]],
-    x: &[Lanes],
+    /// `[steps, stride]`.
+    x: &'a [Lanes],
     stride: usize,
+    depth: usize,
+    range: Range<usize>,
+}
+
+/// `totals` is `[panels, depth]`.
+fn add_blocks<const BLOCK: usize>(pass: &Pass, panels: &[Panel], totals: &mut [Lanes]) {
+    match panels {
+        [first, second] => add_panels::<BLOCK, 2>(pass, [first, second], totals),
+        _ => add_panels::<BLOCK, 1>(pass, [&panels[0]], totals),
+    }
+}
+
+fn add_panels<const BLOCK: usize, const PANELS: usize>(
+    pass: &Pass,
+    panels: [&Panel; PANELS],
     totals: &mut [Lanes],
 ) {
-    dispatch!(set, simd => {
-        for (block, totals) in totals.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
-            let mut sums = [simd.splat(0.0); BLOCK];
-            for (step, deltas) in panel.iter().enumerate() {
-                let x = &x[step * stride + block * BLOCK..][..BLOCK];
-                for (row, delta) in deltas.iter().enumerate() {
-                    let delta = delta.load(simd);
+    dispatch!(pass.set, simd => {
+        for first in pass.range.clone().step_by(BLOCK) {
+            let mut sums = [[simd.splat(0.0); BLOCK]; PANELS];
+            for (step, x) in pass.x.chunks_exact(pass.stride).enumerate() {
+                let x = &x[first..][..BLOCK];
+                for row in 0..LANES {
+                    let mut deltas = [simd.splat(0.0); PANELS];
+                    for panel in 0..PANELS {
+                        deltas[panel] = panels[panel][step][row].load(simd);
+                    }
                     for k in 0..BLOCK {
-                        sums[k] = delta.mul_add(simd.splat(x[k].0[row]), sums[k]);
+                        let x = simd.splat(x[k].0[row]);
+                        for panel in 0..PANELS {
+                            sums[panel][k] = deltas[panel].mul_add(x, sums[panel][k]);
+                        }
                     }
                 }
             }
-            for k in 0..BLOCK {
-                totals[k].store(totals[k].load(simd) + sums[k]);
+            for panel in 0..PANELS {
+                let totals = &mut totals[panel * pass.depth + first..][..BLOCK];
+                for k in 0..BLOCK {
+                    totals[k].store(totals[k].load(simd) + sums[panel][k]);
+                }
             }
         }
     });
