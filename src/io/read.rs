@@ -173,7 +173,10 @@ fn complete_covariates(series: &mut [Series], reading: &mut Reading) {
 fn check_available(all: &[Series], config: &DataConfig) -> Result<()> {
     // Rows of one step are averaged, and the step is available if any of them was.
     let is_merged = config.duplicates != Duplicates::Error;
-    let is_wrong = |&flag: &f64| flag < 0.0 || flag > 1.0 || flag.fract() > 0.0 && !is_merged;
+    let is_wrong = |flag: &f64| {
+        let is_flag = [0.0, 1.0].contains(flag) || is_merged && (0.0..1.0).contains(flag);
+        !is_flag && !flag.is_nan()
+    };
     for (index, series) in all.iter().enumerate() {
         let Some(own) = series.available() else { continue };
         if let Some(position) = own.values.iter().position(is_wrong) {

@@ -148,12 +148,12 @@ pub(super) fn dropout_mask(
     (layer, step): (usize, usize),
     mask: &mut [Lanes],
 ) {
-    let (threshold, gain) = spec.dropout_rule();
+    let ((threshold, gain), [low, high]) = (spec.dropout_rule(), keys);
     dispatch!(set, _ => {
         for (group, mask) in mask.chunks_mut(8).enumerate() {
             let mut factors = [Lanes::ZERO; 8];
             for row in 0..LANES {
-                let draws = Key([keys[0][row], keys[1][row]]).dropout_draws(layer, step, group);
+                let draws = Key([low[row], high[row]]).dropout_draws(layer, step, group);
                 for unit in 0..8 {
                     factors[unit].0[row] = if draws[unit] < threshold { 0.0 } else { gain };
                 }

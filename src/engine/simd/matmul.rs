@@ -227,8 +227,8 @@ fn add_panels<const BLOCK: usize, const PANELS: usize>(
                 let x = &x[first..][..BLOCK];
                 for row in 0..LANES {
                     let mut deltas = [simd.splat(0.0); PANELS];
-                    for panel in 0..PANELS {
-                        deltas[panel] = panels[panel][step][row].load(simd);
+                    for (delta, panel) in deltas.iter_mut().zip(panels) {
+                        *delta = panel[step][row].load(simd);
                     }
                     for k in 0..BLOCK {
                         let x = simd.splat(x[k].0[row]);
