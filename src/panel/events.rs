@@ -1,6 +1,6 @@
 //! Named dates, each for all series or for some.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,10 +48,11 @@ impl Events {
     }
 
     /// The columns and values that choose none of `all`.
+    #[cfg(feature = "polars")]
     pub(crate) fn unmatched(&self, all: &[Series]) -> Vec<(String, String)> {
         let mut unmatched = Vec::new();
         for selection in &self.selections {
-            let found: HashSet<_> =
+            let found: std::collections::HashSet<_> =
                 all.iter().filter_map(|own| self.values(own, selection)).collect();
             for values in selection.dates.keys().filter(|values| !found.contains(*values)) {
                 unmatched

@@ -13,8 +13,10 @@ pub use config::{BadRows, DataConfig, Duplicates, End, Gaps};
 pub(crate) use covariate::Labels;
 pub(crate) use covariate::{Covariate, Role};
 pub(crate) use events::Events;
+pub(crate) use series::ItemId;
 pub use series::Series;
-pub(crate) use series::{ItemId, any_observed};
+#[cfg(feature = "polars")]
+pub(crate) use series::any_observed;
 
 use crate::error::{Result, ensure};
 use crate::time::{DAY, Freq, Time};

@@ -243,6 +243,7 @@ impl ReferenceEngine {
 
 /// cudarc panics if it can't destroy a device's cuBLAS handle, as on a GPU that has failed. So such
 /// a device is never dropped.
+#[allow(clippy::forget_non_drop, reason = "a device has a destructor only in builds with CUDA")]
 pub(super) fn keep_if_failed(device: &Device) {
     if device.synchronize().is_err() {
         std::mem::forget(device.clone());
