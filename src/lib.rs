@@ -29,6 +29,8 @@
 //! adds the binary. The library never prints or exits, and trains on threads of its own.
 
 mod batch;
+#[cfg(feature = "polars")]
+mod cell;
 mod device;
 #[allow(missing_docs, reason = "public only to the benchmarks")]
 mod engine;
@@ -43,6 +45,8 @@ mod model;
 mod panel;
 mod predict;
 mod random;
+#[cfg(feature = "polars")]
+mod record;
 mod spec;
 mod staged;
 mod store;
@@ -66,6 +70,8 @@ pub use panel::{BadRows, DataConfig, Duplicates, End, Gaps, Panel, Reading, Seri
 #[cfg(feature = "polars")]
 pub use polars;
 pub use predict::{PredictOptions, Predictor};
+#[cfg(feature = "polars")]
+pub use record::Record;
 pub use time::{Freq, Time};
 pub use train::{
     Estimator, EstimatorBuilder, Event, Progress, Trainer, TrainerBuilder, TrainerConfig,

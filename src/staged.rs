@@ -39,8 +39,10 @@ pub(crate) fn remove_leftovers(path: &Path) {
 }
 
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = StagedFile::create(path)?;
-    file.write_all(bytes).map_err(|cause| Error::io("write", path, cause))?;
+    let file = StagedFile::create(path)?;
+    file.handle()
+        .and_then(|mut own| own.write_all(bytes))
+        .map_err(|cause| Error::io("write", path, cause))?;
     file.commit()
 }
 
@@ -82,6 +84,11 @@ impl StagedFile {
         Ok(Self { file, destination })
     }
 
+    /// For a writer that wants to own its file.
+    pub(crate) fn handle(&self) -> io::Result<File> {
+        self.file.as_file().try_clone()
+    }
+
     pub(crate) fn commit(self) -> Result<()> {
         let failed = |cause| Error::io("write", &self.destination, cause);
         self.file.as_file().sync_all().map_err(failed)?;
@@ -89,15 +96,5 @@ impl StagedFile {
         // Makes the rename outlast a power cut, on the systems that let a folder be synced.
         File::open(folder_of(&self.destination)).and_then(|folder| folder.sync_all()).ok();
         Ok(())
-    }
-}
-
-impl Write for StagedFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.as_file().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.as_file().flush()
     }
 }

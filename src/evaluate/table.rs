@@ -32,10 +32,10 @@ impl Evaluation {
         )?;
         let mut write = |ids: Vec<String>, step: Option<usize>, comparison: &Comparison| {
             let scores = comparison.model.named().chain(comparison.seasonal_naive.named());
-            let row = (ids.iter().map(|id| Value::Text(id)))
-                .chain([Value::Count(step), Value::Count(Some(comparison.points))])
+            let row = [Value::Count(step), Value::Count(Some(comparison.points))]
+                .into_iter()
                 .chain(scores.map(|(_, score)| Value::Number(score.unwrap_or(f64::NAN))));
-            table.write(&row.collect::<Vec<_>>())
+            table.write(&ids, &row.collect::<Vec<_>>())
         };
         for (index, (series, comparison)) in panel.series().iter().zip(&self.series).enumerate() {
             write(id_cells(series.id.as_ref(), index, columns), None, comparison)?;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cells::Cell;
-use super::cells::number::{self, Decimal, MissingValues, Number};
-use super::coded::Keys;
-use super::formats::{Column, Row};
+use super::formats::Row;
+use super::keys::Keys;
+use crate::cell::Cell;
+use crate::cell::number::{self, Decimal, MissingValues, Number};
 use crate::panel::{Covariate, Duplicates, Labels, Role};
 
 /// A column that holds a covariate.
@@ -33,18 +33,6 @@ pub(super) struct CovariateRows {
     keys: Vec<KeyRows>,
 }
 
-/// Yes and no are 1 and 0.
-pub(super) fn read_real(cell: Cell<&str>, decimal: Decimal, missing: &MissingValues) -> Number {
-    match (number::read(cell, decimal, missing), cell) {
-        (Number::Bad, Cell::Text(text)) => match &*text.to_lowercase() {
-            "true" | "yes" => Number::Value(1.0),
-            "false" | "no" => Number::Value(0.0),
-            _ => Number::Bad,
-        },
-        (number, _) => number,
-    }
-}
-
 enum ParsedColumn {
     Reals(Vec<f64>),
     /// With each code's number in the whole table, once it has been renumbered.
@@ -57,22 +45,24 @@ pub(super) struct ParsedCovariates(Vec<ParsedColumn>);
 impl ParsedCovariates {
     /// A row is not sound if a real's cell is neither a finite number nor missing.
     pub(super) fn new<'a>(
-        columns: impl Iterator<Item = (&'a CovariateColumn, &'a Column)>,
+        columns: impl Iterator<Item = (&'a CovariateColumn, &'a Vec<Cell<&'a str>>)>,
         (decimal, missing): (Decimal, &MissingValues),
         is_sound: &mut [bool],
     ) -> Self {
-        let parse = |(covariate, column): (&CovariateColumn, &Column)| {
+        let parse = |(covariate, cells): (&CovariateColumn, &Vec<Cell<&str>>)| {
             // "NA" and "none" are categories like any other.
             if covariate.role.is_categorical() {
-                let keys = Keys::of(std::slice::from_ref(column), is_sound.len());
+                let keys = Keys::of(std::slice::from_ref(cells), is_sound.len());
                 return ParsedColumn::Categories(keys, Vec::new());
             }
             let mut values = vec![f64::NAN; is_sound.len()];
-            column.for_each(|row, cell| match read_real(cell, decimal, missing) {
-                Number::Value(value) => values[row] = value,
-                Number::Missing => {}
-                Number::Infinite | Number::Bad => is_sound[row] = false,
-            });
+            for (row, &cell) in cells.iter().enumerate() {
+                match number::read_real(cell, decimal, missing) {
+                    Number::Value(value) => values[row] = value,
+                    Number::Missing => {}
+                    Number::Infinite | Number::Bad => is_sound[row] = false,
+                }
+            }
             ParsedColumn::Reals(values)
         };
         Self(columns.map(parse).collect())
@@ -92,7 +82,7 @@ impl CovariateRows {
     pub(super) fn renumber(&mut self, parsed: &mut ParsedCovariates) {
         for (column, labels) in parsed.0.iter_mut().zip(&mut self.labels) {
             if let ParsedColumn::Categories(keys, numbers) = column {
-                *numbers = keys.texts().map(|label| labels.code(label)).collect();
+                *numbers = keys.texts.iter().map(|label| labels.code(label)).collect();
             }
         }
     }
@@ -112,7 +102,7 @@ impl CovariateRows {
         for (place, (column, parsed)) in self.columns.iter().zip(&parsed.0).enumerate() {
             let value = match parsed {
                 ParsedColumn::Reals(values) => values[index],
-                ParsedColumn::Categories(keys, numbers) => numbers[keys.codes[index] as usize],
+                ParsedColumn::Categories(keys, numbers) => numbers[keys.codes[index]],
             };
             if column.role.is_dynamic() {
                 kept.dynamic.push(value);
@@ -145,8 +135,8 @@ impl Collected {
         self.columns.iter().any(|column| column.role.is_known_ahead())
     }
 
-    pub(super) fn any_dynamic(&self) -> bool {
-        self.columns.iter().any(|column| column.role.is_dynamic())
+    pub(super) fn dynamic_columns(&self) -> usize {
+        self.columns.iter().filter(|column| column.role.is_dynamic()).count()
     }
 
     /// One series' covariates. `placed` has each row with its position, ascending. Rows of one

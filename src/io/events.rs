@@ -4,22 +4,23 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use super::cells::{OwnedCell, names};
-use super::columns::DateStyle;
-use super::formats::{self, Contents, Dataset, Row};
+use super::detect::TimeReader;
+use super::formats::{self, Contents, Dataset, Flaw, Row, Slice};
+use crate::cell::OwnedCell;
+use crate::cell::names::{self, Names};
 use crate::error::{Result, ensure, error, list_some, quoted};
-use crate::panel::{DataConfig, Events, Reading, Series};
+use crate::panel::{Events, Reading, Series};
 use crate::time::{DAY, Notation};
 
 /// `reading` is that of the data, whose id and static columns the events may name.
 pub(super) fn read(path: &Path, series: &[Series], reading: &mut Reading) -> Result<Events> {
     // The file is another one than the data, so the data's separator or date format say nothing.
-    let (config, mut opened) = (DataConfig::default(), Reading::default());
-    let Contents::Tables(dataset) = formats::open(path, &config, &mut opened)? else {
+    let mut opened = Reading::default();
+    let Contents::Tables(dataset) = formats::open(path, &mut opened)? else {
         return Err(error!(Data, "{}: write the events as a table", path.display()));
     };
     let column = |name: &str| {
-        names::position(&dataset.names, name).ok_or_else(|| {
+        dataset.names.position(name).ok_or_else(|| {
             let found = list_some(dataset.names.iter().map(|name| quoted(name)));
             error!(Data, "{}: events need a column {name:?}, and these have {found}", dataset.label)
         })
@@ -31,12 +32,14 @@ pub(super) fn read(path: &Path, series: &[Series], reading: &mut Reading) -> Res
 
     let rows = all_rows(&dataset)?;
     ensure!(!rows.is_empty(), Data, "{}: there are no events; add some", dataset.label);
-    let dates = || rows.iter().map(|(_, cells)| cells[date].borrowed());
-    let style = DateStyle::detect("date", dates(), &config, &mut opened.notes, |_| Ok(()))
-        .map_err(|error| error.at(format!("{} (write its dates as 2024-01-31)", dataset.label)))?;
+    let dates: Vec<_> = rows.iter().map(|(_, cells)| cells[date].borrowed()).collect();
+    let label = format!("{} (write its dates as 2024-01-31)", dataset.label);
+    let reader = TimeReader::of_cells(&label, "date", &dates, &mut opened)?;
     for (row, cells) in &rows {
-        let time =
-            style.read(cells[date].borrowed()).filter(|time| time.notation != Notation::Step);
+        let time = reader
+            .read(|_| cells[date].borrowed())
+            .ok()
+            .filter(|time| time.notation != Notation::Step);
         let Some(time) = time.filter(|_| !cells[name].is_blank()) else {
             let [name, date] = [name, date].map(|column| quoted(&cells[column].to_string()));
             return Err(error!(
@@ -89,11 +92,11 @@ fn selecting_columns(
     reading: &mut Reading,
 ) -> Vec<(usize, String)> {
     let constant = reading.config.covariates().filter(|(role, _)| !role.is_dynamic());
-    let known: Vec<String> =
+    let known: Names =
         id_columns.iter().cloned().chain(constant.map(|(_, name)| name.to_owned())).collect();
     let mut selecting = Vec::new();
     for (column, name) in dataset.names.iter().enumerate() {
-        match names::position(&known, name) {
+        match known.position(name) {
             _ if taken.contains(&column) => {}
             Some(place) => selecting.push((column, known[place].clone())),
             None => reading.warnings.push(format!(
@@ -109,13 +112,17 @@ fn selecting_columns(
 /// The rows that aren't blank.
 fn all_rows(dataset: &Dataset) -> Result<Vec<(Row, Vec<OwnedCell>)>> {
     let (columns, mut rows): (Vec<usize>, _) = ((0..dataset.names.len()).collect(), Vec::new());
-    dataset.scan(&columns, false, |slice| {
+    dataset.scan(&columns, std::convert::identity, |slice: Slice| {
         let first = Row(slice.first_row);
-        if let Some(&overlong) = slice.overlong.first() {
-            let place = dataset.place(first.after(overlong));
-            return Err(error!(Data, "{place} has more cells than the header; quote the name"));
+        if let Some(&(index, flaw)) = slice.flaws.first() {
+            let more = if flaw == Flaw::FewerCells { "fewer" } else { "more" };
+            let place = dataset.place(first.after(index));
+            return Err(error!(
+                Data,
+                "{place} has {more} cells than the header; look at its quotes"
+            ));
         }
-        let cells: Vec<_> = slice.columns.iter().map(|column| column.cells()).collect();
+        let cells = slice.cells();
         for index in 0..slice.len {
             let row: Vec<OwnedCell> = cells.iter().map(|column| column[index].owned()).collect();
             if !row.iter().all(OwnedCell::is_blank) {

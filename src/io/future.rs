@@ -8,7 +8,7 @@ use crate::error::{Result, ensure, error};
 use crate::panel::{Covariate, DataConfig, End, Gaps, Panel, Series, TrainingRows};
 
 /// No horizon is longer, so rows further ahead are of no use.
-const FURTHEST_AHEAD: usize = 100_000;
+const FURTHEST_AHEAD: usize = 20_000;
 
 /// For each covariate, its categories in the history and then in the future.
 type JoinedLabels = HashMap<Arc<str>, Arc<[Box<str>]>>;
@@ -16,7 +16,7 @@ type JoinedLabels = HashMap<Arc<str>, Arc<[Box<str>]>>;
 impl Panel {
     /// Adds the covariates of the steps after each series' end, from a table with the id and time
     /// columns of the panel's own file. An id that only this table has becomes a series with no
-    /// history: a launch. Its warnings are added to [`reading`](Self::reading).
+    /// history: a cold start. Its warnings are added to [`reading`](Self::reading).
     pub fn with_future(self, path: impl AsRef<Path>) -> Result<Self> {
         let (path, (mut series, mut reading)) = (path.as_ref(), self.into_parts());
         ensure!(
@@ -31,6 +31,7 @@ impl Panel {
             gaps: Some(Gaps::Missing),
             end: Some(End::Series),
             sheet: None,
+            header_row: None,
             events: None,
             training_rows: Some(rows),
             is_future: true,
@@ -41,17 +42,22 @@ impl Panel {
         let located = |warning| format!("{}: {warning}", path.display());
         reading.warnings.extend(future_reading.warnings.iter().map(located));
 
-        let places: HashMap<_, _> =
-            series.iter().enumerate().map(|(index, series)| (series.id.clone(), index)).collect();
+        let mut places: HashMap<_, Vec<usize>> = HashMap::new();
+        for (index, own) in series.iter().enumerate() {
+            places.entry(own.id.clone()).or_default().push(index);
+        }
         let mut labels = JoinedLabels::new();
         for ahead in future {
-            match places.get(&ahead.id) {
-                Some(&index) => extend(&mut series[index], index, &ahead, &mut labels)
-                    .map_err(|error| error.at(path.display()))?,
-                None => series.push(ahead),
+            let Some(places) = places.get(&ahead.id) else {
+                series.push(ahead);
+                continue;
+            };
+            for &index in places {
+                extend(&mut series[index], index, &ahead, &mut labels)
+                    .map_err(|error| error.at(path.display()))?;
             }
         }
-        let mut panel = Self::new(series)?;
+        let mut panel = Self::with_repeated_ids(series)?;
         panel.reading = reading;
         Ok(panel)
     }
@@ -76,10 +82,10 @@ fn extend(
         ));
     }
     let (shift, end) = (distance / step, series.values.len());
+    let by_name: HashMap<_, _> =
+        ahead.covariates.iter().map(|added| (&added.name, added)).collect();
     for own in series.covariates.iter_mut().filter(|own| own.role.is_known_ahead()) {
-        let Some(added) = ahead.covariates.iter().find(|added| added.name == own.name) else {
-            continue;
-        };
+        let Some(added) = by_name.get(&own.name) else { continue };
         let first_code = join_labels(own, added, labels);
         let last =
             (shift + added.values.len() as i64).clamp(0, (end + FURTHEST_AHEAD) as i64) as usize;

@@ -1,22 +1,24 @@
 //! Files to panels, and forecasts to files.
 //!
-//! Reading runs one way: `formats` gives slices of cells, `columns` decides what they are, `cells`
-//! parses them, `rows` sorts them into series, and `grid` puts each series on its steps. Slices are
-//! parsed and series are placed in `parallel`, and taken in order.
+//! Reading runs one way: `formats` gives slices of cells, `detect` makes a plan of what they mean,
+//! `apply` parses every row by that plan, and `grid` puts each series on its steps.
 
+mod apply;
 mod bad_rows;
-mod cells;
-mod coded;
-mod columns;
+mod checks;
 mod covariates;
+mod detect;
 mod events;
 mod formats;
 mod future;
 mod grid;
+mod keys;
+mod kind;
+mod names;
+mod numeric_time;
 mod parallel;
 mod read;
 mod records;
-mod rows;
 mod write;
 
 pub use write::{ForecastWriter, OutputOptions, Rows};

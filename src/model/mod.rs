@@ -10,7 +10,6 @@ mod widening;
 pub use config::ModelConfig;
 pub(crate) use identity::Identity;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 pub(crate) use spans::TrainingSpans;
 pub(crate) use warnings::Doubts;
 pub(crate) use widening::Widening;
@@ -28,9 +27,10 @@ use crate::time::{DAY, Freq};
 const MAX_WEIGHTS: usize = 100_000_000;
 
 /// All of a model but its tensors.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Description {
     pub(crate) freq: Freq,
+    /// The plan by which its data was read.
     pub(crate) data: DataConfig,
     /// Whether the training rows were gathered onto the grid.
     pub(crate) resampled: bool,

@@ -7,8 +7,13 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Role;
 use crate::time::Freq;
+use crate::time::civil::DateOrder;
 #[cfg(feature = "polars")]
 use crate::time::holidays;
+
+/// Among the covariates, this name means each series' own id, unless a column has it.
+#[cfg(feature = "polars")]
+pub(crate) const OWN_ID: &str = "item_id";
 
 /// How to read a file: the `[data]` table. Whatever is `None` is detected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,7 +37,7 @@ pub struct DataConfig {
     pub date_format: Option<String>,
     /// Cells that mean "missing", beside the usual spellings.
     pub missing_values: Vec<String>,
-    /// What a step with no row means. By default, zero when duplicates are summed, and otherwise missing.
+    /// What a step with no row means. By default, zero when duplicates are summed or counted, and otherwise missing.
     pub gaps: Option<Gaps>,
     /// Where a series ends. By default, with the panel when gaps are zero, and otherwise by itself.
     pub end: Option<End>,
@@ -77,6 +82,11 @@ pub struct DataConfig {
     pub encoding: Option<String>,
     /// The worksheet to read.
     pub sheet: Option<String>,
+    /// The row that holds the columns' names, as a spreadsheet numbers rows; 0 says that none does.
+    pub header_row: Option<usize>,
+    /// How an earlier file was written, for where this one could be read in two ways.
+    #[serde(skip)]
+    pub(crate) conventions: Conventions,
     /// Set where the settings are a model's, whose `freq` the rows must then have.
     #[serde(skip)]
     pub(crate) training_rows: Option<TrainingRows>,
@@ -123,6 +133,18 @@ impl DataConfig {
     }
 }
 
+/// What a file showed about how its author writes. Unlike a setting, each of these gives way to
+/// a later file that can be read in only one way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Conventions {
+    pub(crate) decimal: Option<char>,
+    pub(crate) date_order: Option<DateOrder>,
+    /// Whether a time such as 202405 is a week, and not a month.
+    pub(crate) counts_weeks: bool,
+    /// Of text that isn't UTF-8.
+    pub(crate) encoding: Option<String>,
+}
+
 /// How a model's training rows lay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TrainingRows {
@@ -150,6 +172,8 @@ pub enum End {
     Series,
     /// At the file's last time.
     Panel,
+    /// At its last observed value, so that blank rows after it are left out.
+    Observed,
 }
 
 /// What to do with several rows for one series and step.
@@ -166,6 +190,16 @@ pub enum Duplicates {
     Mean,
     /// Take the latest value; of rows at one time, the last in the file.
     Last,
+    /// Count them. The target is then the number of rows, and needs no column.
+    Count,
+}
+
+#[cfg(feature = "polars")]
+impl Duplicates {
+    /// Whether each row is an event, so that a step with no row had none.
+    pub(crate) fn adds_up(self) -> bool {
+        matches!(self, Self::Sum | Self::Count)
+    }
 }
 
 /// What to do with a row that won't parse.

@@ -40,6 +40,12 @@ impl Role {
         matches!(self, Self::DynamicCat | Self::DynamicReal | Self::Available)
     }
 
+    /// Whether a forecast can't be made without its values over the horizon.
+    #[cfg(feature = "polars")]
+    pub(crate) fn is_needed_ahead(self) -> bool {
+        matches!(self, Self::DynamicCat | Self::DynamicReal)
+    }
+
     pub(crate) fn is_past(self) -> bool {
         matches!(self, Self::PastCat | Self::PastReal)
     }

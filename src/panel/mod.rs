@@ -7,8 +7,10 @@ mod series;
 
 use foldhash::{HashSet, HashSetExt};
 
-pub(crate) use config::TrainingRows;
+#[cfg(feature = "polars")]
+pub(crate) use config::OWN_ID;
 pub use config::{BadRows, DataConfig, Duplicates, End, Gaps};
+pub(crate) use config::{Conventions, TrainingRows};
 #[cfg(feature = "polars")]
 pub(crate) use covariate::Labels;
 pub(crate) use covariate::{Covariate, Role};
@@ -58,22 +60,30 @@ pub struct Panel {
 impl Panel {
     /// Gathers series that have one frequency and distinct ids.
     pub fn new(series: Vec<Series>) -> Result<Self> {
+        let panel = Self::with_repeated_ids(series)?;
+        let mut ids = HashSet::with_capacity(panel.series.len());
+        for (index, one) in panel.series.iter().enumerate() {
+            ensure!(
+                one.id.as_ref().is_none_or(|id| ids.insert(id)),
+                Data,
+                "series {} appears twice; give each series its own id",
+                one.label(index)
+            );
+        }
+        Ok(panel)
+    }
+
+    /// As [`new`](Self::new), but an id may come several times: for windows of one series, or for
+    /// several plans of its future. Those that share an id and an origin share their random draws.
+    pub fn with_repeated_ids(series: Vec<Series>) -> Result<Self> {
         ensure!(!series.is_empty(), Data, "a panel needs at least one series");
         let freq = series[0].timeline.freq;
-        let mut ids = HashSet::with_capacity(series.len());
         for (index, one) in series.iter().enumerate() {
             let own = one.timeline.freq;
             ensure!(
                 own == freq,
                 Data,
                 "series {} has the frequency {own}, but the first has {freq}; make a panel for each",
-                one.label(index)
-            );
-            let is_new = one.id.as_ref().is_none_or(|id| ids.insert(id));
-            ensure!(
-                is_new,
-                Data,
-                "series {} appears twice; give each series its own id",
                 one.label(index)
             );
         }

@@ -4,7 +4,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
-use super::version_1;
+use super::{version_1, version_2};
 use crate::error::{Error, Result, ensure, error};
 use crate::model::{Description, Model, TrainingSpans};
 use crate::spec::Parameter;
@@ -88,7 +88,7 @@ pub(super) fn encode(model: &Model) -> Result<(Vec<u8>, Vec<u8>)> {
         header: Header { format: FORMAT.to_owned(), format_version: FORMAT_VERSION },
         checksum: NO_CHECKSUM.to_owned(),
         weights_checksum: checksum(&tensors),
-        description: model.description.clone(),
+        description: version_2::Metadata::from(model.description.clone()),
     };
     let json = serde_json::to_string_pretty(&manifest).map_err(failed)? + "\n";
     Ok((json.replacen(NO_CHECKSUM, &manifest_checksum(&json, NO_CHECKSUM), 1).into(), tensors))
@@ -113,7 +113,7 @@ impl Manifest {
             serde_json::from_slice(json).map_err(damaged)?;
         let description = match version {
             1 => serde_json::from_slice::<version_1::Metadata>(json).map(Description::from),
-            _ => serde_json::from_slice(json),
+            _ => serde_json::from_slice::<version_2::Metadata>(json).map(Description::from),
         };
         let manifest =
             Self { header, checksum, weights_checksum, description: description.map_err(damaged)? };

@@ -7,6 +7,7 @@
 mod checkpoint;
 mod format;
 pub(crate) mod version_1;
+pub(crate) mod version_2;
 
 use std::fs::{self, File};
 use std::io;

@@ -3,9 +3,20 @@
 //! Unlike jiff's, these conversions have no range to fall out of, so a window may reach any
 //! distance before or after a series.
 
+use serde::{Deserialize, Serialize};
+
 /// Days from 0000-03-01 to 1970-01-01. Years that begin in March end with the leap day.
 const EPOCH_SHIFT: i64 = 719_468;
 const DAYS_IN_400_YEARS: i64 = 146_097;
+
+/// The order in which a date's day, month and year are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DateOrder {
+    Dmy,
+    Mdy,
+    Ymd,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Date {

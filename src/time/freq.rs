@@ -24,7 +24,7 @@ pub(crate) enum Unit {
 }
 
 /// The distance between a series' steps, written as in pandas: `15min`, `h`, `D`, `B`, `W-FRI`,
-/// `MS`, `QE`, `Y`. `step` stands for plain step numbers.
+/// `MS`, `QE`, `Y`, and `YE-JUN` for fiscal years. `step` stands for plain step numbers.
 ///
 /// Two frequencies are equal when their steps are: each series keeps its own weekday or day of
 /// the month.
@@ -42,13 +42,18 @@ pub struct Freq {
     pub(crate) count: i64,
     /// The weekday (Monday is 0) or the day of the month (1, or 31 for its end) that labels a period.
     pub(crate) anchor: Option<i64>,
+    /// The months from the calendar's year or quarter to the fiscal one of the same name. Under
+    /// `Q-MAR`, 2021 ends in March 2021, so this is -9.
+    pub(crate) fiscal_shift: i64,
+    /// Whether it was written as in `3m`, which is months to pandas and minutes to polars.
+    pub(crate) may_mean_minutes: bool,
 }
 
 impl Freq {
     pub(crate) fn new(unit: Unit, count: i64) -> Self {
         match unit {
             Unit::Second if count % DAY == 0 => Self::new(Unit::Day, count / DAY),
-            _ => Self { unit, count, anchor: None },
+            _ => Self { unit, count, anchor: None, fiscal_shift: 0, may_mean_minutes: false },
         }
     }
 
@@ -92,11 +97,24 @@ impl Freq {
         if season % step == 0 { (season / step) as usize } else { 1 }
     }
 
+    /// Where a period begins that was named by its year, or by its year and quarter. `calendar`
+    /// is the start of the calendar's period of that name, which has so many `months`.
+    #[cfg(feature = "polars")]
+    pub(crate) fn fiscal_start(self, calendar: super::Time, months: i64) -> super::Time {
+        // The calendar's quarters may be what is gathered into fiscal years.
+        let is_named_as_counted = (self.count % 12 == 0) == (months == 12);
+        if is_named_as_counted { calendar.plus_months(self.fiscal_shift) } else { calendar }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (digits, alias) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
         let multiple = if digits.is_empty() { 1 } else { digits.parse::<i64>().ok()? };
-        // In pandas, lower-case "ms" is milliseconds.
-        if !(1..=100_000).contains(&multiple) || alias == "ms" {
+        // In pandas, lower-case "ms" is milliseconds, and nobody plans in steps of 15 months.
+        let may_mean_minutes = alias.trim() == "m" && !digits.is_empty();
+        if !(1..=100_000).contains(&multiple)
+            || alias == "ms"
+            || may_mean_minutes && 12 % multiple != 0
+        {
             return None;
         }
         let alias = alias.trim().to_ascii_uppercase();
@@ -117,15 +135,20 @@ impl Freq {
                 (Unit::Month, months, edges.iter().find(|known| known.0 == edge)?.1)
             }
         };
+        let mut fiscal_shift = 0;
         match suffix {
             None => {}
             Some(day) if name == "W" => {
                 anchor = Some(WEEKDAYS.iter().position(|&d| d == day)? as i64)
             }
-            Some(month) if unit == Unit::Month && count > 1 && MONTHS.contains(&month) => {}
+            Some(month) if unit == Unit::Month && count > 1 => {
+                // The month is the first of a period that is named by its start, and else the year's last.
+                let month = MONTHS.iter().position(|&name| name == month)? as i64;
+                fiscal_shift = if anchor == Some(1) { month % count } else { month - 11 };
+            }
             Some(_) => return None,
         }
-        Some(Self { anchor, ..Self::new(unit, count * multiple) })
+        Some(Self { anchor, fiscal_shift, may_mean_minutes, ..Self::new(unit, count * multiple) })
     }
 }
 
@@ -143,7 +166,7 @@ impl FromStr for Freq {
             error!(
                 Config,
                 "{} is not a frequency; use s, min, h, D, B, W, W-FRI, MS, ME, QS, QE, YS, YE or \
-                 step, with a multiple if needed (15min)",
+                 step, with a multiple if needed: 15min for minutes, 15MS for months",
                 quoted(text)
             )
         })
@@ -165,7 +188,13 @@ impl fmt::Display for Freq {
             write!(f, "{}", self.count / size)?;
         }
         f.write_str(name)?;
+        let month = |index: i64| MONTHS[index as usize];
         match (self.unit, self.anchor) {
+            _ if self.fiscal_shift > 0 => write!(f, "S-{}", month(self.fiscal_shift)),
+            (_, Some(31)) if self.fiscal_shift < 0 => {
+                write!(f, "E-{}", month(self.fiscal_shift + 11))
+            }
+            _ if self.fiscal_shift < 0 => write!(f, "-{}", month(self.fiscal_shift + 11)),
             (Unit::Month, Some(1)) => f.write_str("S"),
             (Unit::Month, Some(31)) => f.write_str("E"),
             (Unit::Day, Some(day)) => write!(f, "-{}", WEEKDAYS[day as usize]),
@@ -206,6 +235,11 @@ mod tests {
             ("ME", "ME", 12),
             ("3MS", "QS", 4),
             ("Q-DEC", "Q", 4),
+            ("QS-OCT", "QS", 4),
+            ("QS-NOV", "QS-FEB", 4),
+            ("Q-MAR", "Q-MAR", 4),
+            ("YE-JUN", "YE-JUN", 1),
+            ("AS-APR", "YS-APR", 1),
             ("A", "Y", 1),
             ("YE", "YE", 1),
             ("5step", "5step", 1),
@@ -218,7 +252,7 @@ mod tests {
 
     #[test]
     fn nonsense_is_refused() {
-        for text in ["", "0D", "5", "ms", "W-XYZ", "D-MON", "é", "99999999999999999999h"] {
+        for text in ["", "0D", "5", "ms", "15m", "W-XYZ", "D-MON", "é", "99999999999999999999h"] {
             assert!(text.parse::<Freq>().is_err(), "{text}");
         }
     }

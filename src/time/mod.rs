@@ -3,8 +3,12 @@
 pub(crate) mod civil;
 mod freq;
 pub(crate) mod holidays;
+#[cfg(feature = "polars")]
+pub(crate) mod intervals;
 mod point;
 mod timeline;
+#[cfg(feature = "polars")]
+pub(crate) mod written;
 
 pub use freq::Freq;
 pub(crate) use freq::Unit;

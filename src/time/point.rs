@@ -41,6 +41,30 @@ impl Time {
         Self { local: number.into(), notation: Notation::Step }
     }
 
+    #[inline]
+    pub(super) fn of_pieces(pieces: &Pieces) -> Self {
+        let (date, clock) = (pieces.date(), pieces.time().unwrap_or_default());
+        let date =
+            Date { year: date.year().into(), month: date.month().into(), day: date.day().into() };
+        let seconds = i64::from(clock.hour()) * HOUR
+            + i64::from(clock.minute()) * MINUTE
+            + i64::from(clock.second());
+        let notation = match (pieces.time(), pieces.to_numeric_offset()) {
+            (_, Some(offset)) => Notation::Offset(offset.seconds()),
+            (Some(_), None) => Notation::Clock,
+            (None, None) => Notation::Date,
+        };
+        Self { local: date.days() * DAY + seconds, notation }
+    }
+
+    /// The same day and time of day, `months` later.
+    #[cfg(feature = "polars")]
+    pub(crate) fn plus_months(self, months: i64) -> Self {
+        let date = Date::from_days(self.local.div_euclid(DAY));
+        let days = Date::in_month(date.months() + months, date.day).days();
+        Self { local: days * DAY + self.local.rem_euclid(DAY), ..self }
+    }
+
     /// For a message: midnight is just its date.
     #[cfg(feature = "polars")]
     pub(crate) fn brief(self) -> Self {
@@ -68,18 +92,7 @@ impl FromStr for Time {
                 quoted(text)
             )
         })?;
-        let (date, clock) = (pieces.date(), pieces.time().unwrap_or_default());
-        let date =
-            Date { year: date.year().into(), month: date.month().into(), day: date.day().into() };
-        let seconds = i64::from(clock.hour()) * HOUR
-            + i64::from(clock.minute()) * MINUTE
-            + i64::from(clock.second());
-        let notation = match (pieces.time(), pieces.to_numeric_offset()) {
-            (_, Some(offset)) => Notation::Offset(offset.seconds()),
-            (Some(_), None) => Notation::Clock,
-            (None, None) => Notation::Date,
-        };
-        Ok(Self { local: date.days() * DAY + seconds, notation })
+        Ok(Self::of_pieces(&pieces))
     }
 }
 

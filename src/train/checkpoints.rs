@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Event;
-use super::position::Position;
-use super::run::{Observer, Snapshot, emit};
+use super::event::{Observer, emit};
+use super::position::{Position, Snapshot};
 use crate::engine::{State, Tally};
 use crate::error::{Result, error};
 use crate::model::{Description, Identity};
 use crate::panel::Panel;
-use crate::store::{CheckpointFile, damaged_checkpoint, version_1};
+use crate::store::{CheckpointFile, damaged_checkpoint, version_1, version_2};
 
 /// Between checkpoints, training runs this many times as long as writing one took.
 const WORK_PER_WRITE: u32 = 200;
@@ -26,7 +26,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(45);
 struct Record {
     identity: Identity,
     /// The settings and inputs as the run resolved them. Version 1 has none.
-    description: Option<Description>,
+    description: Option<version_2::Metadata>,
     position: Position,
     /// Each member's Adam steps, and its epoch so far.
     members: Vec<(i32, Tally)>,
@@ -97,7 +97,7 @@ impl Checkpoints {
             ));
         }
         let description = match record.description {
-            Some(description) => description,
+            Some(stored) => stored.into(),
             None => {
                 let model = serde_json::from_value(record.identity.table("model"))
                     .map_err(damaged_checkpoint)?;
@@ -143,7 +143,7 @@ impl Checkpoints {
         let Snapshot { description, position, members, best_weights } = snapshot()?;
         let record = Record {
             identity: self.identity.clone(),
-            description: Some(description),
+            description: Some(description.into()),
             position,
             members: members.iter().map(|state| (state.steps_taken, state.tally)).collect(),
         };

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::checkpoints::Checkpoints;
-use super::position::Position;
-use super::run::{Run, Snapshot, emit};
+use super::event::emit;
+use super::position::{Position, Snapshot};
+use super::run::Run;
 use super::{Event, Trainer, advice};
 use crate::device::Device;
 use crate::engine::State;

@@ -1,6 +1,16 @@
 //! What training tells its caller.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
+
+use crate::error::{Result, ensure};
+
+pub(super) type Observer<'a> = &'a mut dyn FnMut(&Event) -> ControlFlow<()>;
+
+pub(super) fn emit(observe: Observer, event: &Event) -> Result<()> {
+    ensure!(observe(event).is_continue(), Cancelled, "training was cancelled");
+    Ok(())
+}
 
 /// Something that happened in training.
 #[derive(Clone, Debug)]

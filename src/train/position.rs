@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::TrainerConfig;
 use super::schedule::Schedule;
-use crate::model::Widening;
+use crate::engine::State;
+use crate::model::{Description, Widening};
+use crate::store::version_2;
 
 /// With validation, one epoch in this many comes at the end and learns from all the data.
 const EPOCHS_PER_CLOSING_EPOCH: usize = 5;
@@ -27,6 +29,17 @@ pub(super) struct Position {
     pub(super) losses: Vec<f64>,
     /// Measured when validation ends.
     pub(super) widening: Option<Widening>,
+}
+
+/// All that a run needs to go on.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    #[serde(with = "version_2")]
+    pub(super) description: Description,
+    pub(super) position: Position,
+    pub(super) members: Vec<State>,
+    /// Each member's weights at the best epoch, while validation goes on.
+    pub(super) best_weights: Vec<Vec<f32>>,
 }
 
 impl Position {

@@ -1,14 +1,14 @@
 //! The training loop. An ensemble's members go through it side by side.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::checkpoints::Checkpoints;
+use super::event::{Observer, emit};
 use super::group::Group;
-use super::position::{Best, Position};
+use super::position::{Best, Position, Snapshot};
 use super::validation::{Source, Validation};
 use super::{Event, Progress, Trainer, calibration};
 use crate::batch::Batch;
@@ -21,23 +21,6 @@ use crate::random::{Key, Purpose};
 
 /// Updates run on the device's threads for about this long before the caller hears of them.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
-
-pub(super) type Observer<'a> = &'a mut dyn FnMut(&Event) -> ControlFlow<()>;
-
-pub(super) fn emit(observe: Observer, event: &Event) -> Result<()> {
-    ensure!(observe(event).is_continue(), Cancelled, "training was cancelled");
-    Ok(())
-}
-
-/// All that a run needs to go on.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Snapshot {
-    pub(super) description: Description,
-    pub(super) position: Position,
-    pub(super) members: Vec<State>,
-    /// Each member's weights at the best epoch, while validation goes on.
-    pub(super) best_weights: Vec<Vec<f32>>,
-}
 
 pub(super) struct Run<'a> {
     trainer: &'a Trainer,

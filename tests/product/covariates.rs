@@ -245,5 +245,5 @@ fn records_bring_their_covariates_under_either_name() {
         &["unused columns: \"dynamic_feat\""],
     );
     desk.write("two.jsonl", records.replace("\"cat\":[1]", "\"cat\":[1,2]"));
-    desk.refuses("predict --data two.jsonl", &["row 2", "\"cat\" has 2"]);
+    desk.refuses("predict --data two.jsonl", &["row 2", "cat is an array of 2"]);
 }

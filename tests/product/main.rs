@@ -11,6 +11,7 @@ mod occasions;
 mod pictures;
 mod reading;
 mod reading_properties;
+mod real_files;
 mod release_1;
 #[cfg(feature = "serve")]
 mod serving;

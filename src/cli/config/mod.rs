@@ -241,7 +241,7 @@ impl Config {
             )+};
         }
         take!(item_id, timestamp, target, timezone, date_format, missing_values, gaps, end);
-        take!(duplicates, bad_rows, separator, decimal, encoding, sheet, events);
+        take!(duplicates, bad_rows, separator, decimal, encoding, sheet, header_row, events);
         data
     }
 }

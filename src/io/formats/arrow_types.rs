@@ -1,4 +1,4 @@
-//! The Arrow types that other tools write and that polars, as built here, has no type for.
+//! From Arrow's types to cells, including those that polars, as built here, has no type for.
 
 use half::f16;
 use polars::io::parquet::read::FileMetadata;
@@ -6,8 +6,11 @@ use polars::prelude::*;
 use polars_arrow::array::{Array, Int64Array};
 use polars_parquet::parquet::schema::types::{ParquetType, PrimitiveLogicalType};
 
+use super::table::{Column, Slice};
+use crate::cell::{Cell, NESTED};
+use crate::record::Value;
 use crate::time::civil::{self, Date};
-use crate::time::{DAY, Freq, Unit};
+use crate::time::{DAY, Freq, Notation, Unit};
 
 /// How a column's values become a series.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,12 +34,11 @@ fn is_readable(kind: &ArrowDataType) -> bool {
     }
 }
 
-/// Multiples are counted in their unit. Fiscal years are left out, since they start at no fixed offset.
+/// Multiples are counted in their unit.
 fn period_unit(metadata: &str) -> Option<Freq> {
     let metadata: serde_json::Value = serde_json::from_str(metadata).ok()?;
     let name = metadata["freq"].as_str()?.trim_start_matches(|c: char| c.is_ascii_digit());
-    let freq: Freq = name.parse().ok()?;
-    (freq.unit != Unit::Month || !name.contains('-') || name.ends_with("-DEC")).then_some(freq)
+    name.parse().ok()
 }
 
 impl Storage {
@@ -69,7 +71,7 @@ impl Storage {
                 let starts: Int64Chunked = stored.i64()?.iter().map(start).collect();
                 Ok(starts.into_datetime(TimeUnit::Milliseconds, None).into_series())
             }
-            _ => Ok(Series::new("".into(), vec![super::columnar::NESTED; rows])),
+            _ => Ok(Series::new("".into(), vec![NESTED; rows])),
         }
     }
 }
@@ -99,7 +101,7 @@ fn period_start(freq: Freq, count: i64) -> i64 {
         Unit::Day if freq.is_weekly() => 7 * (count - 1) - 3 + (freq.anchor.unwrap_or(6) + 1) % 7,
         Unit::Day => count,
         Unit::BusinessDay => civil::from_business_days(count + 3),
-        Unit::Month => Date::in_month(12 * 1970 + count * freq.count, 1).days(),
+        Unit::Month => Date::in_month(12 * 1970 + count * freq.count + freq.fiscal_shift, 1).days(),
     }
 }
 
@@ -116,4 +118,66 @@ pub(super) fn to_series(array: &dyn Array) -> PolarsResult<Series> {
         .zip(array.as_any().downcast_ref::<Int64Array>())
         .map(|(kind, array)| array.clone().to(kind).boxed());
     Series::from_arrow("".into(), retyped.unwrap_or_else(|| array.to_boxed()))
+}
+
+fn to_column(series: &Series) -> PolarsResult<Column> {
+    let integers =
+        || PolarsResult::Ok(series.to_physical_repr().cast(&DataType::Int64)?.i64()?.clone());
+    let nested = Column::Constant(Cell::Text(NESTED.into()));
+    Ok(match series.dtype() {
+        DataType::Date => Column::Times(integers()?, (DAY, 1), Notation::Date),
+        DataType::Datetime(unit, zone) => {
+            let per_second = match unit {
+                TimeUnit::Milliseconds => 1_000,
+                TimeUnit::Microseconds => 1_000_000,
+                TimeUnit::Nanoseconds => 1_000_000_000,
+            };
+            let notation = if zone.is_some() { Notation::Offset(0) } else { Notation::Clock };
+            Column::Times(integers()?, (1, per_second), notation)
+        }
+        kind if kind.is_integer() && *kind != DataType::UInt64 => Column::Integers(integers()?),
+        DataType::Binary => {
+            let text = |bytes: &[u8]| match str::from_utf8(bytes) {
+                Ok(text) if !text.contains(char::is_control) => text.to_owned(),
+                _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+            };
+            Column::Text(series.binary()?.iter().map(|bytes| bytes.map(text)).collect())
+        }
+        // Whole decimals may be ids with more digits than a float holds, so they become text.
+        kind if kind.is_float() || matches!(kind, DataType::Decimal(_, 1..)) => {
+            Column::Numbers(series.cast(&DataType::Float64)?.f64()?.clone())
+        }
+        kind if kind.is_nested() => nested,
+        _ => {
+            let text = series.cast(&DataType::String);
+            text.and_then(|text| Ok(Column::Text(text.str()?.clone()))).unwrap_or(nested)
+        }
+    })
+}
+
+/// `before` counts the file's rows before these.
+pub(super) fn to_slice(before: usize, columns: &[Series]) -> PolarsResult<Slice> {
+    Ok(Slice {
+        first_row: before as u64 + 1,
+        len: columns.first().map_or(0, |series| series.len()),
+        columns: columns.iter().map(to_column).collect::<PolarsResult<_>>()?,
+        flaws: Vec::new(),
+    })
+}
+
+/// Each row's value, as a record's field.
+pub(super) fn to_values(series: &Series) -> PolarsResult<Vec<Value>> {
+    let Ok(lists) = series.list() else {
+        let column = to_column(series)?;
+        return Ok(column
+            .cells(series.len())
+            .into_iter()
+            .map(|cell| Value::One(cell.owned()))
+            .collect());
+    };
+    let array = |row: usize| match lists.get_as_series(row) {
+        Some(items) => Ok(Value::array_of(to_values(&items)?)),
+        None => Ok(Value::BLANK),
+    };
+    (0..lists.len()).map(array).collect()
 }

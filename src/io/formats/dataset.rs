@@ -2,9 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use super::{Column, Slice, Slices, Table};
+use super::table::{Column, Job, Jobs, Slice, Table, slice_rows};
+use crate::cell::Cell;
+use crate::cell::names::Names;
 use crate::error::{Result, error, list_some, quoted};
-use crate::io::cells::{Cell, names};
 use crate::io::parallel;
 
 /// A file's index in the high bits and a row's number in the low, so consecutive rows differ by one.
@@ -37,46 +38,40 @@ pub(super) struct Part {
 pub(in crate::io) struct Dataset {
     pub(in crate::io) label: String,
     /// The first file's columns, then its constants.
-    pub(in crate::io) names: Vec<String>,
-    /// How many may work on it at once.
-    pub(in crate::io) threads: usize,
+    pub(in crate::io) names: Names,
     parts: Vec<Part>,
 }
 
 impl Part {
-    /// `wanted` has each column's place in the first file, and its name.
-    fn slices<'a>(&'a self, wanted: &[(usize, &str)], only_start: bool) -> Result<Slices<'a>> {
-        let own = self.table.names();
-        let (mut columns, mut constants) = (Vec::new(), Vec::new());
-        for (place, &(usual, name)) in wanted.iter().enumerate() {
-            let column = if own.get(usual).is_some_and(|own| own == name) {
-                Some(usual)
-            } else {
-                names::position(own, name)
-            };
-            match (column, self.constants.iter().find(|constant| constant.0 == name)) {
+    fn slices<'a>(&'a self, wanted: &[&str], rows: usize) -> Result<Jobs<'a>> {
+        let (own, mut columns, mut constants) = (self.table.names(), Vec::new(), Vec::new());
+        for (place, &name) in wanted.iter().enumerate() {
+            match (own.position(name), self.constants.iter().find(|constant| constant.0 == name)) {
                 (Some(column), _) => columns.push(column),
-                (None, Some((_, value))) => constants.push((place, Cell::from_text(value).owned())),
+                (None, Some((_, value))) => constants.push((place, Cell::from_text(value))),
                 (None, None) => {
-                    let own = list_some(own.iter().map(|name| quoted(name)));
+                    let (name, own) =
+                        (quoted(name), list_some(own.iter().map(|name| quoted(name))));
                     return Err(error!(
                         Data,
-                        "there is no column {}, as the first file has; this one has {own}",
-                        quoted(name)
+                        "there is no column {name}, as the first file has; this one has {own}"
                     ));
                 }
             }
         }
         // Some column must be read to count the rows.
-        let only_constants = columns.is_empty();
-        columns.extend(only_constants.then_some(0));
-        Ok(Box::new(self.table.slices(columns, only_start).map(move |slice| {
-            let mut slice = slice?;
-            slice.columns.truncate(if only_constants { 0 } else { usize::MAX });
-            for (place, value) in &constants {
-                slice.columns.insert(*place, Column::Cells(vec![value.clone(); slice.len]));
-            }
-            Ok(slice)
+        let kept = columns.len();
+        columns.resize(kept.max(1), 0);
+        Ok(Box::new(self.table.slices(columns, rows)?.map(move |job| {
+            let constants = constants.clone();
+            Box::new(move || {
+                let mut slice = job()?;
+                slice.columns.truncate(kept);
+                for (place, cell) in constants {
+                    slice.columns.insert(place, Column::Constant(cell.owned()));
+                }
+                Ok(slice)
+            }) as Job
         })))
     }
 }
@@ -86,13 +81,13 @@ impl Dataset {
     pub(in crate::io) const FILE_COLUMN: &str = "file";
 
     pub(super) fn new(label: String, parts: Vec<Part>) -> Self {
-        let mut names = parts[0].table.names().to_vec();
+        let mut names = parts[0].table.names().clone();
         for (name, _) in &parts[0].constants {
-            if names::position(&names, name).is_none() {
+            if names.position(name).is_none() {
                 names.push(name.clone());
             }
         }
-        Self { label, names, threads: 1, parts }
+        Self { label, names, parts }
     }
 
     /// Whether the column is the made-up one with each file's name.
@@ -102,12 +97,12 @@ impl Dataset {
 
     /// The columns of later files that the first doesn't have.
     pub(in crate::io) fn later_names(&self) -> impl Iterator<Item = &String> {
-        let differing = self
-            .parts
-            .iter()
-            .map(|part| part.table.names())
-            .filter(|&own| own != self.parts[0].table.names());
-        differing.flatten().filter(|name| names::position(&self.names, name).is_none())
+        let later = self.parts[1..].iter().flat_map(|part| part.table.names().iter());
+        later.filter(|name| self.names.position(name).is_none())
+    }
+
+    pub(in crate::io) fn has_header_row(&self) -> bool {
+        self.parts[0].table.has_header_row()
     }
 
     /// Each file's.
@@ -124,54 +119,35 @@ impl Dataset {
         format!("{}: row {}", self.parts[row.file()].label, row.number())
     }
 
-    /// Shows `visit` slices of distinct `columns`, with [`Row`]s for row numbers, until it breaks.
-    /// The next slice is read meanwhile. With `only_start`, slices are small and come from the
-    /// first file alone.
-    pub(in crate::io) fn scan(
-        &self,
-        columns: &[usize],
-        only_start: bool,
-        mut visit: impl FnMut(&Slice) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
-        let slices = self.slices(columns, only_start);
-        parallel::in_order(1, slices, |slice| slice, |slice| visit(&slice?))
+    /// The first slice of distinct `columns`, with up to so many `rows`.
+    pub(in crate::io) fn start(&self, columns: &[usize], rows: usize) -> Result<Option<Slice>> {
+        self.jobs(columns, rows).next().map(|job| job()).transpose()
     }
 
-    /// As [`scan`](Self::scan), but `visit` gets what `prepare` makes of each slice on other threads.
-    pub(in crate::io) fn scan_in_parallel<T: Send>(
+    /// Shows `visit` slices of distinct `columns` in turn, until it breaks. It gets what `prepare`
+    /// has made of each on another thread.
+    pub(in crate::io) fn scan<T: Send>(
         &self,
         columns: &[usize],
         prepare: impl Fn(Slice) -> T + Sync,
-        mut visit: impl FnMut(T) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(T) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
-        let slices = self.slices(columns, false);
-        parallel::in_order(self.threads, slices, |slice| slice.map(&prepare), |made| visit(made?))
+        let jobs = self.jobs(columns, slice_rows(columns.len()));
+        parallel::in_order(jobs, |job| job().map(&prepare), |prepared| visit(prepared?))
     }
 
-    /// An error is the last.
-    fn slices(
-        &self,
-        columns: &[usize],
-        only_start: bool,
-    ) -> impl Iterator<Item = Result<Slice>> + Send {
-        let wanted: Vec<(usize, &str)> =
-            columns.iter().map(|&column| (column, &*self.names[column])).collect();
-        let parts = if only_start { &self.parts[..1] } else { &self.parts[..] };
-        let mut slices = parts.iter().enumerate().flat_map(move |(file, part)| {
-            let slices = part
-                .slices(&wanted, only_start)
-                .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
-            let locate = move |slice: Slice| Slice {
-                first_row: (file as u64) << ROW_BITS | slice.first_row,
-                ..slice
-            };
-            slices.map(move |slice| slice.map(locate).map_err(|error| error.at(&part.label)))
-        });
-        let mut has_failed = false;
-        std::iter::from_fn(move || {
-            let slice = if has_failed { None } else { slices.next() }?;
-            has_failed = slice.is_err();
-            Some(slice)
+    /// The slices' row numbers are [`Row`]s.
+    fn jobs(&self, columns: &[usize], rows: usize) -> impl Iterator<Item = Job<'_>> + Send {
+        let wanted: Vec<&str> = columns.iter().map(|&column| &*self.names[column]).collect();
+        (0u64..).zip(&self.parts).flat_map(move |(file, part)| {
+            let failing = |error| Box::new(std::iter::once(Box::new(|| Err(error)) as Job)) as Jobs;
+            part.slices(&wanted, rows).unwrap_or_else(failing).map(move |job| {
+                let locate = move |slice: Slice| Slice {
+                    first_row: file << ROW_BITS | slice.first_row,
+                    ..slice
+                };
+                Box::new(move || job().map(locate).map_err(|error| error.at(&part.label))) as Job
+            })
         })
     }
 }

@@ -1,41 +1,31 @@
 //! A DataFrame that the caller holds.
 
-use polars::prelude::{DataFrame, DataType, PolarsResult};
+use polars::prelude::{DataFrame, DataType};
 
-use super::columnar::{TypedColumn, guarded};
+use super::arrow_types::to_slice;
 use super::dataset::{Dataset, Part};
-use super::{Column, Slice, Slices, Table};
+use super::table::{Job, Jobs, Table, check_width, guarded};
+use crate::cell::names::Names;
 use crate::error::Result;
-use crate::io::cells::names;
-
-const SLICE_ROWS: usize = 1 << 15;
 
 struct FrameTable {
     frame: DataFrame,
-    names: Vec<String>,
+    names: Names,
 }
 
 impl Table for FrameTable {
-    fn names(&self) -> &[String] {
+    fn names(&self) -> &Names {
         &self.names
     }
 
-    fn slices(&self, columns: Vec<usize>, _only_start: bool) -> Slices<'_> {
-        let slice = move |first: usize| {
-            let rows = self.frame.slice(first as i64, SLICE_ROWS);
-            let column = |&index: &usize| {
-                TypedColumn::new(rows[index].as_materialized_series()).map(Column::Polars)
+    fn slices(&self, columns: Vec<usize>, rows: usize) -> Result<Jobs<'_>> {
+        Ok(Box::new((0..self.frame.height()).step_by(rows).map(move |first| {
+            let part = |&index: &usize| {
+                self.frame[index].as_materialized_series().slice(first as i64, rows)
             };
-            let columns =
-                guarded("data", || columns.iter().map(column).collect::<PolarsResult<_>>())?;
-            Ok(Slice {
-                first_row: first as u64 + 1,
-                len: rows.height(),
-                columns,
-                overlong: Vec::new(),
-            })
-        };
-        Box::new((0..self.frame.height()).step_by(SLICE_ROWS).map(slice))
+            let parts: Vec<_> = columns.iter().map(part).collect();
+            Box::new(move || guarded("data", || to_slice(first, &parts))) as Job
+        })))
     }
 
     fn zone(&self, column: usize) -> Option<String> {
@@ -48,8 +38,8 @@ impl Table for FrameTable {
 
 impl Dataset {
     pub(in crate::io) fn of_frame(frame: &DataFrame) -> Result<Self> {
-        super::check_width(frame.width())?;
-        let names = names::distinct(frame.columns().iter().map(|column| column.name().to_string()));
+        check_width(frame.width())?;
+        let names = Names::distinct(frame.columns().iter().map(|column| column.name().to_string()));
         let (label, table) =
             ("the DataFrame".to_owned(), Box::new(FrameTable { frame: frame.clone(), names }));
         Ok(Self::new(label.clone(), vec![Part { label, table, constants: Vec::new() }]))

@@ -1,219 +1,135 @@
 //! JSON Lines or a JSON array: a record for each series, or a flat object for each row.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 
-use serde::Deserialize;
-use serde::de::{MapAccess, Visitor};
-use serde_json::Value;
+use foldhash::HashSet;
+use jiter::{Jiter, JiterError, Peek};
 
-use super::decode;
 use super::memory::MemoryTable;
-use super::record::{self, Record, cell};
-use super::source::{Opened, Stored, unreadable};
-use crate::error::{Result, ensure, error, list_some, quoted};
-use crate::io::cells::number::MissingValues;
-use crate::io::cells::{Cell, names};
-use crate::panel::DataConfig;
+use super::stored::{Stored, unreadable};
+use crate::cell::Cell;
+use crate::error::{Result, ensure};
+use crate::record::{Record, Value, invalid_json};
 
-/// For a line, or for a file that is one JSON value. serde_json limits nesting to 128 levels.
+/// For a line, or for a file that is one JSON value.
 const MAX_BYTES: u64 = 256 << 20;
+const MAX_FIELDS: usize = 10_000;
+/// Rows that each have few of many fields may make this many cells, or so many for each value.
+const ALWAYS_ALLOWED_CELLS: usize = 10_000_000;
+const CELLS_PER_VALUE: usize = 20;
 
-/// An object's fields, in the file's order.
-struct Object(Vec<String>, Vec<Value>);
-
-impl<'de> Deserialize<'de> for Object {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields;
-        impl<'de> Visitor<'de> for Fields {
-            type Value = Object;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-                let fields = std::iter::from_fn(|| map.next_entry::<String, Value>().transpose());
-                fields.collect::<Result<_, _>>().map(|(names, values)| Object(names, values))
-            }
-        }
-        deserializer.deserialize_map(Fields)
+/// JSON below a comment counts, so that the error is about the comment.
+pub(super) fn is_json(mut text: &[u8]) -> bool {
+    while [&b"#"[..], b"//", b"```"].iter().any(|mark| text.starts_with(mark)) {
+        text = memchr::memchr(b'\n', text).map_or(&[], |end| text[end..].trim_ascii_start());
     }
+    text.strip_prefix(b"[").unwrap_or(text).trim_ascii_start().starts_with(b"{")
 }
 
-/// Python writes `NaN` and `Infinity` bare, which JSON doesn't allow.
-fn quote_bare_words(text: &str) -> Cow<'_, str> {
-    if !text.contains("NaN") && !text.contains("Infinity") {
-        return text.into();
-    }
-    let (mut out, mut rest, mut in_string) = (String::with_capacity(text.len()), text, false);
-    while let Some(first) = rest.chars().next() {
-        let bare = ["NaN", "Infinity", "-Infinity"]
-            .into_iter()
-            .find(|word| !in_string && rest.starts_with(word));
-        let escaped =
-            if first == '\\' { rest[1..].chars().next().map_or(0, char::len_utf8) } else { 0 };
-        let (taken, after) = rest.split_at(bare.map_or(first.len_utf8() + escaped, str::len));
-        out.extend(if bare.is_some() { ["\"", taken, "\""] } else { ["", taken, ""] });
-        in_string ^= first == '"';
-        rest = after;
-    }
-    out.into()
+pub(super) fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start()
 }
 
-struct Collector<'a> {
-    config: &'a DataConfig,
-    missing: MissingValues,
-    records: Vec<Record>,
-    table: MemoryTable,
-}
-
-impl Collector<'_> {
-    fn add(&mut self, row: u64, Object(fields, values): Object) -> Result<()> {
-        let [target, start, id] = record::main_fields(&fields, self.config);
-        let Some((target, Value::Array(items))) = target.map(|target| (target, &values[target]))
-        else {
-            let found = list_some(fields.iter().map(|field| quoted(field)));
-            ensure!(
-                self.records.is_empty(),
-                Data,
-                "there is no \"target\" array, as earlier records have; the fields are {found}"
-            );
-            return self.add_flat(row, &fields, &values);
-        };
+/// Shows `take` each object, with its line, or else its place in a file that is one JSON value.
+pub(super) fn read(stored: &Stored, mut take: impl FnMut(u64, Record) -> Result<()>) -> Result<()> {
+    let (head, limit, mut row) = (stored.head(1 << 16)?, MAX_BYTES >> 20, 0);
+    let mut lines = without_mark(&head).split(|&byte| byte == b'\n');
+    let first_line = lines.next().unwrap_or_default().trim_ascii_end();
+    if !first_line.starts_with(b"{") || lines.next().is_some() && !first_line.ends_with(b"}") {
         ensure!(
-            self.table.rows.is_empty(),
+            stored.len()? <= MAX_BYTES,
             Data,
-            "\"target\" is an array here, but not in earlier rows; write all in one way"
+            "JSON over {limit} MB must have one record on each line"
         );
-        let start = start.ok_or_else(|| {
-            error!(Data, "there is no \"start\"; add the time of the first value")
-        })?;
-        let mut record = Record {
-            row,
-            id: id.map_or(Cell::Blank, |id| cell(&values[id])),
-            start: cell(&values[start]),
-            target: record::numbers(&fields[target], items, &self.missing)?,
-            covariates: Vec::new(),
-            unused_fields: Vec::new(),
-        };
-        record.add_fields((&fields, &values), self.config)?;
-        self.records.push(record);
-        Ok(())
+        return objects(&stored.head(MAX_BYTES)?, |record| {
+            row += 1;
+            take(row, record).map_err(|error| error.at(format!("record {row}")))
+        });
     }
-
-    fn add_flat(&mut self, row: u64, fields: &[String], values: &[Value]) -> Result<()> {
-        let (names, mut cells) = (&mut self.table.names, Vec::new());
-        for (place, (field, value)) in fields.iter().zip(values).enumerate() {
-            let known = if names.get(place) == Some(field) {
-                Some(place)
-            } else {
-                names::position(names, field.trim())
-            };
-            let column = known.unwrap_or_else(|| {
-                names.push(field.trim().to_owned());
-                names.len() - 1
-            });
-            cells.resize(cells.len().max(column + 1), Cell::Blank);
-            cells[column] = cell(value);
-        }
+    let (mut reader, mut line) = (BufReader::new(stored.open()?), Vec::new());
+    while reader.by_ref().take(MAX_BYTES + 1).read_until(b'\n', &mut line).map_err(unreadable)? > 0
+    {
+        row += 1;
         ensure!(
-            names.len() <= 10_000,
+            line.len() as u64 <= MAX_BYTES,
             Data,
-            "the rows have over 10000 different fields, which is the limit"
+            "row {row} is longer than the limit of {limit} MB; use Parquet"
+        );
+        // Lines that end in a carriage return alone come as one.
+        let mut rows = row..;
+        let outcome = objects(&line, |record| {
+            row = rows.next().unwrap_or(row);
+            take(row, record)
+        });
+        outcome.map_err(|error| error.at(format!("row {row}")))?;
+        line.clear();
+    }
+    Ok(())
+}
+
+/// Shows `take` the objects of an array, or objects that follow each other.
+fn objects(text: &[u8], mut take: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    let mut json = Jiter::new(without_mark(text)).with_allow_inf_nan();
+    let (is_array, mut is_first) = (json.peek().is_ok_and(|next| next == Peek::Array), true);
+    let mut next = |json: &mut Jiter| -> Result<Option<Record>, JiterError> {
+        let has_more = match (is_array, std::mem::take(&mut is_first)) {
+            (true, true) => json.next_array()?.is_some(),
+            (true, false) => json.array_step()?.is_some(),
+            (false, _) => json.peek().is_ok(),
+        };
+        if has_more { Record::next_in(json).map(Some) } else { json.finish().map(|()| None) }
+    };
+    while let Some(record) = next(&mut json).map_err(|cause| invalid_json(&json, &cause))? {
+        take(record)?;
+    }
+    Ok(())
+}
+
+/// Flat objects, as the rows of a table.
+#[derive(Default)]
+pub(super) struct FlatRows {
+    pub(super) table: MemoryTable,
+    values: usize,
+}
+
+impl FlatRows {
+    pub(super) fn add(&mut self, row: u64, record: Record) -> Result<()> {
+        let (names, mut cells) = (&mut self.table.names, Vec::new());
+        self.values += record.fields.len();
+        // A name that differs only in case is the same column, unless one row has both.
+        let is_usual =
+            |(place, (name, _)): (usize, &(String, Value))| names.get(place) == Some(name);
+        let spelled: HashSet<&str> = if record.fields.iter().enumerate().all(is_usual) {
+            HashSet::default()
+        } else {
+            record.fields.iter().map(|(name, _)| &**name).collect()
+        };
+        for (name, value) in &record.fields {
+            let known = names.position(name);
+            let known = known.filter(|&own| names[own] == *name || !spelled.contains(&*names[own]));
+            let is_taken = |&own: &usize| {
+                names[own] != *name && cells.get(own).is_some_and(|cell: &Cell<_>| !cell.is_blank())
+            };
+            let column =
+                known.filter(|own| !is_taken(own)).unwrap_or_else(|| names.push(name.clone()));
+            cells.resize(cells.len().max(column + 1), Cell::Blank);
+            cells[column] = value.cell().owned();
+        }
+        let (fields, limit) =
+            (names.len(), ALWAYS_ALLOWED_CELLS.max(CELLS_PER_VALUE * self.values));
+        ensure!(
+            fields <= MAX_FIELDS,
+            Data,
+            "the rows have over {MAX_FIELDS} different fields, which is the limit"
+        );
+        ensure!(
+            row as usize * fields <= limit,
+            Data,
+            "{row} rows of {fields} different fields would make over {limit} cells, which is the limit; \
+             give each row the same fields, such as item_id, timestamp and target"
         );
         self.table.rows.resize_with(row as usize - 1, Vec::new);
         self.table.rows.push(cells);
         Ok(())
     }
-
-    fn add_lines(&mut self, stored: &Stored) -> Result<()> {
-        let (mut reader, mut line) = (BufReader::new(stored.open()?), Vec::new());
-        for row in 1.. {
-            line.clear();
-            if reader
-                .by_ref()
-                .take(MAX_BYTES + 1)
-                .read_until(b'\n', &mut line)
-                .map_err(unreadable)?
-                == 0
-            {
-                break;
-            }
-            ensure!(
-                line.len() as u64 <= MAX_BYTES,
-                Data,
-                "row {row} is longer than the limit of {} MB; use Parquet",
-                MAX_BYTES >> 20
-            );
-            let text = decode::text(line.strip_prefix(decode::UTF8_BOM).unwrap_or(&line), row)?;
-            // Lines that end in a carriage return alone come as one.
-            for (index, object) in
-                serde_json::Deserializer::from_str(&quote_bare_words(&text)).into_iter().enumerate()
-            {
-                let row = (row + index as u64).max(self.table.rows.len() as u64 + 1);
-                let invalid = |cause: serde_json::Error| {
-                    error!(
-                        Data,
-                        "this is not valid JSON: {}",
-                        cause.to_string().replace("at line 1 column", "at character")
-                    )
-                };
-                object
-                    .map_err(invalid)
-                    .and_then(|object| self.add(row, object))
-                    .map_err(|error| error.at(format!("row {row}")))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// An array of objects, or objects that each span several lines.
-    fn add_document(&mut self, stored: &Stored) -> Result<()> {
-        ensure!(
-            stored.len()? <= MAX_BYTES,
-            Data,
-            "JSON over {} MB must have one record on each line",
-            MAX_BYTES >> 20
-        );
-        let bytes = stored.head(MAX_BYTES)?;
-        let text = decode::text(bytes.strip_prefix(decode::UTF8_BOM).unwrap_or(&bytes), 1)?;
-        let text = quote_bare_words(&text);
-        let objects: serde_json::Result<Vec<Object>> = if text.trim_start().starts_with('[') {
-            serde_json::from_str(&text)
-        } else {
-            serde_json::Deserializer::from_str(&text).into_iter().collect()
-        };
-        for (row, object) in
-            (1..).zip(objects.map_err(|cause| error!(Data, "this is not valid JSON: {cause}"))?)
-        {
-            self.add(row, object).map_err(|error| error.at(format!("record {row}")))?;
-        }
-        Ok(())
-    }
-}
-
-pub(super) fn open(stored: &Stored, config: &DataConfig) -> Result<Opened> {
-    let table = MemoryTable { names: Vec::new(), first_row: 1, rows: Vec::new() };
-    let mut collector = Collector {
-        config,
-        missing: MissingValues::new(&config.missing_values),
-        records: Vec::new(),
-        table,
-    };
-    let head = stored.head(1 << 16)?;
-    let head = head.strip_prefix(decode::UTF8_BOM).unwrap_or(&head).trim_ascii_start();
-    let first_line =
-        head.iter().position(|&byte| byte == b'\n').map(|end| head[..end].trim_ascii_end());
-    if head.starts_with(b"{") && first_line.is_none_or(|line| line.ends_with(b"}")) {
-        collector.add_lines(stored)?;
-    } else {
-        collector.add_document(stored)?;
-    }
-    Ok(if collector.records.is_empty() {
-        Opened::Table(Box::new(collector.table))
-    } else {
-        Opened::Records(collector.records)
-    })
 }

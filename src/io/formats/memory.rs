@@ -1,13 +1,15 @@
 //! Rows that are already in memory.
 
-use super::{Column, Slice, Slices, Table};
-use crate::io::cells::OwnedCell;
+use super::table::{Column, Flaw, Job, Jobs, Slice, Table};
+use crate::cell::OwnedCell;
+use crate::cell::names::Names;
+use crate::error::Result;
 
-const SLICE_ROWS: usize = 4096;
-
+#[derive(Default)]
 pub(super) struct MemoryTable {
-    pub(super) names: Vec<String>,
-    pub(super) first_row: u64,
+    pub(super) names: Names,
+    /// The rows above the data; `None` where the names came from no row.
+    pub(super) header_rows: Option<usize>,
     pub(super) rows: Vec<Vec<OwnedCell>>,
 }
 
@@ -24,23 +26,26 @@ impl Slice {
                 rows.iter().map(|row| row.get(index).cloned().unwrap_or_default()).collect(),
             )
         };
-        let overlong = (0..rows.len())
-            .filter(|&row| !rows[row].iter().skip(width).all(OwnedCell::is_blank))
-            .collect();
-        Self { first_row, len: rows.len(), columns: columns.iter().map(column).collect(), overlong }
+        let is_long = |&row: &usize| !rows[row].iter().skip(width).all(OwnedCell::is_blank);
+        let flaws = (0..rows.len()).filter(is_long).map(|row| (row, Flaw::MoreCells)).collect();
+        Self { first_row, len: rows.len(), columns: columns.iter().map(column).collect(), flaws }
     }
 }
 
 impl Table for MemoryTable {
-    fn names(&self) -> &[String] {
+    fn names(&self) -> &Names {
         &self.names
     }
 
-    fn slices(&self, columns: Vec<usize>, _only_start: bool) -> Slices<'_> {
-        let first_rows = (self.first_row..).step_by(SLICE_ROWS);
-        let slice = move |(rows, first_row)| {
-            Ok(Slice::of_rows(first_row, rows, self.names.len(), &columns))
-        };
-        Box::new(self.rows.chunks(SLICE_ROWS).zip(first_rows).map(slice))
+    fn slices(&self, columns: Vec<usize>, rows: usize) -> Result<Jobs<'_>> {
+        let first_rows = (self.header_rows.unwrap_or(0) as u64 + 1..).step_by(rows);
+        Ok(Box::new(self.rows.chunks(rows).zip(first_rows).map(move |(rows, first_row)| {
+            let columns = columns.clone();
+            Box::new(move || Ok(Slice::of_rows(first_row, rows, self.names.len(), &columns))) as Job
+        })))
+    }
+
+    fn has_header_row(&self) -> bool {
+        self.header_rows.is_some()
     }
 }

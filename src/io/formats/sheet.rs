@@ -5,9 +5,9 @@ use std::io::BufReader;
 
 use calamine::{DataRef, Style, Xlsx, XlsxError};
 
-use super::columnar::guarded;
+use super::table::guarded;
+use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, quoted};
-use crate::io::cells::{Cell, OwnedCell};
 use crate::time::civil::Date;
 use crate::time::{DAY, HOUR, MINUTE, Notation, Time};
 
@@ -67,15 +67,9 @@ fn convert(value: &DataRef) -> OwnedCell {
         DataRef::Error(error) => Cell::Text(error.to_string().into()),
         DataRef::DateTime(time) if (0.0..=1.0).contains(&time.as_f64()) => {
             let seconds = (time.as_f64() * DAY as f64).round() as i64;
-            Cell::Text(
-                format!(
-                    "{:02}:{:02}:{:02}",
-                    seconds / HOUR,
-                    seconds % HOUR / MINUTE,
-                    seconds % MINUTE
-                )
-                .into(),
-            )
+            let (hour, minute, second) =
+                (seconds / HOUR, seconds % HOUR / MINUTE, seconds % MINUTE);
+            Cell::Text(format!("{hour:02}:{minute:02}:{second:02}").into())
         }
         DataRef::DateTime(time) if time.is_datetime() && (1.0..3e6).contains(&time.as_f64()) => {
             let (year, month, day, hour, minute, second, milliseconds) = time.to_ymd_hms_milli();

@@ -2,115 +2,96 @@
 
 use std::io::{self, BufReader, Read};
 
-use calamine::{Reader, SheetVisible, Xlsx};
+use calamine::{Reader, SheetType, SheetVisible, Xlsx};
 
-use super::columnar::guarded;
 use super::header;
 use super::memory::MemoryTable;
 use super::sheet::{Sheet, Workbook};
-use super::source::{Stored, unpacked_limit};
+use super::stored::Stored;
+use super::table::guarded;
+use crate::cell::names::Names;
+use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, error, list_some, quoted};
-use crate::io::cells::{Cell, Classifier, Kind, OwnedCell, names};
-use crate::panel::DataConfig;
+use crate::io::kind::{Classifier, Kind};
+use crate::panel::{DataConfig, Reading};
 
 /// A zip file's own account of its size can't be trusted, so this unpacks it to nowhere.
 fn check_size(stored: &Stored) -> Result<()> {
-    let limit = unpacked_limit(stored.len()?);
-    let file = stored.open()?;
-    let unpacked = guarded("xlsx", || {
-        let (mut archive, mut total) = (zip::ZipArchive::new(BufReader::new(file))?, 0);
-        for index in 0..archive.len() {
-            total +=
-                io::copy(&mut archive.by_index(index)?.take(limit + 1 - total), &mut io::sink())?;
-        }
-        Ok::<_, zip::result::ZipError>(total)
-    })?;
-    ensure!(
-        unpacked <= limit,
-        Data,
-        "it unpacks to over {} MB, the limit for its size; save it as CSV",
-        limit >> 20
-    );
-    Ok(())
+    stored.within_limit(|most| {
+        let (mut archive, mut total) = (stored.archive()?, 0);
+        guarded("xlsx", || {
+            for index in 0..archive.len() {
+                total +=
+                    io::copy(&mut archive.by_index(index)?.take(most - total), &mut io::sink())?;
+            }
+            Ok::<_, zip::result::ZipError>(((), total))
+        })
+    })
 }
 
-/// Reads the sheet that was named, or else the only visible one that holds a table of values.
-pub(super) fn open(
-    stored: &Stored,
-    config: &DataConfig,
-    notes: &mut Vec<String>,
-    warnings: &mut Vec<String>,
-) -> Result<MemoryTable> {
-    check_size(stored)?;
-    let file = BufReader::new(stored.open()?);
-    let mut workbook: Workbook = guarded("xlsx", || Xlsx::new(file))?;
-    let (sheets, classifier) = (workbook.sheet_names(), Classifier::new(config));
-    let listed = |sheets: &[String]| list_some(sheets.iter().map(|sheet| quoted(sheet)));
-    let candidates: Vec<String> = match &config.sheet {
-        Some(wanted) => {
-            let missing = || {
-                error!(
-                    Data,
-                    "data.sheet is {}, but the sheets are {}",
-                    quoted(wanted),
-                    listed(&sheets)
-                )
-            };
-            vec![sheets[names::position(&sheets, wanted).ok_or_else(missing)?].clone()]
-        }
-        None => {
-            let worksheets = workbook
-                .sheets_metadata()
-                .iter()
-                .filter(|sheet| sheet.typ == calamine::SheetType::WorkSheet);
-            worksheets
-                .filter(|sheet| sheet.visible == SheetVisible::Visible)
-                .map(|sheet| sheet.name.clone())
-                .collect()
-        }
-    };
+fn listed(sheets: &[String]) -> String {
+    list_some(sheets.iter().map(|sheet| quoted(sheet)))
+}
 
-    let (mut tables, mut chosen) = (Vec::new(), Sheet::default());
-    for sheet in &candidates {
-        let found = Sheet::read(&mut workbook, sheet)?;
-        let is_value = |cell: &&OwnedCell| {
-            matches!(classifier.kind(cell.borrowed()), Kind::Date | Kind::Number)
+/// The sheet that was named, or else the only visible one that holds a table of values.
+fn choose_sheet(workbook: &mut Workbook, config: &DataConfig) -> Result<(String, Sheet)> {
+    let all: Names = workbook.sheet_names().into_iter().collect();
+    if let Some(wanted) = &config.sheet {
+        let missing = || {
+            error!(Data, "data.sheet is {}, but the sheets are {}", quoted(wanted), listed(&all))
         };
-        let rows_of_values = found
-            .rows
-            .iter()
-            .take(header::ROWS)
-            .filter(|row| row.iter().filter(is_value).nth(1).is_some())
-            .count();
-        if candidates.len() == 1 || rows_of_values >= 3 {
-            tables.push(sheet.clone());
-            chosen = found;
+        let name = &all[all.position(wanted).ok_or_else(missing)?];
+        return Ok((name.clone(), Sheet::read(workbook, name)?));
+    }
+    let visible: Vec<String> = (workbook.sheets_metadata().iter())
+        .filter(|sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible)
+        .map(|sheet| sheet.name.clone())
+        .collect();
+    let classifier = Classifier::new(config);
+    let is_value =
+        |cell: &&OwnedCell| matches!(classifier.kind(cell.borrowed()), Kind::Date | Kind::Number);
+    let has_values = |row: &&Vec<OwnedCell>| row.iter().filter(is_value).nth(1).is_some();
+    let (mut tables, mut chosen) = (Vec::new(), Sheet::default());
+    for name in &visible {
+        let sheet = Sheet::read(workbook, name)?;
+        if visible.len() == 1
+            || sheet.rows.iter().take(header::ROWS).filter(has_values).count() >= 3
+        {
+            tables.push(name.clone());
+            chosen = sheet;
         }
     }
-    let choices = if tables.is_empty() { &sheets } else { &tables };
+    let choices = listed(if tables.is_empty() { &all } else { &tables });
     ensure!(
         tables.len() == 1,
         Data,
-        "the data could be on any of the sheets {}; name one in data.sheet",
-        listed(choices)
+        "the data could be on any of the sheets {choices}; name one in data.sheet"
     );
-    if sheets.len() > 1 {
-        notes.push(format!(
+    Ok((tables.remove(0), chosen))
+}
+
+pub(super) fn open(stored: &Stored, reading: &mut Reading) -> Result<MemoryTable> {
+    check_size(stored)?;
+    let file = BufReader::new(stored.open()?);
+    let mut workbook: Workbook = guarded("xlsx", || Xlsx::new(file))?;
+    let (name, Sheet { mut rows, formulas, .. }) = choose_sheet(&mut workbook, &reading.config)?;
+    if let all @ [_, _, ..] = &workbook.sheet_names()[..] {
+        reading.notes.push(format!(
             "of the sheets {}, only {} was read",
-            listed(&sheets),
-            quoted(&tables[0])
+            listed(all),
+            quoted(&name)
         ));
     }
+    reading.warnings.extend(formulas.warning());
 
-    warnings.extend(chosen.formulas.warning());
-    let mut chosen = chosen.rows;
-    let head = &mut chosen[..];
-    let head = head.split_at_mut(head.len().min(header::ROWS)).0;
+    let head_rows =
+        rows.len().min(reading.config.header_row.unwrap_or(0).saturating_add(header::ROWS));
+    let head = &mut rows[..head_rows];
     // A sheet's columns can't slip as a text file's can, so cells beside the header are just unnamed.
     let width = head.iter().map(Vec::len).max().unwrap_or(0);
     head.iter_mut().for_each(|row| row.resize(width, Cell::Blank));
-    let header = header::find(head, &classifier, notes)?;
-    chosen.drain(..header.rows);
-    chosen.iter_mut().for_each(|row| row.truncate(width));
-    Ok(MemoryTable { names: header.names, first_row: header.rows as u64 + 1, rows: chosen })
+    let header = header::find(head, &reading.config, &mut reading.notes)?;
+    rows.drain(..header.rows);
+    rows.iter_mut().for_each(|row| row.truncate(width));
+    Ok(MemoryTable { names: header.names, header_rows: Some(header.rows), rows })
 }

@@ -1,13 +1,14 @@
 //! Puts one series' rows on its steps: merges duplicates and fills gaps.
 
+use rayon::prelude::*;
+
 use super::steps::{Fit, Steps, observed_zone};
 use super::track::{Point, Track};
-use crate::error::{Error, Result, error, quoted};
-use crate::io::bad_rows::BadRowLog;
+use crate::error::{Error, Result, ensure, error, quoted};
+use crate::io::bad_rows::{BadRowLog, Fault};
 use crate::io::covariates::Collected;
 use crate::io::formats::{Dataset, Row};
-use crate::io::parallel;
-use crate::panel::{Duplicates, Gaps, Series};
+use crate::panel::{Duplicates, End, Gaps, Series};
 use crate::time::{DAY, Freq, Time, Unit, Zone};
 
 /// What placing some series came to.
@@ -18,6 +19,7 @@ pub(super) struct Tally {
     pub(super) moved: usize,
     /// A description of each gap that is longer than the rest of its series.
     pub(super) long_gaps: Vec<String>,
+    off_grid: Vec<(Row, Time)>,
 }
 
 impl Tally {
@@ -26,23 +28,25 @@ impl Tally {
         self.duplicates += later.duplicates;
         self.moved += later.moved;
         self.long_gaps.extend(later.long_gaps);
+        self.off_grid.extend(later.off_grid);
     }
 }
 
 pub(super) struct Placer<'a> {
     pub(super) dataset: &'a Dataset,
-    pub(super) covariates: &'a Collected,
+    pub(super) covariates: Collected,
     /// Whether blank targets at a series' end are its future, rather than missing.
     pub(super) has_future_rows: bool,
     pub(super) freq: Freq,
     pub(super) fit: Fit,
     pub(super) gaps: Gaps,
     pub(super) duplicates: Duplicates,
-    /// The time that all series run to.
-    pub(super) common_end: Option<Time>,
+    pub(super) end: End,
+    /// The time at which the panel ends.
+    pub(super) last: Time,
     pub(super) zone: Option<Zone>,
-    /// In a wide file, a series begins with its first value.
-    pub(super) trim_leading_blanks: bool,
+    /// In a wide table, a series begins with its first value.
+    pub(super) is_wide: bool,
 }
 
 impl Placer<'_> {
@@ -52,95 +56,82 @@ impl Placer<'_> {
         tracks: Vec<Track>,
         log: &mut BadRowLog,
     ) -> Result<(Vec<Series>, Tally)> {
-        let (mut all, mut total) = (Vec::with_capacity(tracks.len()), Tally::default());
-        let place = |tracks: Vec<Track>| {
-            let (mut tally, mut off_grid) = (Tally::default(), Vec::new());
-            let series = tracks
-                .into_iter()
-                .filter_map(|track| self.place(track, &mut tally, &mut off_grid).transpose());
-            (series.collect::<Result<Vec<_>>>(), tally, off_grid)
+        let (rows, mut all, mut total) = (Track::rows_in(&tracks), Vec::new(), Tally::default());
+        let place = |(mut series, mut tally): (Vec<_>, Tally), track| {
+            series.extend(self.place(track, &mut tally).transpose());
+            (series, tally)
         };
-        parallel::in_batches(
-            self.dataset.threads,
-            tracks.into_iter(),
-            place,
-            |(series, tally, off_grid)| {
-                for point in off_grid {
-                    let fault = format!(
-                        "the time {} is off the grid of the other rows, whose frequency is {}",
-                        point.time.brief(),
-                        self.freq
-                    );
-                    log.add(point.row, &fault, "name the frequency in data.freq to move it to the nearest step, name the zone in data.timezone if the clocks changed")?;
-                }
-                all.extend(series?);
-                total.add(tally);
-                Ok(())
-            },
-        )?;
-        Ok((all, total))
+        for (series, tally) in
+            tracks.into_par_iter().fold(Default::default, place).collect::<Vec<_>>()
+        {
+            all.extend(series);
+            total.add(tally);
+        }
+        log.add_points(total.off_grid.drain(..), rows, |time| {
+            Fault::new(
+                format!("the time {} is off the grid of the other rows, whose frequency is {}", time.brief(), self.freq),
+                "name the frequency in data.freq to move it to the nearest step, name the zone in data.timezone if the clocks changed",
+            )
+        })?;
+        Ok((all.into_iter().collect::<Result<_>>()?, total))
     }
 
-    fn place(
-        &self,
-        mut track: Track,
-        tally: &mut Tally,
-        off_grid: &mut Vec<Point>,
-    ) -> Result<Option<Series>> {
-        let even_stride = match self.freq.unit {
-            Unit::Second | Unit::Step => Some(self.freq.count),
-            Unit::Day => Some(self.freq.count * DAY),
-            Unit::BusinessDay | Unit::Month => None,
+    /// Whether a track's values are on their steps already.
+    fn is_placed(&self, track: &Track) -> bool {
+        let stride = match self.freq.unit {
+            Unit::Second | Unit::Step => self.freq.count,
+            Unit::Day => self.freq.count * DAY,
+            Unit::BusinessDay | Unit::Month => return false,
         };
-        let needs_rows = self.has_future_rows || self.covariates.any_dynamic();
-        let is_placed = !needs_rows
-            && self.fit != Fit::Resample
-            && track.as_even().is_some_and(|(_, stride)| Some(stride) == even_stride);
-        let points =
-            if is_placed { track.first_point().into_iter().collect() } else { track.points() };
+        self.fit != Fit::Resample && track.as_even().is_some_and(|(_, own)| own == stride)
+    }
+
+    fn place(&self, mut track: Track, tally: &mut Tally) -> Result<Option<Series>> {
+        let needs_rows = self.covariates.dynamic_columns() > 0;
+        let is_placed = !needs_rows && self.is_placed(&track);
+        let points = if is_placed { Vec::from_iter(track.first_point()) } else { track.points() };
         let steps = Steps::of(&points, self.freq, self.fit);
-        let zone = self.zone.clone().unwrap_or_else(|| observed_zone(&points));
-        let mut rows = Vec::new();
-        let (mut first_step, mut values) = if is_placed {
-            (steps.locate(points[0].time).0, std::mem::take(&mut track.values))
-        } else {
-            track.values = Vec::new();
-            let located = self.locate(&points, &steps, tally, off_grid);
-            if needs_rows {
-                rows.extend(located.iter().map(|&(step, index)| (step, points[index])));
-            }
-            self.merge(&track, &points, &located, tally)?
-        };
-        if values.is_empty() {
-            return Ok(None);
+        let last_observed = track.last_observed().map(|time| steps.locate(time).0);
+        let located = self.locate(&points, &steps, tally);
+        let Some(&(mut first_step, _)) = located.first() else { return Ok(None) };
+        let mut values = std::mem::take(&mut track.values);
+        if !is_placed {
+            values = self.merge(&track, &points, &located, tally)?;
         }
 
-        let common_end = self.common_end.map(|end| steps.last_by(end, self.fit));
-        let last_observed = rows.iter().rfind(|(_, point)| !point.value.is_nan());
-        let last_observed = last_observed.filter(|_| self.has_future_rows).map(|&(step, _)| step);
+        let own_end = match last_observed {
+            Some(step) if self.has_future_rows || self.end == End::Observed => step.max(first_step),
+            _ => first_step + values.len() as i64 - 1,
+        };
+        let end = if self.end == End::Panel {
+            own_end.max(steps.last_by(self.last, self.fit))
+        } else {
+            own_end
+        };
         if self.has_future_rows && last_observed.is_none() {
-            // A launch is one blank step, so that its forecast begins with its first row.
+            // A cold start is one blank step, so that its forecast begins with its first row.
             (first_step, values) = (first_step - 1, vec![f64::NAN]);
         } else {
-            let own_end = last_observed.unwrap_or(first_step + values.len() as i64 - 1);
-            let len = (own_end.max(common_end.unwrap_or(own_end)) - first_step + 1) as usize;
+            let len = (end - first_step + 1) as usize;
             values.truncate(len);
             self.fill_to(&mut values, len, tally);
         }
-        if let Some(blanks) =
-            values.iter().position(|value| !value.is_nan()).filter(|_| self.trim_leading_blanks)
+        if self.is_wide
+            && let Some(blanks) = values.iter().position(|value| !value.is_nan())
         {
             values.drain(..blanks);
             first_step += blanks as i64;
         }
         values.shrink_to_fit();
-        let position = |(step, point): (i64, Point)| {
-            Some((usize::try_from(step - first_step).ok()?, point.row))
+        let position = |&(step, index): &(i64, usize)| {
+            Some((usize::try_from(step - first_step).ok()?, points[index].row))
         };
-        let rows: Vec<(usize, Row)> = rows.into_iter().filter_map(position).collect();
+        let rows: Vec<(usize, Row)> =
+            if needs_rows { located.iter().filter_map(position).collect() } else { Vec::new() };
         Ok(Some(Series {
             id: Some(track.id),
-            timeline: steps.timeline(first_step, zone),
+            timeline: steps
+                .timeline(first_step, self.zone.clone().unwrap_or_else(|| observed_zone(&points))),
             values,
             omitted: 0,
             covariates: self.covariates.place(track.key, &rows, self.duplicates),
@@ -153,13 +144,7 @@ impl Placer<'_> {
     }
 
     /// Each point's step and index, by step.
-    fn locate(
-        &self,
-        points: &[Point],
-        steps: &Steps,
-        tally: &mut Tally,
-        off_grid: &mut Vec<Point>,
-    ) -> Vec<(i64, usize)> {
+    fn locate(&self, points: &[Point], steps: &Steps, tally: &mut Tally) -> Vec<(i64, usize)> {
         let mut located = Vec::with_capacity(points.len());
         for (index, point) in points.iter().enumerate() {
             let (step, is_on) = steps.locate(point.time);
@@ -167,7 +152,7 @@ impl Placer<'_> {
                 tally.moved += usize::from(!is_on);
                 located.push((step, index));
             } else {
-                off_grid.push(*point);
+                tally.off_grid.push((point.row, point.time));
             }
         }
         // Offsets that differ can put local dates out of order.
@@ -175,18 +160,15 @@ impl Placer<'_> {
         located
     }
 
-    /// The first step, and the values from it on.
+    /// The values from the first step on. `located` is not empty.
     fn merge(
         &self,
         track: &Track,
         points: &[Point],
         located: &[(i64, usize)],
         tally: &mut Tally,
-    ) -> Result<(i64, Vec<f64>)> {
-        let Some((&(first, _), &(last, _))) = located.first().zip(located.last()) else {
-            return Ok((0, Vec::new()));
-        };
-
+    ) -> Result<Vec<f64>> {
+        let (first, last) = (located[0].0, located[located.len() - 1].0);
         let mut values = Vec::with_capacity((last - first + 1) as usize);
         let mut previous = 0;
         for rows in located.chunk_by(|a, b| a.0 == b.0) {
@@ -218,20 +200,22 @@ impl Placer<'_> {
                 Duplicates::Error => {
                     return Err(self.duplicate(track, [point, &points[rows[1].1]]));
                 }
-                Duplicates::Sum => observed().reduce(|sum, value| sum + value).unwrap_or(f64::NAN),
+                Duplicates::Sum | Duplicates::Count => {
+                    observed().reduce(|sum, value| sum + value).unwrap_or(f64::NAN)
+                }
                 Duplicates::Mean => observed().sum::<f64>() / observed().count() as f64,
                 Duplicates::Last => observed().next_back().unwrap_or(f64::NAN),
             };
-            if value.is_infinite() {
-                return Err(error!(
-                    Data,
-                    "{}: the values of this step add up to infinity; correct them",
-                    self.dataset.place(point.row)
-                ));
-            }
+            let place = || self.dataset.place(point.row);
+            ensure!(
+                !value.is_infinite(),
+                Data,
+                "{}: the values of this step add up to infinity; correct them",
+                place()
+            );
             values.push(value);
         }
-        Ok((first, values))
+        Ok(values)
     }
 
     fn duplicate(&self, track: &Track, [first, second]: [&Point; 2]) -> Error {
@@ -253,7 +237,7 @@ impl Placer<'_> {
         error!(
             Data,
             "{}: series {} already has a value for the step of {}, in {other}. {hint}. Otherwise set data.duplicates \
-             to \"sum\", \"mean\" or \"last\"; for a list of sales, use \"sum\" and set data.freq",
+             to \"sum\", \"mean\" or \"last\"; for a list of sales, set data.freq too, and use \"sum\", or \"count\" where each row is one",
             dataset.place(second.row),
             quoted(&track.id.text()),
             second.time.brief()

@@ -1,9 +1,5 @@
 //! One series' rows, before its grid is known.
 
-use std::collections::HashSet;
-
-use jiff::tz::{AmbiguousOffset, TimeZone};
-
 use super::runs::{Run, Runs};
 use crate::io::formats::Row;
 use crate::panel::ItemId;
@@ -14,23 +10,6 @@ pub(in crate::io) struct Point {
     pub(in crate::io) time: Time,
     pub(in crate::io) value: f64,
     pub(in crate::io) row: Row,
-}
-
-/// The indices of `points` by time, and at one time as they are.
-fn order_of(points: &[Point]) -> Vec<usize> {
-    let instants = || points.iter().map(|point| point.time.instant());
-    let (first, last) = (instants().min().unwrap_or(0), instants().max().unwrap_or(0));
-    let index_bits = points.len().next_power_of_two().ilog2();
-    if last.abs_diff(first).leading_zeros() < index_bits {
-        let mut order: Vec<usize> = (0..points.len()).collect();
-        order.sort_by_key(|&index| points[index].time.instant());
-        return order;
-    }
-    // One number that holds both the time and the index sorts several times as fast.
-    let key = |(index, instant): (u64, i64)| instant.abs_diff(first) << index_bits | index;
-    let mut keys: Vec<u64> = (0..).zip(instants()).map(key).collect();
-    keys.sort_unstable();
-    keys.into_iter().map(|key| (key % (1 << index_bits)) as usize).collect()
 }
 
 pub(in crate::io) struct Track {
@@ -51,15 +30,18 @@ impl Track {
         Self { id, key, values, runs, moved_rows, is_sorted: false }
     }
 
+    /// The rows of all `tracks`.
+    pub(super) fn rows_in(tracks: &[Self]) -> usize {
+        tracks.iter().map(|track| track.values.len()).sum()
+    }
+
     #[inline]
-    pub(in crate::io) fn extend(&mut self, points: impl Iterator<Item = Point>) {
-        self.values.extend(points.map(|Point { mut time, value, row }| {
-            if time.notation == Notation::Date {
-                time.notation = Notation::Clock;
-            }
-            self.runs.push(time, row);
-            value
-        }));
+    pub(in crate::io) fn push(&mut self, Point { mut time, value, row }: Point) {
+        if time.notation == Notation::Date {
+            time.notation = Notation::Clock;
+        }
+        self.runs.push(time, row);
+        self.values.push(value);
     }
 
     fn row(&self, run: Run, index: u32) -> Row {
@@ -86,13 +68,12 @@ impl Track {
     pub(super) fn sort(&mut self) {
         if !self.is_sorted && !self.runs.iter().flat_map(Run::ends).is_sorted_by_key(Time::instant)
         {
-            let points = self.points();
-            let order = order_of(&points);
-            let sorted = || order.iter().map(|&index| points[index]);
+            let mut points = self.points();
+            points.sort_by_key(|point| point.time.instant());
             self.replace(
-                (0..).zip(sorted()).map(|(place, point)| Point { row: Row(place), ..point }),
+                (0..).zip(&points).map(|(place, &point)| Point { row: Row(place), ..point }),
             );
-            self.moved_rows = sorted().map(|point| point.row).collect();
+            self.moved_rows = points.iter().map(|point| point.row).collect();
         }
         self.is_sorted = true;
     }
@@ -101,7 +82,15 @@ impl Track {
         let mut values = std::mem::take(&mut self.values);
         values.clear();
         *self = Self { values, ..Self::new(self.id.clone(), self.key) };
-        self.extend(points.into_iter());
+        points.into_iter().for_each(|point| self.push(point));
+    }
+
+    /// Takes out the rows whose times are `unwanted`.
+    pub(super) fn remove(&mut self, unwanted: impl Fn(Time) -> bool) -> Vec<Point> {
+        let (removed, kept): (Vec<_>, Vec<_>) =
+            self.points().into_iter().partition(|point| unwanted(point.time));
+        self.replace(kept);
+        removed
     }
 
     /// The first time and the stride, if all rows ascend evenly.
@@ -131,9 +120,10 @@ impl Track {
         ends().min_by_key(|time| time.instant()).zip(ends().max_by_key(|time| time.instant()))
     }
 
+    /// Of sorted rows.
     pub(super) fn last_observed(&self) -> Option<Time> {
-        let observed = self.points().into_iter().filter(|point| !point.value.is_nan());
-        observed.map(|point| point.time).max_by_key(|time| time.instant())
+        let mut latest = self.times().rev().zip(self.values.iter().rev());
+        latest.find(|(_, value)| !value.is_nan()).map(|((time, _), _)| time)
     }
 
     /// Shows `visit` stretches of rows that lie on one side of `split`: their least and greatest
@@ -155,69 +145,5 @@ impl Track {
         self.runs.iter().any(|run| {
             run.first.local % crate::time::DAY != 0 || run.stride % crate::time::DAY != 0
         })
-    }
-
-    /// Gives every time the offset that `zone` has then. The repeated autumn hour is first summer
-    /// time and then winter time, or the reverse in a file that runs backwards. Times that don't
-    /// exist there are taken out and returned.
-    pub(super) fn localise(&mut self, zone: &TimeZone) -> Vec<Point> {
-        let mut points = self.points();
-        let backwards =
-            2 * points.windows(2).filter(|pair| pair[1].time.local < pair[0].time.local).count()
-                > points.len();
-        let (mut seen, mut nonexistent) = (HashSet::new(), Vec::new());
-        let timestamp =
-            |seconds| jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX);
-        let mut localise = |point: &mut Point| {
-            let offset = if let Notation::Offset(_) = point.time.notation {
-                let offset = zone.to_offset(timestamp(point.time.instant()));
-                point.time.local = point.time.instant() + i64::from(offset.seconds());
-                offset
-            } else {
-                match zone
-                    .to_ambiguous_timestamp(TimeZone::UTC.to_datetime(timestamp(point.time.local)))
-                    .offset()
-                {
-                    AmbiguousOffset::Unambiguous { offset } => offset,
-                    AmbiguousOffset::Fold { before, .. } if seen.insert(point.time.local) => before,
-                    AmbiguousOffset::Fold { after, .. } => after,
-                    AmbiguousOffset::Gap { .. } => return nonexistent.push(*point),
-                }
-            };
-            point.time.notation = Notation::Offset(offset.seconds());
-        };
-        if backwards {
-            points.iter_mut().rev().for_each(&mut localise)
-        } else {
-            points.iter_mut().for_each(&mut localise)
-        }
-        self.replace(points.into_iter().filter(|point| point.time.notation != Notation::Clock));
-        nonexistent
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sorting_keeps_each_row_with_its_value_and_ties_in_order() {
-        // The larger scale leaves no room for an index beside the time.
-        for scale in [1, 1 << 56] {
-            let point = |row: u64| Point {
-                time: Time { local: (row * 7 % 30) as i64 * scale - 9, notation: Notation::Step },
-                value: row as f64,
-                row: Row(row),
-            };
-            let mut expected: Vec<Point> = (0..100).map(point).collect();
-            let mut track = Track::new(ItemId::new("a"), 0);
-            track.extend(expected.iter().copied());
-            let extent = track.extent();
-            track.sort();
-            expected.sort_by_key(|point| point.time.instant());
-            let parts = |point: Point| (point.time, point.value, point.row);
-            assert!(track.points().into_iter().map(parts).eq(expected.into_iter().map(parts)));
-            assert_eq!(track.extent(), extent);
-        }
     }
 }

@@ -1,20 +1,20 @@
 //! Forecasts and scores as tables.
 
 mod columns;
-mod parquet;
+mod encoder;
 mod table;
 
 use std::fmt;
 use std::io::Write;
 use std::path::Path;
 
+pub(crate) use columns::Value;
+use encoder::Format;
 use polars::prelude::DataFrame;
-use table::{Format, Sink};
-pub(crate) use table::{TableWriter, Value};
+pub(crate) use table::TableWriter;
 
-use super::cells::names;
+use crate::cell::names::Names;
 use crate::error::{Result, ensure};
-
 use crate::forecast::{Forecast, check_level};
 use crate::panel::{ItemId, Panel};
 use crate::time::Zone;
@@ -61,7 +61,7 @@ impl OutputOptions {
                 "the quantile {level} is listed twice; list it once"
             );
         }
-        path.map(Format::of).transpose().map(drop)
+        path.map(table::format_of).transpose().map(drop)
     }
 }
 
@@ -79,7 +79,7 @@ pub(crate) fn id_names(panel: &Panel) -> Vec<String> {
 /// The input's names, then ours. Ours stay as they are, and one of theirs that clashes is numbered.
 pub(crate) fn header(theirs: Vec<String>, ours: Vec<String>) -> Vec<String> {
     let count = ours.len();
-    let mut names = names::distinct(ours.into_iter().chain(theirs));
+    let mut names = Names::distinct(ours.into_iter().chain(theirs)).to_vec();
     names.rotate_left(count);
     names
 }
@@ -123,15 +123,14 @@ impl ForecastWriter {
         panel: &Panel,
         options: &OutputOptions,
     ) -> Result<Self> {
-        let sink = Sink::Stream(Box::new(out));
+        let label = Path::new("the forecast");
         Self::new(panel, options, |names| {
-            TableWriter::new(
-                sink,
-                Path::new("the forecast"),
-                Format::Csv,
+            Ok(TableWriter::to_stream(
+                Box::new(out),
+                (label, Format::Csv),
                 names,
                 options.escape_formulas,
-            )
+            ))
         })
     }
 
@@ -182,7 +181,7 @@ impl ForecastWriter {
         let id_columns = ids.len();
         let mut table = open(header([ids, vec![time]].concat(), ours))?;
         if let Zone::Named(zone) = &panel.series()[0].timeline.zone {
-            table.set_zone(zone.iana_name());
+            table.columns.zone = zone.iana_name().map(str::to_owned);
         }
         Ok(Self { table, options: options.clone(), id_columns })
     }
@@ -193,17 +192,13 @@ impl ForecastWriter {
         let subject = &forecast.subject;
         let (ids, times) =
             (id_cells(subject.id.as_ref(), subject.index, self.id_columns), forecast.times());
-        let mut row: Vec<Value> = ids.iter().map(|id| Value::Text(id)).collect();
         if self.options.rows == Rows::Samples {
             for (sample, path) in forecast.samples().enumerate() {
                 for (&time, &value) in times.iter().zip(path) {
-                    row.truncate(ids.len());
-                    row.extend([
-                        Value::Time(time),
-                        Value::Count(Some(sample)),
-                        Value::Number(value),
-                    ]);
-                    self.table.write(&row)?;
+                    self.table.write(
+                        &ids,
+                        &[Value::Time(time), Value::Count(Some(sample)), Value::Number(value)],
+                    )?;
                 }
             }
             return Ok(());
@@ -212,8 +207,7 @@ impl ForecastWriter {
         let summaries =
             [Ok(forecast.mean())].into_iter().chain(quantiles).collect::<Result<Vec<_>>>()?;
         for (step, &time) in times.iter().enumerate() {
-            row.truncate(ids.len());
-            row.push(Value::Time(time));
+            let mut row = vec![Value::Time(time)];
             if self.options.rows == Rows::Scored {
                 let origin = subject.timeline.at(subject.origin as i64 - 1);
                 row.extend([
@@ -222,7 +216,7 @@ impl ForecastWriter {
                 ]);
             }
             row.extend(summaries.iter().map(|summary| Value::Number(summary[step])));
-            self.table.write(&row)?;
+            self.table.write(&ids, &row)?;
         }
         Ok(())
     }
