@@ -17,6 +17,14 @@ pub(crate) struct Subject {
     pub(crate) is_whole: bool,
 }
 
+impl Subject {
+    pub(crate) fn times(&self, horizon: usize) -> Vec<Time> {
+        (self.origin..self.origin + horizon)
+            .map(|position| self.timeline.at(position as i64))
+            .collect()
+    }
+}
+
 /// Joint sample paths over the horizon, for one series.
 #[derive(Clone, Debug)]
 pub struct Forecast {
@@ -26,6 +34,9 @@ pub struct Forecast {
     samples: Vec<f64>,
     /// `[horizon, paths]`, ascending within a step.
     sorted: Vec<f64>,
+    /// For a group of one series, its paths as they were drawn, before they were made to move
+    /// with the others'.
+    own_samples: Option<Vec<f64>>,
 }
 
 impl Forecast {
@@ -45,7 +56,12 @@ impl Forecast {
         }
         let sorted =
             keys.into_iter().map(|key| f64::from_bits(flip(key).cast_unsigned())).collect();
-        Self { subject, horizon, samples, sorted }
+        Self { subject, horizon, samples, sorted, own_samples: None }
+    }
+
+    /// Makes this group's running total that of its `only` series.
+    pub(crate) fn standing_for(self, only: Self) -> Self {
+        Self { own_samples: Some(only.samples), ..self }
     }
 
     /// The series' name, as [`Series::item_id`](crate::Series::item_id) gives it.
@@ -60,9 +76,7 @@ impl Forecast {
 
     /// The time of each step.
     pub fn times(&self) -> Vec<Time> {
-        (0..self.horizon)
-            .map(|ahead| self.subject.timeline.at((self.subject.origin + ahead) as i64))
-            .collect()
+        self.subject.times(self.horizon)
     }
 
     /// The paths, each with a value for every step.
@@ -92,17 +106,56 @@ impl Forecast {
     /// The forecast of the running total, summed along each path.
     #[must_use]
     pub fn cumulative(&self) -> Self {
-        let mut totals = self.samples.clone();
-        for path in totals.chunks_exact_mut(self.horizon) {
-            for step in 1..path.len() {
-                path[step] += path[step - 1];
+        self.summed_where(|_| true)
+    }
+
+    /// The running total of the steps that `count`.
+    pub(crate) fn summed_where(&self, counts: impl Fn(usize) -> bool) -> Self {
+        let summed = |samples: &Vec<f64>| {
+            let mut totals = samples.clone();
+            for path in totals.chunks_exact_mut(self.horizon) {
+                let mut sum = 0.0;
+                for (step, value) in path.iter_mut().enumerate() {
+                    sum += if counts(step) { *value } else { 0.0 };
+                    *value = sum;
+                }
             }
+            totals
+        };
+        match &self.own_samples {
+            Some(own) => Self {
+                samples: summed(&self.samples),
+                ..Self::new(self.subject.clone(), self.horizon, summed(own))
+            },
+            None => Self::new(self.subject.clone(), self.horizon, summed(&self.samples)),
         }
-        Self::new(self.subject.clone(), self.horizon, totals)
     }
 
     fn steps(&self) -> impl Iterator<Item = &[f64]> {
         self.sorted.chunks_exact(self.samples.len() / self.horizon)
+    }
+}
+
+/// What one covariate, holiday or event does to one forecast.
+#[derive(Clone, Debug)]
+pub struct Effect {
+    pub(crate) subject: Subject,
+    /// The name of the covariate, the holiday or the event.
+    pub input: String,
+    /// At each step, the mean less what it would be with this input at its usual value. That is a
+    /// real's recent median, the commonest category, and for a holiday or an event an ordinary day.
+    pub values: Vec<f64>,
+}
+
+impl Effect {
+    /// The name of the series or the group.
+    pub fn item_id(&self) -> Option<String> {
+        self.subject.id.as_ref().map(ItemId::text)
+    }
+
+    /// The time of each step.
+    pub fn times(&self) -> Vec<Time> {
+        self.subject.times(self.values.len())
     }
 }
 

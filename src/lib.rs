@@ -25,18 +25,28 @@
 //! # Ok::<(), deepar::Error>(())
 //! ```
 //!
-//! The `polars` feature adds `Panel::read` and `ForecastWriter`, and `cli`, which is on by default,
-//! adds the binary. The library never prints or exits, and trains on threads of its own.
+//! The `polars` feature adds `Panel::read` and `ForecastWriter`, `config` adds `Settings`, `report`
+//! adds `Report`, and `cli`, which is on by default, adds the binary.
+//! The library never prints or exits, and trains on threads of its own.
+
+#[cfg(feature = "cli")]
+extern crate self as deepar;
 
 mod batch;
 #[cfg(feature = "polars")]
 mod cell;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "config")]
+mod config;
 mod device;
 #[allow(missing_docs, reason = "public only to the benchmarks")]
 mod engine;
 mod error;
 mod evaluate;
 mod features;
+pub mod files;
 mod forecast;
 #[cfg(feature = "polars")]
 mod io;
@@ -47,35 +57,42 @@ mod predict;
 mod random;
 #[cfg(feature = "polars")]
 mod record;
+#[cfg(feature = "report")]
+mod report;
 mod spec;
-mod staged;
 mod store;
 #[cfg(test)]
 mod testing;
 mod time;
 mod train;
+mod tune;
 
+#[cfg(feature = "config")]
+pub use config::{Config, Settings};
 pub use device::{Ctx, Device, GpuStatus, Timing};
 pub use engine::Peers;
 pub use error::{Error, ErrorKind, Result};
-pub use evaluate::{Comparison, EvaluateOptions, Evaluation, Scores};
+pub use evaluate::{Backtest, Comparison, EvaluateOptions, Evaluation, ScoredWindow, Scores};
 pub use features::{Outliers, Scaling};
-pub use forecast::Forecast;
+pub use forecast::{Effect, Forecast};
 #[cfg(feature = "polars")]
-pub use io::{ForecastWriter, OutputOptions, Rows};
+pub use io::{ForecastWriter, OutputOptions, Rows, SpareColumn};
 pub use likelihood::Likelihood;
-pub use model::ModelConfig;
+pub use model::{ModelConfig, Provenance};
 pub use panel::{BadRows, DataConfig, Duplicates, End, Gaps, Panel, Reading, Series};
 /// The version of polars whose DataFrames this crate takes and gives.
 #[cfg(feature = "polars")]
 pub use polars;
-pub use predict::{PredictOptions, Predictor};
+pub use predict::{FailedSeries, OnError, PredictOptions, Predictor};
 #[cfg(feature = "polars")]
 pub use record::Record;
+#[cfg(feature = "report")]
+pub use report::{Report, Run};
 pub use time::{Freq, Time};
 pub use train::{
     Estimator, EstimatorBuilder, Event, Progress, Trainer, TrainerBuilder, TrainerConfig,
 };
+pub use tune::{Candidate, Trial, TuneOptions, Tuning};
 
 /// For this crate's benchmarks alone: anything here may change or go in any release.
 #[doc(hidden)]

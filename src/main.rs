@@ -1,9 +1,5 @@
-//! The `deepar` command. It uses nothing but the library's public API.
+//! The `deepar` command.
 
-mod cli;
-
-use std::process::ExitCode;
-
-fn main() -> ExitCode {
-    cli::main()
+fn main() -> std::process::ExitCode {
+    deepar::cli::main(std::env::args_os()).into()
 }

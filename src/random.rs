@@ -8,6 +8,8 @@ pub(crate) enum Purpose {
     Weights = 1,
     Windows = 2,
     Paths = 3,
+    Shocks = 4,
+    Trials = 5,
 }
 
 /// Names one stream of random numbers.
@@ -86,8 +88,8 @@ impl Noise {
     }
 
     pub(crate) fn normal(self) -> f32 {
-        let (surprise, cosine) = self.polar();
-        (2.0 * surprise).sqrt() * cosine
+        let (exponential, cosine) = self.polar();
+        (2.0 * exponential).sqrt() * cosine
     }
 }
 

@@ -71,7 +71,7 @@ impl Spec {
     /// The weights that lead from the lags straight to the mean. Counts have none.
     pub(crate) fn linear_range(&self) -> Range<usize> {
         let start = self.head_range().end;
-        start..start + if self.likelihood.is_count() { 0 } else { self.lags.len() }
+        start..start + if self.likelihood.facts().has_linear_term { self.lags.len() } else { 0 }
     }
 
     /// Each embedding with the place of its first weight.

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+use deepar::Ctx;
 
 use super::console::Console;
-use super::report::PlotArgs;
 
 /// The version, with the features that are built in.
 fn version() -> &'static str {
@@ -43,7 +43,13 @@ pub(super) enum Command {
     Evaluate(EvaluateArgs),
     /// Train without the last horizons, then score them
     #[command(after_help = "Example: deepar backtest --config sales.toml --windows 3")]
-    Backtest(EvaluateArgs),
+    Backtest(BacktestArgs),
+    /// Score a forecast that was issued earlier against what then happened
+    #[command(after_help = "Example: deepar score --forecast last_month.csv --data sales.csv")]
+    Score(ScoreArgs),
+    /// Search the settings by backtests, and write the best as a config
+    #[command(after_help = "Example: deepar tune --config sales.toml --trials 20 -o tuned.toml")]
+    Tune(TuneArgs),
     /// Show how a file is understood, or describe a model
     #[command(after_help = "Example: deepar inspect --data sales.csv")]
     Inspect(Sources),
@@ -52,14 +58,14 @@ pub(super) enum Command {
     Init(InitArgs),
     /// List the CPU and the GPUs, and say which would be taken and why
     #[command(after_help = "Example: deepar devices --benchmark")]
-    Devices(super::devices::DevicesArgs),
+    Devices(DevicesArgs),
     /// Print shell completions
     #[command(after_help = "Example: source <(deepar completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Serve forecasts over HTTP, as a SageMaker DeepAR endpoint does
     #[cfg(feature = "serve")]
     #[command(after_help = "Example: deepar serve --model model --port 8080")]
-    Serve(super::serve::ServeArgs),
+    Serve(ServeArgs),
 }
 
 /// Where the settings, the data and the model are.
@@ -84,8 +90,9 @@ pub(super) struct Sources {
     pub(super) console: Console,
 }
 
+/// The flags of every command that uses a device.
 #[derive(clap::Args)]
-pub(super) struct Shared {
+pub(super) struct RunFlags {
     #[command(flatten)]
     pub(super) sources: Sources,
     /// The device: auto, cpu, gpu, gpu:1, gpu:0,1 or gpu:all
@@ -102,7 +109,7 @@ pub(super) struct Shared {
 #[derive(clap::Args)]
 pub(super) struct TrainArgs {
     #[command(flatten)]
-    pub(super) shared: Shared,
+    pub(super) run: RunFlags,
     /// Go on from the checkpoint that an interrupted run left in the model's folder
     #[arg(long)]
     pub(super) resume: bool,
@@ -114,11 +121,31 @@ pub(super) struct TrainArgs {
     pub(super) from: Option<PathBuf>,
 }
 
-/// The flags of every command that draws forecasts.
 #[derive(clap::Args)]
-pub(super) struct Drawing {
+pub(super) struct TotalFlags {
+    /// Describe each group's total, by these columns, as in region,brand; or total, for all series
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub(super) group_by: Vec<String>,
+    /// Describe the running total instead of each step
+    #[arg(long)]
+    pub(super) cumulative: bool,
+}
+
+#[derive(Default, clap::Args)]
+pub(super) struct PlotFlags {
+    /// Draw fan charts of the largest series into this .svg file
+    #[arg(long, value_name = "FILE")]
+    pub(super) plot: Option<PathBuf>,
+    /// Draw these series instead, as in north,south
+    #[arg(long, value_name = "IDS")]
+    pub(super) plot_items: Vec<String>,
+}
+
+/// The flags of every command that makes forecasts.
+#[derive(clap::Args)]
+pub(super) struct ForecastFlags {
     #[command(flatten)]
-    pub(super) shared: Shared,
+    pub(super) run: RunFlags,
     /// The forecast file: .csv, .parquet or .jsonl
     #[arg(long, short, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
@@ -129,7 +156,15 @@ pub(super) struct Drawing {
     #[arg(long, value_name = "N")]
     pub(super) num_samples: Option<u32>,
     #[command(flatten)]
-    pub(super) plots: PlotArgs,
+    pub(super) totals: TotalFlags,
+    /// When a series can't be forecast: stop, or skip it and list it
+    #[arg(long, value_name = "ACTION")]
+    pub(super) on_error: Option<String>,
+    /// Write what each covariate, holiday and event contributes to this file
+    #[arg(long, value_name = "FILE")]
+    pub(super) explain: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) plots: PlotFlags,
     /// Write a page with charts and all that was found to this .html file
     #[arg(long, value_name = "FILE")]
     pub(super) report: Option<PathBuf>,
@@ -138,22 +173,19 @@ pub(super) struct Drawing {
 #[derive(clap::Args)]
 pub(super) struct PredictArgs {
     #[command(flatten)]
-    pub(super) drawing: Drawing,
+    pub(super) forecast: ForecastFlags,
     /// A table of the covariates over the horizon
     #[arg(long, value_name = "FILE")]
     pub(super) future: Option<PathBuf>,
     /// Also write the paths themselves to this file
     #[arg(long, value_name = "FILE")]
     pub(super) samples: Option<PathBuf>,
-    /// Describe the running total instead of each step
-    #[arg(long)]
-    pub(super) cumulative: bool,
 }
 
 #[derive(clap::Args)]
 pub(super) struct EvaluateArgs {
     #[command(flatten)]
-    pub(super) drawing: Drawing,
+    pub(super) forecast: ForecastFlags,
     /// The forecasts to score for each series
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub(super) windows: usize,
@@ -169,6 +201,44 @@ pub(super) struct EvaluateArgs {
 }
 
 #[derive(clap::Args)]
+pub(super) struct BacktestArgs {
+    #[command(flatten)]
+    pub(super) evaluate: EvaluateArgs,
+    /// Train again every N windows [default: train once]
+    #[arg(long, value_name = "N")]
+    pub(super) refit: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ScoreArgs {
+    /// The forecast, as predict wrote it
+    #[arg(long, value_name = "FILE")]
+    pub(super) forecast: PathBuf,
+    #[command(flatten)]
+    pub(super) sources: Sources,
+    /// The columns that the forecast was grouped by
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub(super) group_by: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct TuneArgs {
+    #[command(flatten)]
+    pub(super) run: RunFlags,
+    /// The settings to try, the defaults among them
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub(super) trials: usize,
+    /// The forecasts to score for each series [default: as many as the data can spare]
+    #[arg(long, value_name = "N")]
+    pub(super) windows: Option<usize>,
+    #[command(flatten)]
+    pub(super) totals: TotalFlags,
+    /// The config to write
+    #[arg(long, short, value_name = "FILE", default_value = "tuned.toml")]
+    pub(super) output: PathBuf,
+}
+
+#[derive(clap::Args)]
 pub(super) struct InitArgs {
     #[command(flatten)]
     pub(super) sources: Sources,
@@ -178,4 +248,67 @@ pub(super) struct InitArgs {
     /// The config to write, or - for standard output
     #[arg(long, short, value_name = "FILE", default_value = "deepar.toml")]
     pub(super) output: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(super) struct DevicesArgs {
+    /// Show what this ctx would take
+    #[arg(long, default_value = "auto")]
+    pub(super) ctx: Ctx,
+    /// CPU threads; 0 takes all
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(super) threads: usize,
+    /// Refresh every second; with --json, log a line each time
+    #[arg(long, conflicts_with = "benchmark")]
+    pub(super) watch: bool,
+    /// Time an update and a roll-out on every device, at these sizes
+    #[arg(
+        long,
+        value_name = "UNITSxBATCH",
+        value_delimiter = ',',
+        num_args = 0..=1,
+        value_parser = parse_size,
+        default_missing_values = ["40x32", "40x256", "40x1024", "128x32", "128x256"],
+    )]
+    pub(super) benchmark: Vec<(usize, usize)>,
+    #[command(flatten)]
+    pub(super) console: Console,
+}
+
+fn parse_size(text: &str) -> Result<(usize, usize), &'static str> {
+    let sizes =
+        text.split_once('x').and_then(|(units, batch)| units.parse().ok().zip(batch.parse().ok()));
+    sizes.ok_or("write the units and the batch size as in 40x32")
+}
+
+#[cfg(feature = "serve")]
+#[derive(clap::Args)]
+pub(super) struct ServeArgs {
+    #[command(flatten)]
+    pub(super) run: RunFlags,
+    /// The address to listen on [default: DEEPAR_HOST, or 127.0.0.1]
+    #[arg(long)]
+    pub(super) host: Option<String>,
+    /// The port; 0 takes a free one [default: SAGEMAKER_BIND_TO_PORT, DEEPAR_PORT, or 8080]
+    #[arg(long)]
+    pub(super) port: Option<u16>,
+    /// Require the bearer token that this environment variable holds [default: DEEPAR_TOKEN, if set]
+    #[arg(long, value_name = "NAME")]
+    pub(super) token_env: Option<String>,
+    /// The largest request, in megabytes [default: 6, or SAGEMAKER_MAX_PAYLOAD_IN_MB if larger]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(super) max_body_mb: Option<u16>,
+    /// The most instances x paths x steps that a request may ask for [default: 5000000, and for
+    /// JSON Lines the server's own paths on each line besides]
+    #[arg(long, value_name = "N")]
+    pub(super) max_draws: Option<usize>,
+    /// The most requests that may wait or run
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) max_queue: u16,
+    /// The seconds that a client gets for its first headers, for a body, and to go on reading
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) timeout: u16,
+    /// The seconds that a connection may stay idle between requests
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) keep_alive: u16,
 }

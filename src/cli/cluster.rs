@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use deepar::{Ctx, Device, Peers};
 
-use super::failure::Result;
+use super::failure::{Failure, Result};
 
 /// Launchers give the number of ranks in one of these.
 const SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
@@ -38,33 +38,37 @@ pub(super) fn own_ctx(ctx: &Ctx) -> Ctx {
     .unwrap_or_else(|| ctx.clone())
 }
 
+fn number_in(variable: &str) -> Option<usize> {
+    std::env::var(variable).ok()?.parse().ok()
+}
+
+/// How many ranks a launcher started, at the least. Slurm's tasks are ranks only under PMIx.
 fn launched_ranks() -> Option<usize> {
-    SIZE_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+    let under_pmix = || {
+        let rank = number_in("PMIX_RANK")?;
+        Some(number_in("SLURM_STEP_NUM_TASKS").unwrap_or(0).max(rank.saturating_add(1)))
+    };
+    SIZE_VARIABLES.into_iter().find_map(number_in).or_else(under_pmix)
 }
 
 #[cfg(not(feature = "mpi"))]
-pub(super) fn run_together(job: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(super) fn run_together(job: impl FnOnce() -> u8) -> Result<u8> {
     match launched_ranks() {
-        Some(ranks @ 2..) => Err(super::failure::Failure::input(format!(
+        Some(ranks @ 2..) => Err(Failure::input(format!(
             "mpirun started {ranks} ranks, but deepar was built without the mpi feature, so each would do \
              the whole job; build it with: cargo install --path . --locked --features mpi"
         ))),
-        _ => job(),
+        _ => Ok(job()),
     }
 }
 
-/// Runs `job` as one of the ranks. If it fails, so do all of them.
+/// Runs `job`, which gives an exit status, as one of the ranks. If it fails, so do all of them.
 #[cfg(feature = "mpi")]
-pub(super) fn run_together(job: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(super) fn run_together(job: impl FnOnce() -> u8) -> Result<u8> {
     use mpi::Threading;
     use mpi::traits::Communicator;
 
-    use super::failure::Failure;
-
-    // Slurm's PMIx gives no size, only a rank.
-    if launched_ranks().is_none() && std::env::var_os("PMIX_RANK").is_none() {
-        return job();
-    }
+    let Some(launched) = launched_ranks() else { return Ok(job()) };
     let started = mpi::initialize_with_threading(Threading::Serialized);
     let Some((universe, Threading::Serialized | Threading::Multiple)) = started else {
         return Err(Failure::other(
@@ -72,13 +76,23 @@ pub(super) fn run_together(job: impl FnOnce() -> Result<()>) -> Result<()> {
         ));
     };
     let world = universe.world();
+    if (world.size() as usize) < launched {
+        return Err(Failure::input(format!(
+            "the launcher started {launched} ranks, but MPI joined {} of them, so each would do the \
+             whole job; start deepar with the launcher of the MPI that it was built with",
+            world.size()
+        )));
+    }
     let cluster = Cluster {
         peers: Arc::new(world::World { rank: world.rank() as usize, size: world.size() as usize }),
         host: mpi::environment::processor_name().unwrap_or_default(),
         local_rank: world.split_shared(world.rank()).rank() as usize,
     };
     CLUSTER.get_or_init(|| cluster);
-    job().or_else(|failure| world.abort(failure.report().into()))
+    match job() {
+        0 => Ok(0),
+        status => world.abort(status.into()),
+    }
 }
 
 #[cfg(feature = "mpi")]

@@ -1,44 +1,60 @@
 //! Where outputs go: checked before any work, and never in place of an input or of each other.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::config::Config;
-use super::failure::{Failure, Result};
+use deepar::Config;
+use deepar::files::resolved;
 
-/// Where a path leads, whether or not its last parts exist yet.
-pub(super) fn resolved(path: &Path) -> PathBuf {
-    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let mut resolved = PathBuf::new();
-    for part in absolute.components() {
-        if part == std::path::Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-            resolved = resolved.canonicalize().unwrap_or(resolved);
-        }
+use super::args::{ForecastFlags, Sources};
+use super::failure::{Failure, Result};
+use super::{cluster, report};
+
+/// A file or a folder, if there is one, with what it is.
+type Named<'a> = (&'a str, Option<&'a Path>);
+
+/// Checks all that a command that makes forecasts will write. `tables` are its own.
+pub(super) fn check_forecast(
+    flags: &ForecastFlags,
+    config: &Config,
+    (new_model, future): (Option<&Path>, Option<&Path>),
+    tables: [Named; 2],
+) -> Result<()> {
+    let tables = [&tables[..], &[("the explanation", flags.explain.as_deref())]].concat();
+    let plot = ("the plot", flags.plots.plot.as_deref());
+    report::check(&flags.plots, config)?;
+    check(
+        &flags.run.sources,
+        config,
+        future,
+        &[&[("the model", new_model)], &tables[..], &[plot]].concat(),
+    )?;
+    let options = config.output_options(deepar::Rows::Summary, None);
+    for (_, path) in tables {
+        options.check(path.filter(|_| cluster::is_first()))?;
     }
-    resolved
+    Ok(())
 }
 
-/// `outputs` are the files and folders that will be written, each with what it is.
+/// `outputs` are the files and folders that will be written, beside the report.
 pub(super) fn check(
+    sources: &Sources,
     config: &Config,
     future: Option<&Path>,
-    outputs: &[(&str, Option<&Path>)],
+    outputs: &[Named],
 ) -> Result<()> {
     let data = Some(config.data_path()?).filter(|&path| path != Path::new("-"));
     let inputs = [
         ("the data", data),
-        ("the config", config.file.as_deref()),
+        ("the config", sources.config.as_deref()),
         ("the future covariates", future),
+        ("the events", config.data.events.as_deref()),
     ];
     let mut taken: Vec<(&str, PathBuf)> =
         inputs.into_iter().filter_map(|(what, path)| Some((what, resolved(path?)))).collect();
     let data_folder = data.filter(|path| path.is_dir()).map(resolved);
     for (what, path) in outputs
         .iter()
-        .chain(&[("the report", config.report_path())])
+        .chain(&[("the report", config.report_path.as_deref())])
         .filter_map(|&(what, path)| Some((what, path?)))
     {
         let place = resolved(path);
@@ -59,39 +75,4 @@ pub(super) fn check(
         taken.push((what, place));
     }
     Ok(())
-}
-
-/// Whether `write_file` will work, and the name ends as it should.
-pub(super) fn check_file(path: &Path, endings: &[&str]) -> Result<()> {
-    let place = resolved(path);
-    let folder = place.ancestors().skip(1).find(|folder| folder.exists());
-    let fault = match folder.map(tempfile::tempfile_in) {
-        _ if !endings
-            .iter()
-            .any(|ending| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))) =>
-        {
-            format!("end its name in .{}", endings[0])
-        }
-        _ if place.is_dir() => "it is a folder".to_owned(),
-        Some(Err(cause)) => cause.kind().to_string(),
-        _ => return Ok(()),
-    };
-    Err(Failure::input(format!("cannot write {}: {fault}", path.display())))
-}
-
-/// A file that was there stays whole until the new one is.
-pub(super) fn write_file(path: &Path, text: &str) -> Result<()> {
-    let place = resolved(path);
-    let write = |folder: &Path| {
-        std::fs::create_dir_all(folder)?;
-        let mut file =
-            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(&place).map(drop).map_err(|refusal| refusal.error)
-    };
-    place
-        .parent()
-        .map_or(Ok(()), write)
-        .map_err(|cause| Failure::io(&format!("cannot write {}", path.display()), &cause))
 }

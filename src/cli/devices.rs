@@ -1,47 +1,16 @@
 //! `deepar devices`.
 
-use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use deepar::{Ctx, Device, GpuStatus};
 use serde_json::json;
 use sysinfo::System;
 
-use super::console::{self, Console, Summary};
+use super::args::DevicesArgs;
+use super::console::{self, Summary};
 use super::failure::Result;
 
 const REFRESH: Duration = Duration::from_secs(1);
-
-#[derive(clap::Args)]
-pub(super) struct DevicesArgs {
-    /// Show what this ctx would take
-    #[arg(long, default_value = "auto")]
-    ctx: Ctx,
-    /// CPU threads; 0 takes all
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    threads: usize,
-    /// Refresh every second; with --json, log a line each time
-    #[arg(long, conflicts_with = "benchmark")]
-    watch: bool,
-    /// Time an update and a roll-out on every device, at these sizes
-    #[arg(
-        long,
-        value_name = "UNITSxBATCH",
-        value_delimiter = ',',
-        num_args = 0..=1,
-        value_parser = parse_size,
-        default_missing_values = ["40x32", "40x256", "40x1024", "128x32", "128x256"],
-    )]
-    benchmark: Vec<(usize, usize)>,
-    #[command(flatten)]
-    console: Console,
-}
-
-fn parse_size(text: &str) -> Result<(usize, usize), &'static str> {
-    let sizes =
-        text.split_once('x').and_then(|(units, batch)| units.parse().ok().zip(batch.parse().ok()));
-    sizes.ok_or("write the units and the batch size as in 40x32")
-}
 
 pub(super) fn devices(args: &DevicesArgs) -> Result<()> {
     let device = Device::select(&args.ctx, args.threads)?;
@@ -54,13 +23,12 @@ pub(super) fn devices(args: &DevicesArgs) -> Result<()> {
             }
             return args.console.result(&summary);
         }
-        let clear = if io::stdout().is_terminal() { "\x1b[2J\x1b[H" } else { "" };
-        let text = if args.console.json {
-            summary.to_json().to_string()
+        if args.console.json {
+            console::to_stdout(&summary.to_json().to_string())?;
         } else {
-            format!("{clear}{}\n", summary.lines.join("\n"))
-        };
-        console::to_stdout(&text)?;
+            console::clear_screen();
+            console::to_stdout(&(summary.lines.join("\n") + "\n"))?;
+        }
         std::thread::sleep(REFRESH);
     }
 }

@@ -1,157 +1,124 @@
-//! `deepar evaluate` and `deepar backtest`.
+//! `deepar evaluate`, `deepar backtest` and `deepar score`.
 
 use std::path::Path;
 use std::time::Instant;
 
-use deepar::{EvaluateOptions, Evaluation, ForecastWriter, Panel, Predictor, Rows};
-use serde_json::json;
+use deepar::{
+    Backtest, Config, EvaluateOptions, Evaluation, ForecastWriter, OnError, Panel, Predictor,
+    Report, Rows,
+};
 
-use super::args::EvaluateArgs;
-use super::config::Config;
+use super::args::{BacktestArgs, EvaluateArgs, ScoreArgs};
 use super::console::{self, Summary};
-use super::failure::Result;
-use super::outputs::Outputs;
-use super::report::{Calibration, Findings};
+use super::failure::{Failure, Result};
 use super::train::Training;
-use super::{cluster, input, interrupt};
+use super::{cluster, destinations, input, interrupt, report, scores};
 
 pub(super) fn evaluate(args: &EvaluateArgs) -> Result<()> {
-    let ((config, options), console) = (checked(args, None)?, args.drawing.shared.sources.console);
-    let (predictor, data) = input::saved_model(&config, console)?;
+    let ((config, options), sources) = (checked(args, None)?, &args.forecast.run.sources);
+    let (predictor, data) =
+        input::saved_model(&sources.model_folder(&config), &config, sources.console)?;
     options.check(predictor.config())?;
     let mut summary = Summary::on(predictor.device());
-    let panel = input::read(&config, &data, None, console, &mut summary)?;
-    score(args, (&config, &options), &predictor, &panel, summary)
+    let panel = input::read(&config, &data, None, sources.console, &mut summary)?;
+    report::check_items(&args.forecast.plots, &*panel.totals(&options.predict.group_by)?)?;
+    run(args, (&config, &options), &[predictor], &panel, summary)
 }
 
-pub(super) fn backtest(args: &EvaluateArgs) -> Result<()> {
-    let sources = &args.drawing.shared.sources;
+pub(super) fn backtest(BacktestArgs { evaluate: args, refit }: &BacktestArgs) -> Result<()> {
+    let sources = &args.forecast.run.sources;
     let (folder, console) = (sources.model.as_deref(), sources.console);
-    let (config, options) = checked(args, folder)?;
+    let (config, mut options) = checked(args, folder)?;
+    options.refit = *refit;
     let (training, mut summary) = Training::prepare(&config, folder, console, |builder| builder)?;
-    let held_out = options.check(config.model()?)?;
+    let held_out = options.held_out(config.model()?)?;
     let panel = input::read(&config, &config.data, None, console, &mut summary)?;
-    args.drawing.plots.named(&panel)?;
-    let predictor = training.run(&panel.without_last(held_out)?, &mut summary)?;
-    score(args, (&config, &options), &predictor, &panel, summary)
+    report::check_items(&args.forecast.plots, &*panel.totals(&options.predict.group_by)?)?;
+    let models = held_out.map(|steps| training.run(&panel.without_last(steps)?, &mut summary));
+    let models = models.collect::<Result<Vec<_>>>()?;
+    run(args, (&config, &options), &models, &panel, summary)
+}
+
+pub(super) fn score(args: &ScoreArgs) -> Result<()> {
+    let (mut config, console) = (args.sources.to_config()?, args.sources.console);
+    config.data.group_by.clone_from(&args.group_by);
+    let (data, mut summary) =
+        (input::data_as_read_by(args.sources.model.as_deref(), &config)?, Summary::default());
+    let panel = input::read(&config, &data, None, console, &mut summary)?;
+    let evaluation = Evaluation::of_file(&args.forecast, &*panel.totals(&args.group_by)?)?;
+    console.warn_all(&evaluation.warnings);
+    scores::describe_issued(&evaluation, &mut summary);
+    console.result(&summary)
 }
 
 /// Only flags name outputs here, so that a test can't replace what is in production.
 fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, EvaluateOptions)> {
-    let config = Config::of_drawing(&args.drawing)?;
-    let outputs = Outputs {
-        new_model,
-        forecast: args.drawing.output.as_deref(),
-        other_table: ("the scores", args.scores.as_deref()),
-        rows: Rows::Scored,
-        plots: &args.drawing.plots,
-    };
-    outputs.check(&config, None)?;
-
+    let config = args.forecast.to_config()?;
+    let tables =
+        [("the forecast", args.forecast.output.as_deref()), ("the scores", args.scores.as_deref())];
+    destinations::check_forecast(&args.forecast, &config, (new_model, None), tables)?;
     let mut options = EvaluateOptions::default();
     options.windows = args.windows;
     options.stride = args.stride;
     options.seasonality = args.seasonality;
-    options.predict = config.predict_options();
+    options.predict = args.forecast.totals.options(&config);
+    options.quantiles = config.output_options(Rows::Scored, None).quantiles;
     Ok((config, options))
 }
 
-fn score(
+fn run(
     args: &EvaluateArgs,
     (config, options): (&Config, &EvaluateOptions),
-    predictor: &Predictor,
+    models: &[Predictor],
     panel: &Panel,
     mut summary: Summary,
 ) -> Result<()> {
-    let (started, console) = (Instant::now(), args.drawing.shared.sources.console);
-    let output = config.output_options(Rows::Scored);
-    let create = |path| ForecastWriter::create(path, panel, &output);
+    let (started, flags, console) =
+        (Instant::now(), &args.forecast, args.forecast.run.sources.console);
+    let backtest = Backtest::new(models, panel, options)?;
+    // With several models, no one id stands for all rows.
+    let output = config.output_options(Rows::Scored, models.first().filter(|_| models.len() == 1));
+    let create = |path| ForecastWriter::create(path, backtest.panel(), &output);
     let mut writer =
-        args.drawing.output.as_ref().filter(|_| cluster::is_first()).map(create).transpose()?;
-    let mut calibration = config.report_path().map(|_| Calibration::default());
-    let evaluation = predictor.evaluate_with(panel, options, |forecast, actual| {
-        calibration.iter_mut().try_for_each(|calibration| calibration.add(forecast, actual))?;
+        flags.output.as_ref().filter(|_| cluster::is_first()).map(create).transpose()?;
+    let evaluation = backtest.evaluate_with(|forecast, actual| {
         writer.iter_mut().try_for_each(|writer| writer.write(forecast, actual))?;
         interrupt::check()
     })?;
-    let mut warnings = writer.map(ForecastWriter::finish).transpose()?.unwrap_or_default();
+    console.warn_all(writer.map(ForecastWriter::finish).transpose()?.unwrap_or_default());
     if let Some(path) = args.scores.as_ref().filter(|_| cluster::is_first()) {
-        warnings.extend(evaluation.write(path, panel, &output)?);
+        console.warn_all(evaluation.write(path, backtest.panel(), &output)?);
     }
-
-    console.device_warnings(predictor.device());
-    if evaluation.trained_points > 0 {
-        warnings.push(format!(
-            "the model was trained on {} of the {} points that were scored, so the scores flatter it; \
-             deepar backtest holds them out",
-            evaluation.trained_points, evaluation.overall.points
-        ));
+    console.device_warnings(models[0].device());
+    console.warn_all(&evaluation.warnings);
+    if options.predict.on_error == OnError::Skip {
+        console.list_failed(&evaluation.failed, &mut summary);
     }
     if !evaluation.known_covariates.is_empty() {
-        warnings.push(format!(
+        console.note(format!(
             "the covariates {} were treated as known over each horizon; if they must be forecast themselves, expect worse scores",
             console::names(&evaluation.known_covariates)
         ));
     }
-    summary.warn(console, warnings);
     summary.add_seconds("evaluate", started.elapsed());
-    describe(&evaluation, &mut summary);
-    let again = |few: &Panel| {
-        let mut forecasts = Vec::new();
-        predictor.evaluate_with(few, options, |forecast, _| {
-            forecasts.push(forecast.clone());
-            interrupt::check()
-        })?;
-        Ok(forecasts)
-    };
-    let calibration = calibration.unwrap_or_default();
-    Findings {
+    summary.run.forecast_seconds = Some(started.elapsed().as_secs_f64());
+    scores::describe(&evaluation, &mut summary);
+    if let Some(path) = &flags.explain {
+        let worths = backtest.explain::<Failure>(interrupt::check)?;
+        if cluster::is_first() {
+            console.warn_all(Backtest::write_worths(&worths, path, &output)?);
+        }
+        summary.lines.push(format!(
+            "what each of {} input(s) is worth is in {}",
+            worths.len(),
+            path.display()
+        ));
+    }
+    report::write(
+        || Ok(Report::of_backtest(&backtest, &evaluation)),
+        &flags.plots,
         config,
-        predictor,
-        panel,
-        scores: Some((&evaluation, &calibration)),
-        forecast: Some(&again),
-    }
-    .show(&args.drawing.plots, &mut summary)?;
+        &mut summary,
+    )?;
     console.result(&summary)
-}
-
-fn describe(evaluation: &Evaluation, summary: &mut Summary) {
-    let overall = &evaluation.overall;
-    let scored = || evaluation.series.iter().filter(|series| series.points > 0);
-    let unscaled = scored().filter(|series| series.model.mase.is_none()).count();
-    summary.add(json!({
-        "metrics": overall.model,
-        "seasonal_naive": overall.seasonal_naive,
-        "seasonality": evaluation.seasonality,
-        "num_series": scored().count(),
-        "points": overall.points,
-        "trained_points": evaluation.trained_points,
-        "known_covariates": evaluation.known_covariates,
-        "left_out": {
-            "missing_points": evaluation.missing_points,
-            "windows": evaluation.skipped_windows,
-            "series_from_mase": unscaled,
-        },
-    }));
-
-    let lines = &mut summary.lines;
-    lines.push(format!("{:<12}{:>10}{:>16}", "", "model", "seasonal naive"));
-    let shown = |score: Option<f64>| score.map_or("-".to_owned(), |score| format!("{score:.5}"));
-    for ((name, ours), (_, naive)) in overall.model.named().zip(overall.seasonal_naive.named()) {
-        lines.push(format!("{name:<12}{:>10}{:>16}", shown(ours), shown(naive)));
-    }
-    lines.push(format!(
-        "scored {} points of {} series, with a season of {}",
-        overall.points,
-        scored().count(),
-        evaluation.seasonality
-    ));
-    let left_out = [
-        (evaluation.missing_points, "missing point(s)"),
-        (evaluation.skipped_windows, "window(s) with no history"),
-        (unscaled, "series with no seasonal change, from mase and msis"),
-    ];
-    let any = left_out.into_iter().filter(|&(count, _)| count > 0);
-    lines.extend(any.map(|(count, what)| format!("left out: {count} {what}")));
 }

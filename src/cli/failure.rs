@@ -5,16 +5,14 @@ use std::io;
 
 use deepar::ErrorKind;
 
-use super::console;
-
 pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 pub(super) const INTERRUPTED: u8 = 130;
 
 #[derive(Debug)]
 pub(super) struct Failure {
-    status: u8,
-    message: String,
+    pub(super) status: u8,
+    pub(super) message: String,
 }
 
 impl Failure {
@@ -39,19 +37,6 @@ impl Failure {
     pub(super) fn io(action: &str, cause: &io::Error) -> Self {
         let status = u8::from(cause.kind() != io::ErrorKind::BrokenPipe);
         Self { status, message: format!("{action}: {cause}") }
-    }
-
-    #[cfg(feature = "serve")]
-    pub(super) fn message(&self) -> &str {
-        &self.message
-    }
-
-    /// Prints the message, and gives the exit status.
-    pub(super) fn report(self) -> u8 {
-        if self.status != 0 {
-            console::to_stderr(&format!("{}error: {}", console::rank_label(), self.message));
-        }
-        self.status
     }
 }
 

@@ -3,33 +3,11 @@
 use std::path::Path;
 use std::time::Instant;
 
-use deepar::{DataConfig, Panel, Predictor, Reading};
+use deepar::{Config, Ctx, DataConfig, Panel, Predictor};
 
-use super::config::Config;
 use super::console::{self, Console, Summary};
 use super::failure::Result;
 use super::{cluster, interrupt};
-
-/// Each role, with the columns that have it.
-pub(super) fn roles(reading: &Reading) -> Vec<(&'static str, &[String])> {
-    let config = &reading.config;
-    let roles = [
-        ("item_id", &config.item_id),
-        ("timestamp", &config.timestamp),
-        ("target", &config.target),
-        ("static_cat", &config.static_cat),
-        ("static_real", &config.static_real),
-        ("dynamic_cat", &config.dynamic_cat),
-        ("dynamic_real", &config.dynamic_real),
-        ("past_cat", &config.past_cat),
-        ("past_real", &config.past_real),
-    ];
-    roles
-        .into_iter()
-        .map(|(role, columns)| (role, columns.as_deref().unwrap_or_default()))
-        .filter(|(_, columns)| !columns.is_empty())
-        .collect()
-}
 
 pub(super) fn count_values(panel: &Panel, counts: impl Fn(f64) -> bool) -> usize {
     panel.series().iter().flat_map(|series| series.values()).filter(|&&value| counts(value)).count()
@@ -60,7 +38,7 @@ pub(super) fn read(
         count_values(&panel, f64::is_nan),
     ));
     let describe = |(role, columns)| format!("{role} {}", console::names(columns));
-    let roles: Vec<String> = roles(reading).into_iter().map(describe).collect();
+    let roles: Vec<String> = reading.roles().into_iter().map(describe).collect();
     if !roles.is_empty() {
         console.status(format_args!("columns: {}", roles.join("; ")));
     }
@@ -68,13 +46,23 @@ pub(super) fn read(
         console.status(format_args!("unused columns: {}", console::names(&reading.unused_columns)));
     }
     reading.notes.iter().for_each(|note| console.note(note));
-    reading.warnings.iter().for_each(|warning| console.warn(warning));
+    console.warn_all(&reading.warnings);
     Ok(panel)
 }
 
-/// Opens the saved model, and reads the data by its schema.
-pub(super) fn saved_model(config: &Config, console: Console) -> Result<(Predictor, DataConfig)> {
-    let mut predictor = Predictor::load(config.model_folder(), config.trainer.ctx.clone())?
+/// The way to read the data: that of the model in `folder`, if one was named.
+pub(super) fn data_as_read_by(folder: Option<&Path>, config: &Config) -> Result<DataConfig> {
+    let Some(folder) = folder else { return Ok(config.data.clone()) };
+    Ok(config.data_for(&Predictor::load(folder, Ctx::Cpu)?)?)
+}
+
+/// Opens the saved model, and gives its way of reading data.
+pub(super) fn saved_model(
+    folder: &Path,
+    config: &Config,
+    console: Console,
+) -> Result<(Predictor, DataConfig)> {
+    let mut predictor = Predictor::load(folder, config.trainer.ctx.clone())?
         .with_threads(config.trainer.threads)?;
     if let Some(cluster) = cluster::get() {
         predictor = predictor.with_peers(cluster.peers.clone())?;

@@ -1,8 +1,8 @@
-//! Parses the arguments, runs one command, and turns its outcome into an exit status.
+//! Parses the arguments, runs one command, and turns its outcome into an exit status. It lives in
+//! the library so that the Python wheel can hold it too, and uses nothing but the public API.
 
 mod args;
 mod cluster;
-mod config;
 mod console;
 mod destinations;
 mod devices;
@@ -12,17 +12,19 @@ mod init;
 mod input;
 mod inspect;
 mod interrupt;
-mod outputs;
 mod predict;
 mod progress;
 mod report;
+mod scores;
 #[cfg(feature = "serve")]
 mod serve;
+mod settings;
 mod train;
+mod tune;
 mod usage;
 
+use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
-use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
 use args::{Args, Command};
@@ -41,6 +43,8 @@ fn run(command: Command) -> Result<()> {
         Command::Forecast(args) => together(|| predict::forecast(&args)),
         Command::Evaluate(args) => together(|| evaluate::evaluate(&args)),
         Command::Backtest(args) => together(|| evaluate::backtest(&args)),
+        Command::Tune(args) => together(|| tune::tune(&args)),
+        Command::Score(args) => evaluate::score(&args),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Init(args) => init::init(&args),
         Command::Devices(args) => devices::devices(&args),
@@ -65,14 +69,19 @@ fn guarded(job: impl FnOnce() -> Result<()>) -> Result<()> {
     })
 }
 
+/// Each rank says its own error before it ends the others.
 fn together(job: impl FnOnce() -> Result<()>) -> Result<()> {
-    cluster::run_together(|| guarded(job))
+    match cluster::run_together(|| console::exit_status(guarded(job)))? {
+        0 => Ok(()),
+        status => Err(Failure { status, message: String::new() }),
+    }
 }
 
-pub(crate) fn main() -> ExitCode {
-    let command = Args::parse().command;
+/// Runs the `deepar` command, whose name is the first of `arguments`, and gives its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = Args::parse_from(arguments).command;
     panic::set_hook(Box::new(|info| {
         *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = info.to_string()
     }));
-    guarded(|| run(command)).map_or_else(Failure::report, |()| 0).into()
+    console::exit_status(guarded(|| run(command)))
 }

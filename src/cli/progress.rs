@@ -55,7 +55,6 @@ impl TrainingDisplay {
             Event::ComparedWithCpu { speedup, .. } => self.usage.speedup = Some(*speedup),
             Event::Note(text) => self.bar.suspend(|| self.console.note(text)),
             Event::Warning(text) => self.bar.suspend(|| self.console.warn(text)),
-            _ => {}
         }
     }
 

@@ -1,40 +1,42 @@
 //! `deepar train`, and the training that `forecast` and `backtest` begin with.
 
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use deepar::{
-    Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, TrainerBuilder,
+    Config, Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, Report,
+    TrainerBuilder,
 };
 use serde_json::json;
 
-use super::args::TrainArgs;
-use super::config::Config;
-use super::console::{Console, Summary};
+use super::args::{PlotFlags, TrainArgs};
+use super::console::{Console, Summary, for_shell};
 use super::failure::{Failure, Result};
 use super::progress::TrainingDisplay;
-use super::report::{Findings, PlotArgs};
-use super::{cluster, destinations, input, interrupt};
+use super::{cluster, destinations, input, interrupt, report};
 
 pub(super) fn train(args: &TrainArgs) -> Result<()> {
-    let (mut config, console) = (
-        Config::of_shared(&args.shared)?.with_report(args.report.as_deref()),
-        args.shared.sources.console,
-    );
-    let folder = config.model_folder();
-    destinations::check(&config, None, &[("the model", Some(&folder))])?;
-    PlotArgs::default().check(&config)?;
+    let (mut config, sources) = (args.run.to_config()?, &args.run.sources);
+    config.report_path = args.report.clone().or(config.report_path);
+    let (folder, console, plots) =
+        (sources.model_folder(&config), sources.console, PlotFlags::default());
+    destinations::check(sources, &config, None, &[("the model", Some(&folder))])?;
+    report::check(&plots, &config)?;
     let parent = args.from.as_ref().map(|folder| Predictor::load(folder, Ctx::Cpu)).transpose()?;
     parent.iter().try_for_each(|parent| config.inherit(parent))?;
     let (training, mut summary) = Training::prepare(&config, Some(&folder), console, |builder| {
         parent.iter().fold(builder.resume(args.resume), EstimatorBuilder::start_from)
     })?;
     let panel = input::read(&config, &config.data, None, console, &mut summary)?;
-    let predictor = &training.run(&panel, &mut summary)?;
-    Findings { config: &config, predictor, panel: &panel, scores: None, forecast: None }
-        .show(&PlotArgs::default(), &mut summary)?;
-    summary.lines.push(format!("next: deepar predict {}", config.flags_for(&folder)?));
+    let predictor = training.run(&panel, &mut summary)?;
+    report::write(|| Report::of_training(&predictor, &panel), &plots, &config, &mut summary)?;
+    let file = sources.config.as_deref().map(|file| format!("--config {} ", for_shell(file)));
+    summary.lines.push(format!(
+        "next: deepar predict {}--model {} --data {}",
+        file.unwrap_or_default(),
+        for_shell(&folder),
+        for_shell(config.data_path()?)
+    ));
     console.result(&summary)
 }
 
@@ -83,7 +85,7 @@ impl<'a> Training<'a> {
                 }
                 _ => {}
             }
-            interrupt::check().map_or(ControlFlow::Break(()), ControlFlow::Continue)
+            interrupt::flow()
         });
         let usage = display.finish();
         let predictor = outcome.map_err(|error| match (error.kind(), self.folder) {
@@ -96,16 +98,17 @@ impl<'a> Training<'a> {
         let updates = reached - resumed_from.unwrap_or(0);
         summary.add_seconds("train", started.elapsed());
         summary.add_seconds("updates", last.map_or(Duration::ZERO, |last| last.elapsed));
-        summary.lines.push(format!(
+        let took = format!(
             "trained {updates} updates on {} in {:.1} s, to a loss of {:.4}",
             predictor.device(),
             started.elapsed().as_secs_f64(),
             losses.last().copied().unwrap_or(f64::NAN)
-        ));
+        );
+        summary.lines.extend((!self.console.quiet).then_some(took));
         usage.report(self.console, summary);
-        summary
-            .lines
-            .extend(self.folder.map(|folder| format!("the model is in {}", folder.display())));
+        let saved = self.folder.map(|folder| format!("the model is in {}", folder.display()));
+        summary.lines.retain(|line| Some(line) != saved.as_ref());
+        summary.lines.extend(saved);
         summary.add(json!({
             "updates": updates,
             "resumed_from": resumed_from,
@@ -114,6 +117,10 @@ impl<'a> Training<'a> {
             "validation_loss": validation_losses,
             "model": self.folder.map(Path::to_string_lossy),
         }));
+        let run = &mut summary.run;
+        run.training_seconds = Some(started.elapsed().as_secs_f64());
+        run.windows_per_second = last.map(|last| last.windows_per_second);
+        (run.losses, run.validation_losses) = (losses, validation_losses);
         Ok(predictor)
     }
 }

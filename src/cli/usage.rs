@@ -70,7 +70,10 @@ impl Usage {
                 100.0 * self.waiting_share
             )),
         ];
-        summary.lines.push(parts.into_iter().flatten().collect::<Vec<_>>().join("; "));
+        if !console.quiet {
+            summary.lines.push(parts.into_iter().flatten().collect::<Vec<_>>().join("; "));
+        }
+        (summary.run.gpu_utilisation, summary.run.waiting_share) = (mean, Some(self.waiting_share));
         summary.add(json!({
             "gpu_utilisation": mean,
             "peak_device_memory": self.peak_bytes,

@@ -4,6 +4,7 @@ mod ctx;
 #[cfg_attr(feature = "cuda", path = "gpus.rs")]
 #[cfg_attr(not(feature = "cuda"), path = "no_gpus.rs")]
 mod gpus;
+pub(crate) mod memory;
 mod monitor;
 #[cfg(feature = "cuda")]
 mod self_test;

@@ -107,7 +107,7 @@ impl Problem {
                 let categories = self.embeddings[index % shape.categories].0;
                 *category = (key.child(0).uniform(index as u64) * categories as f64) as u32;
             }
-            if self.likelihood.is_count() {
+            if self.likelihood.facts().is_discrete {
                 window.scale = [1.0, 4.0, 64.0][row % 3];
                 window
                     .values

@@ -1,97 +1,24 @@
-//! Scores forecasts of each series' last horizons, beside seasonal naive.
+//! Scores forecasts of each series' last horizons, beside two baselines.
 
-mod naive;
+mod baselines;
+mod evaluation;
+#[cfg(feature = "polars")]
+mod issued;
+mod options;
+mod scorer;
 mod scores;
 #[cfg(feature = "polars")]
 mod table;
 
+pub use evaluation::{Comparison, Evaluation, ScoredWindow};
+pub use options::EvaluateOptions;
+use scorer::{Case, Scorer};
 pub use scores::Scores;
-use scores::{LEVELS, Point, Sums};
 
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::forecast::Forecast;
-use crate::model::ModelConfig;
-use crate::panel::Panel;
-use crate::predict::{PredictOptions, Predictor};
-
-/// What to score.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct EvaluateOptions {
-    /// The forecasts for each series. The last ends with the series.
-    pub windows: usize,
-    /// The steps between their origins; by default, the horizon.
-    pub stride: Option<usize>,
-    /// The season of the baseline and of scaled errors; by default, the model's.
-    pub seasonality: Option<usize>,
-    /// How to forecast.
-    pub predict: PredictOptions,
-}
-
-impl Default for EvaluateOptions {
-    fn default() -> Self {
-        Self { windows: 1, stride: None, seasonality: None, predict: PredictOptions::default() }
-    }
-}
-
-impl EvaluateOptions {
-    /// Checks the options against a model's settings, and gives the number of steps at each
-    /// series' end that they score. A fair test trains on [`Panel::without_last`] of these.
-    pub fn check(&self, model: &ModelConfig) -> Result<usize> {
-        let horizon = self.predict.check(model)?;
-        for (name, value) in [
-            ("windows", Some(self.windows)),
-            ("stride", self.stride),
-            ("seasonality", self.seasonality),
-        ] {
-            ensure!(value != Some(0), Config, "{name} is 0; set it to 1 or more");
-        }
-        Ok((self.windows - 1)
-            .saturating_mul(self.stride.unwrap_or(horizon))
-            .saturating_add(horizon))
-    }
-}
-
-/// The model's scores beside the baseline's, over the same points.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Comparison {
-    /// The model's scores.
-    pub model: Scores,
-    /// The scores of repeating the last season.
-    pub seasonal_naive: Scores,
-    /// The observed points that were scored.
-    pub points: usize,
-}
-
-/// The outcome of [`Predictor::evaluate`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Evaluation {
-    /// Over all series.
-    pub overall: Comparison,
-    /// For each series, in the panel's order.
-    pub series: Vec<Comparison>,
-    /// For each step of the horizon.
-    pub steps: Vec<Comparison>,
-    /// The season that was used.
-    pub seasonality: usize,
-    /// The points left out because their value is missing.
-    pub missing_points: usize,
-    /// The windows left out because nothing is observed before them.
-    pub skipped_windows: usize,
-    /// The scored points that the model was trained on. Unless it is 0, the scores flatter.
-    pub trained_points: usize,
-    /// The dynamic covariates, whose true values the forecasts were given.
-    pub known_covariates: Vec<String>,
-}
-
-/// The model's sums, then the baseline's.
-type SumsPair = [Sums; 2];
-
-fn compare([model, naive]: &SumsPair) -> Comparison {
-    Comparison { model: model.scores(), seasonal_naive: naive.scores(), points: model.points }
-}
+use crate::panel::{Panel, any_observed};
+use crate::predict::{FailedSeries, OnError, Outcome, Predictor, Subjects, Window};
 
 impl Predictor {
     /// Forecasts the last horizons of each series from what precedes each, and scores them.
@@ -101,98 +28,213 @@ impl Predictor {
 
     /// Evaluates, and shows `inspect` each forecast with the values that came true. An error from
     /// it ends the evaluation.
-    pub fn evaluate_with<E: From<crate::error::Error>>(
+    pub fn evaluate_with<E: From<Error>>(
         &self,
         panel: &Panel,
         options: &EvaluateOptions,
-        mut inspect: impl FnMut(&Forecast, &[f64]) -> Result<(), E>,
+        inspect: impl FnMut(&Forecast, &[f64]) -> Result<(), E>,
     ) -> Result<Evaluation, E> {
-        let horizon = options.predict.check(self.config())?;
-        let scored_steps = options.check(self.config())?;
-        let stride = options.stride.unwrap_or(horizon);
-        let origins = panel.series().iter().enumerate().flat_map(|(index, series)| {
-            let first_observed =
-                series.values.iter().position(|value| !value.is_nan()).unwrap_or(usize::MAX);
-            let latest = series.values.len().saturating_sub(horizon);
-            let usable =
-                latest.saturating_sub(first_observed).div_ceil(stride).min(options.windows);
-            (0..usable).rev().map(move |window| (index, latest - window * stride))
-        });
-        let mut scorer = Scorer {
-            seasonality: options.seasonality.or(self.config().seasonality).unwrap_or(1),
-            series: vec![SumsPair::default(); panel.series().len()],
-            steps: vec![SumsPair::default(); horizon],
-        };
-        let (mut windows, mut trained_points) = (0, 0);
-        for forecast in self.predict_from(panel, origins, &options.predict)? {
-            let forecast = forecast?;
-            let (series, origin) =
-                (&panel.series()[forecast.subject.index], forecast.subject.origin);
-            let (history, actual) =
-                (&series.values[..origin], &series.values[origin..origin + horizon]);
-            scorer.add(&forecast, history, actual)?;
-            let observed =
-                (origin..origin + horizon).filter(|&position| !series.values[position].is_nan());
-            trained_points += self.model.spans.count_within(series, observed);
-            windows += 1;
-            inspect(&forecast, actual)?;
-        }
-        let overall = scorer.overall(scored_steps)?;
-        let dynamic =
-            self.model.description.covariates.iter().filter(|input| input.role.is_known_ahead());
-        Ok(Evaluation {
-            overall,
-            series: scorer.series.iter().map(compare).collect(),
-            steps: scorer.steps.iter().map(compare).collect(),
-            seasonality: scorer.seasonality,
-            missing_points: windows * horizon - overall.points,
-            skipped_windows: options.windows.saturating_mul(panel.series().len()) - windows,
-            trained_points,
-            known_covariates: dynamic.map(|input| input.name.clone()).collect(),
-        })
+        Backtest::new(std::slice::from_ref(self), panel, options)?.evaluate_with(inspect)
     }
 }
 
-struct Scorer {
-    seasonality: usize,
-    series: Vec<SumsPair>,
-    steps: Vec<SumsPair>,
+/// Models that were trained as time went on, and the windows that each is scored on.
+///
+/// ```
+/// # use deepar::*;
+/// # let values = (0..60).map(|day| f64::from(day % 7)).collect();
+/// # let panel = Panel::new(vec![Series::new("D".parse()?, "2024-01-01".parse()?, values)?])?;
+/// # let estimator = Estimator::builder(7).trainer(Trainer::builder().epochs(1).build()?).build()?;
+/// let mut options = EvaluateOptions::default();
+/// (options.windows, options.refit) = (4, Some(2));
+/// let models = (options.held_out(estimator.config())?)
+///     .map(|steps| estimator.train(&panel.without_last(steps)?))
+///     .collect::<Result<Vec<_>>>()?;
+/// let evaluation = Backtest::new(&models, &panel, &options)?.evaluate()?;
+/// assert_eq!((models.len(), evaluation.windows.len(), evaluation.trained_points), (2, 4, 0));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Backtest<'a> {
+    pub(crate) models: &'a [Predictor],
+    pub(crate) subjects: Subjects<'a>,
+    pub(crate) options: EvaluateOptions,
+    pub(crate) horizon: usize,
 }
 
-impl Scorer {
-    fn add(&mut self, forecast: &Forecast, history: &[f64], actual: &[f64]) -> Result<()> {
-        let seasonal_error = naive::seasonal_error(history, self.seasonality);
-        let season = naive::last_season(history, self.seasonality);
-        let mean = forecast.mean();
-        let quantiles =
-            LEVELS.iter().map(|&level| forecast.quantile(level)).collect::<Result<Vec<_>>>()?;
-        for (step, &actual) in actual.iter().enumerate().filter(|(_, actual)| !actual.is_nan()) {
-            let repeated = season[step % season.len()];
-            let model = Point {
-                actual,
-                mean: mean[step],
-                quantiles: std::array::from_fn(|level| quantiles[level][step]),
-                seasonal_error,
-            };
-            let naive = Point { mean: repeated, quantiles: [repeated; LEVELS.len()], ..model };
-            for sums in [&mut self.series[forecast.subject.index], &mut self.steps[step]] {
-                sums[0].add(&model);
-                sums[1].add(&naive);
-            }
+impl std::fmt::Debug for Backtest<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Backtest").field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+impl<'a> Backtest<'a> {
+    /// `models` has one for each of [`EvaluateOptions::held_out`], or one for all windows.
+    pub fn new(
+        models: &'a [Predictor],
+        panel: &'a Panel,
+        options: &EvaluateOptions,
+    ) -> Result<Self> {
+        let first =
+            models.first().ok_or_else(|| error!(Config, "a backtest needs a model"))?.config();
+        let wanted = options.held_out(first)?.count();
+        ensure!(
+            [1, wanted].contains(&models.len()),
+            Config,
+            "refit asks for {wanted} models, and there are {}",
+            models.len()
+        );
+        let (subjects, horizon) =
+            (Subjects::new(panel, &options.predict.group_by)?, options.predict.check(first)?);
+        Ok(Self { models, subjects, options: options.clone(), horizon })
+    }
+
+    /// What is scored: the panel's series, or their groups' totals.
+    pub fn panel(&self) -> &Panel {
+        self.subjects.shown()
+    }
+
+    /// One subject's windows that have a history, from the earliest on, each with its number.
+    fn windows_of(&self, index: usize) -> impl Iterator<Item = (usize, Window)> {
+        let (values, stride) =
+            (self.panel().series()[index].values(), self.options.stride.unwrap_or(self.horizon));
+        let first_observed = values.iter().position(|value| !value.is_nan()).unwrap_or(usize::MAX);
+        let latest = values.len().saturating_sub(self.horizon);
+        let usable =
+            latest.saturating_sub(first_observed).div_ceil(stride).min(self.options.windows);
+        let all = (0..usable)
+            .rev()
+            .map(move |back| (self.options.windows - 1 - back, (index, latest - back * stride)));
+        all.filter(|&(_, window)| {
+            !self.subjects.parts(window, &self.models[0].model.description, self.horizon).is_empty()
+        })
+    }
+
+    /// Shows `visit` each window of the subjects `chosen`, with its number and its model.
+    pub(crate) fn forecast<E: From<Error>>(
+        &self,
+        chosen: impl Iterator<Item = usize> + Clone,
+        mut visit: impl FnMut((usize, Window), &Predictor, Result<Outcome>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let per_model = self.options.refit.filter(|_| self.models.len() > 1).unwrap_or(usize::MAX);
+        for (place, model) in self.models.iter().enumerate() {
+            let all = chosen.clone().flat_map(|index| self.windows_of(index));
+            let own: Vec<_> = all.filter(|(number, _)| number / per_model == place).collect();
+            let windows = own.iter().map(|&(_, window)| window).collect();
+            let outcomes = model.outcomes(&self.subjects, windows, &self.options.predict)?;
+            own.into_iter()
+                .zip(outcomes)
+                .try_for_each(|(window, outcome)| visit(window, model, outcome))?;
         }
         Ok(())
     }
 
-    fn overall(&self, scored_steps: usize) -> Result<Comparison> {
-        let mut total = SumsPair::default();
-        for series in &self.series {
-            total.iter_mut().zip(series).for_each(|(total, series)| total.add_series(series));
+    /// Forecasts each window, and scores it.
+    pub fn evaluate(&self) -> Result<Evaluation> {
+        self.evaluate_with(|_, _| Ok(()))
+    }
+
+    /// As [`Predictor::evaluate_with`].
+    pub fn evaluate_with<E: From<Error>>(
+        &self,
+        mut inspect: impl FnMut(&Forecast, &[f64]) -> Result<(), E>,
+    ) -> Result<Evaluation, E> {
+        let (all, options, first) = (self.panel().series(), &self.options, &self.models[0]);
+        let seasonality = options.seasonality.or(first.config().seasonality).unwrap_or(1);
+        let mut scorer =
+            Scorer::new(all.len(), &options.quantiles, seasonality, options.predict.cumulative);
+        let (mut scored, mut trained_points, mut failed) = (0, 0, Vec::<FailedSeries>::new());
+        self.forecast(0..all.len(), |(number, window @ (index, origin)), model, outcome| {
+            let (forecast, actual) = match outcome {
+                Err(error) if options.predict.on_error == OnError::Skip => {
+                    failed.push(FailedSeries::new(&all[index], index, &error));
+                    return Ok(());
+                }
+                outcome => outcome?,
+            };
+            let quantiles = scorer
+                .levels
+                .iter()
+                .map(|&level| forecast.quantile(level))
+                .collect::<Result<_>>()?;
+            let times =
+                [origin, origin + self.horizon - 1].map(|position| all[index].time_at(position));
+            let history = &all[index].values[..origin];
+            scorer.add(&Case {
+                series: index,
+                window: number,
+                times,
+                history,
+                actual: &actual,
+                mean: forecast.mean(),
+                quantiles,
+            });
+            trained_points += self.trained_points(model, window);
+            scored += 1;
+            inspect(&forecast, &actual)
+        })?;
+        failed.dedup_by(|later, kept| later.item_id == kept.item_id);
+        let steps = options.check(first.config())?;
+        let evaluation = scorer.finish().ok_or_else(|| match failed.first() {
+            Some(first) => error!(Data, "nothing can be scored: {}", first.message),
+            None => error!(Data, "nothing can be scored: no series has values both before and within its last {steps} steps"),
+        })?;
+        let known =
+            first.model.description.covariates.iter().filter(|input| input.role.is_known_ahead());
+        Ok(Evaluation {
+            skipped_windows: options.windows.saturating_mul(all.len()) - scored,
+            warnings: self.warnings(trained_points, evaluation.overall.points),
+            known_covariates: known.map(|input| input.name.clone()).collect(),
+            trained_points,
+            failed,
+            ..evaluation
+        })
+    }
+
+    /// A group's point counts as often as that of its most trained series.
+    fn trained_points(&self, predictor: &Predictor, window: Window) -> usize {
+        let count = |(index, origin): Window| {
+            let series = &self.subjects.panel.series()[index];
+            let positions = origin..(origin + self.horizon).min(series.values.len());
+            predictor
+                .model
+                .spans
+                .count_within(series, positions.filter(|&t| any_observed(&series.values[t..=t])))
+        };
+        self.subjects
+            .parts(window, &predictor.model.description, self.horizon)
+            .into_iter()
+            .map(count)
+            .max()
+            .unwrap_or(0)
+    }
+
+    fn warnings(&self, trained_points: usize, points: usize) -> Vec<String> {
+        let mut warnings =
+            self.subjects.warnings(&self.models[0].model.description, self.horizon, false);
+        if trained_points > 0 {
+            warnings.push(format!(
+                "the model was trained on {trained_points} of the {points} points that were scored, so the scores flatter it; \
+                 a backtest holds them out"
+            ));
         }
-        ensure!(
-            total[0].points > 0,
-            Data,
-            "nothing can be scored: no series has values both before and within its last {scored_steps} steps"
-        );
-        Ok(compare(&total))
+        warnings
+    }
+
+    /// What each covariate, holiday and event is worth: its name, and the `wql` with it held at its
+    /// usual value. Each costs one more evaluation, before which `check` may end the work.
+    pub fn explain<E: From<Error>>(
+        &self,
+        mut check: impl FnMut() -> Result<(), E>,
+    ) -> Result<Vec<(String, Option<f64>)>, E> {
+        let all = (0..self.panel().series().len()).flat_map(|index| self.windows_of(index));
+        let windows: Vec<Window> = all.map(|(_, window)| window).collect();
+        let mut worths = Vec::new();
+        for input in self.models[0].inputs(&self.subjects, &windows, self.horizon) {
+            let mut held = self.clone();
+            held.options.predict.held = Some(input.clone());
+            worths.push((input, held.evaluate_with(|_, _| check())?.overall.model.wql));
+        }
+        Ok(worths)
     }
 }

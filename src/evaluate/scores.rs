@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-/// The levels that `wql` averages over, then those of `msis`'s 95% interval.
-pub(super) const LEVELS: [f64; 11] = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.025, 0.975];
+/// The levels that `wql` averages over, those of `msis`'s 95% interval, and two for the tails.
+pub(super) const LEVELS: [f64; 13] =
+    [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.025, 0.975, 0.05, 0.95];
 const DECILES: usize = 9;
 const MSIS_ALPHA: f64 = 0.05;
 
@@ -25,18 +26,23 @@ pub struct Scores {
     pub msis: Option<f64>,
     /// The share of points between the 0.1 and the 0.9 quantile.
     pub coverage80: Option<f64>,
+    /// The median's mean absolute error.
+    pub mae: Option<f64>,
+    /// The summed mean over the summed truth, less 1.
+    pub bias: Option<f64>,
 }
 
 impl Scores {
     /// Each score with its name.
     pub fn named(&self) -> impl Iterator<Item = (&'static str, Option<f64>)> + use<> {
-        let Self { wql, mase, nd, nrmse, smape, msis, coverage80 } = *self;
-        let names = ["wql", "mase", "nd", "nrmse", "smape", "msis", "coverage80"];
-        names.into_iter().zip([wql, mase, nd, nrmse, smape, msis, coverage80])
+        let Self { wql, mase, nd, nrmse, smape, msis, coverage80, mae, bias } = *self;
+        let names = ["wql", "mase", "nd", "nrmse", "smape", "msis", "coverage80", "mae", "bias"];
+        names.into_iter().zip([wql, mase, nd, nrmse, smape, msis, coverage80, mae, bias])
     }
 }
 
-/// One observed step and its forecast.
+/// One observed step and its forecast. What a forecast lacks is NaN, and so are the sums that need it.
+#[derive(Clone, Copy)]
 pub(super) struct Point {
     pub(super) actual: f64,
     pub(super) mean: f64,
@@ -64,13 +70,15 @@ impl Mean {
 }
 
 pub(super) fn ratio(above: f64, below: f64) -> Option<f64> {
-    (below > 0.0).then(|| above / below)
+    (below > 0.0 && !above.is_nan()).then(|| above / below)
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sums {
     pub(super) points: usize,
-    covered: usize,
+    covered: f64,
+    sum: f64,
+    mean_sum: f64,
     magnitude: f64,
     quantile_loss: f64,
     absolute_error: f64,
@@ -82,11 +90,18 @@ pub(super) struct Sums {
 
 impl Sums {
     pub(super) fn add(&mut self, point: &Point) {
-        let (actual, [lowest_decile, _, _, _, median, _, _, _, highest_decile, lower, upper]) =
+        let (actual, [lowest_decile, _, _, _, median, _, _, _, highest_decile, lower, upper, ..]) =
             (point.actual, point.quantiles);
         let error = (actual - median).abs();
         self.points += 1;
-        self.covered += usize::from(lowest_decile <= actual && actual <= highest_decile);
+        let is_known = !(lowest_decile + highest_decile).is_nan();
+        self.covered += if is_known {
+            f64::from(lowest_decile <= actual && actual <= highest_decile)
+        } else {
+            f64::NAN
+        };
+        self.sum += actual;
+        self.mean_sum += point.mean;
         self.magnitude += actual.abs();
         self.absolute_error += error;
         self.squared_error += (actual - point.mean).powi(2);
@@ -101,13 +116,19 @@ impl Sums {
         );
         self.mase.add(point.seasonal_error.map(|scale| error / scale));
         // Zero forecast as zero is no error.
-        self.smape.add(Some(ratio(2.0 * error, actual.abs() + median.abs()).unwrap_or(0.0)));
+        self.smape.add(Some(if error == 0.0 {
+            0.0
+        } else {
+            2.0 * error / (actual.abs() + median.abs())
+        }));
     }
 
     /// Adds one series' sums. Its scaled errors count once, however many points it has.
     pub(super) fn add_series(&mut self, series: &Self) {
         self.points += series.points;
         self.covered += series.covered;
+        self.sum += series.sum;
+        self.mean_sum += series.mean_sum;
         self.magnitude += series.magnitude;
         self.quantile_loss += series.quantile_loss;
         self.absolute_error += series.absolute_error;
@@ -126,7 +147,9 @@ impl Sums {
             nrmse: ratio((self.squared_error * points).sqrt(), self.magnitude),
             smape: self.smape.value(),
             msis: self.msis.value(),
-            coverage80: ratio(self.covered as f64, points),
+            coverage80: ratio(self.covered, points),
+            mae: ratio(self.absolute_error, points),
+            bias: Some(self.mean_sum / self.sum - 1.0).filter(|bias| bias.is_finite()),
         }
     }
 }
@@ -156,6 +179,8 @@ mod tests {
             (scores.smape, 1.0 / 9.0 + 7.0 / 17.0),
             (scores.msis, (9.5 + 9.5 + 40.0 * 2.25) / 4.0),
             (scores.coverage80, 0.5),
+            (scores.mae, 4.0),
+            (scores.bias, 10.0 / 16.0 - 1.0),
         ];
         for (actual, expected) in pairs {
             assert!((actual.unwrap() - expected).abs() < 1e-12, "{actual:?} against {expected}");

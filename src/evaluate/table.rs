@@ -2,10 +2,48 @@
 
 use std::path::Path;
 
-use super::{Comparison, Evaluation};
+use super::Backtest;
+use super::evaluation::{Comparison, Evaluation};
 use crate::error::Result;
-use crate::io::{OutputOptions, TableWriter, Value, header, id_cells, id_names};
+use crate::io::{OutputOptions, TableWriter, Value, header, id_cells};
 use crate::panel::Panel;
+
+/// Each score with its column's name. The first seven of two forecasters come first, since
+/// programs may read those by their places.
+fn columns_of(comparison: &Comparison) -> impl Iterator<Item = (String, Option<f64>)> + use<> {
+    let &Comparison { model, seasonal_naive: naive, seasonal_quantiles, .. } = comparison;
+    let (ours, theirs) = ("", "seasonal_naive_");
+    let blocks = [
+        (ours, model, 0..7),
+        (theirs, naive, 0..7),
+        (ours, model, 7..9),
+        (theirs, naive, 7..9),
+        ("seasonal_quantiles_", seasonal_quantiles, 0..9),
+    ];
+    blocks.into_iter().flat_map(|(prefix, scores, places)| {
+        scores
+            .named()
+            .take(places.end)
+            .skip(places.start)
+            .map(move |(name, score)| (format!("{prefix}{name}"), score))
+    })
+}
+
+impl Backtest<'_> {
+    /// Writes what [`explain`](Self::explain) gave, with the columns `input` and `wql_without`.
+    pub fn write_worths(
+        worths: &[(String, Option<f64>)],
+        path: impl AsRef<Path>,
+        options: &OutputOptions,
+    ) -> Result<Vec<String>> {
+        let names = ["input", "wql_without"].map(String::from).to_vec();
+        let mut table = TableWriter::create(path.as_ref(), names, options.escape_formulas)?;
+        for (input, wql) in worths {
+            table.write(&[], &[Value::Text(input), Value::Number(wql.unwrap_or(f64::NAN))])?;
+        }
+        table.finish()
+    }
+}
 
 impl Evaluation {
     /// Writes a row for each series of `panel` and for each step, as `.csv`, `.parquet` or
@@ -16,22 +54,19 @@ impl Evaluation {
         panel: &Panel,
         options: &OutputOptions,
     ) -> Result<Vec<String>> {
-        let ids = id_names(panel);
+        let ids = panel.id_columns();
         let columns = ids.len();
-        let score_names =
-            |prefix| self.overall.model.named().map(move |(name, _)| format!("{prefix}{name}"));
         let ours = ["step", "points"]
             .map(String::from)
             .into_iter()
-            .chain(score_names(""))
-            .chain(score_names("seasonal_naive_"));
+            .chain(columns_of(&self.overall).map(|(name, _)| name));
         let mut table = TableWriter::create(
             path.as_ref(),
             header(ids, ours.collect()),
             options.escape_formulas,
         )?;
         let mut write = |ids: Vec<String>, step: Option<usize>, comparison: &Comparison| {
-            let scores = comparison.model.named().chain(comparison.seasonal_naive.named());
+            let scores = columns_of(comparison);
             let row = [Value::Count(step), Value::Count(Some(comparison.points))]
                 .into_iter()
                 .chain(scores.map(|(_, score)| Value::Number(score.unwrap_or(f64::NAN))));

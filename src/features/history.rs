@@ -75,12 +75,15 @@ impl<'a> History<'a> {
             adjustment: layout.effects.along(&steps, link, given),
             bounds,
             is_rounded_up: layout.rules.whole_numbers
-                && !layout.is_count
+                && !layout.likelihood.is_discrete
                 && bounds[0] == 0.0
                 && are_whole(given),
             occasions,
             outliers: Vec::new(),
         };
+        if let Some(name) = layout.held_occasion {
+            history.go_without(layout, name, link);
+        }
         if history.adjustment.is_some() || history.is_rounded_up || layout.has_availability(series)
         {
             history.values = (first..end).map(|t| history.adjusted(layout, t)).collect();
@@ -92,6 +95,21 @@ impl<'a> History<'a> {
             history.fill_blanks(layout);
         }
         history
+    }
+
+    /// Makes the days of the holiday or event `name` ordinary ones, from the history's end on.
+    fn go_without(&mut self, layout: &Layout, name: u32, link: Link) {
+        let others: Vec<Occasion> =
+            self.occasions.iter().copied().filter(|own| own.name != name).collect();
+        let (series, past) = (self.series, self.end - self.first);
+        let positions = self.first as i64..(self.end + layout.prediction_length) as i64;
+        let steps = Steps { series, positions, inputs: layout.covariates, occasions: &others };
+        let without = layout.effects.along(&steps, link, &series.values[self.first..self.end]);
+        if let Some((own, without)) = self.adjustment.as_mut().zip(without) {
+            own.amounts[past..].copy_from_slice(&without.amounts[past..]);
+        }
+        let first_day = series.timeline.day(self.end as i64);
+        self.occasions.retain(|own| own.name != name || own.day < first_day);
     }
 
     fn adjusted(&self, layout: &Layout, position: usize) -> f64 {
@@ -233,7 +251,7 @@ impl<'a> History<'a> {
     /// Whether quantiles are whole numbers.
     pub(crate) fn is_whole(&self, layout: &Layout) -> bool {
         let is_whole = |bound: &f64| bound.is_infinite() || bound.fract() == 0.0;
-        (self.is_rounded_up || layout.is_count && layout.rules.whole_numbers)
+        (self.is_rounded_up || layout.likelihood.is_discrete && layout.rules.whole_numbers)
             && self.bounds.iter().all(is_whole)
     }
 
@@ -248,11 +266,12 @@ impl<'a> History<'a> {
             for (path, value) in samples[ahead..].iter_mut().step_by(horizon).enumerate() {
                 *value = match &self.adjustment {
                     // Rounding up or down in proportion keeps the mean of counts.
-                    Some(own) if layout.is_count => (own.put_back(step, value.round())
+                    Some(own) if layout.likelihood.is_discrete => (own
+                        .put_back(step, value.round())
                         + (GOLDEN * (path + ahead) as f64).fract())
                     .floor(),
                     Some(own) => own.put_back(step, *value),
-                    None if layout.is_count => value.round(),
+                    None if layout.likelihood.is_discrete => value.round(),
                     None => *value,
                 };
                 if self.is_rounded_up {

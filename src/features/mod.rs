@@ -27,7 +27,7 @@ pub(crate) use history::History;
 pub(crate) use lags::default_lags;
 pub(crate) use launch::LaunchLevels;
 pub(crate) use leads::lead;
-pub(crate) use occasions::Occasions;
+pub(crate) use occasions::{Occasions, name_hash};
 pub use outliers::Outliers;
 pub(crate) use reals::Real;
 pub(crate) use rules::{Rules, any_negative, has_zeros};
@@ -38,6 +38,7 @@ pub use scaling::Scaling;
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{INPUT_LIMIT, Shape, UNBOUNDED, Window};
+use crate::likelihood::Facts;
 use crate::panel::{Events, Panel, Role, Series};
 use crate::random::Key;
 
@@ -79,7 +80,8 @@ impl<'a> Cut<'a> {
     /// Whether what comes before tells the window's size. Only counts have one where all is zero.
     pub(crate) fn has_scale(self, layout: &Layout) -> bool {
         let seen = self.origin.saturating_sub(layout.history_length())..self.origin;
-        let tells = |value: &f64| value.abs() > 0.0 || layout.is_count && !value.is_nan();
+        let tells =
+            |value: &f64| value.abs() > 0.0 || layout.likelihood.scales_by_mean && !value.is_nan();
         self.history.values(seen).iter().rev().any(tells)
     }
 
@@ -121,11 +123,13 @@ pub(crate) struct Layout<'a> {
     pub(crate) occasions: &'a Occasions,
     /// In place of those in `occasions`.
     pub(crate) events: Option<&'a Events>,
+    /// The hash of the name of a holiday or an event that a forecast goes without.
+    pub(crate) held_occasion: Option<u32>,
     pub(crate) effects: &'a Effects,
     pub(crate) rules: &'a Rules,
     pub(crate) scaling: Scaling,
     pub(crate) outliers: Outliers,
-    pub(crate) is_count: bool,
+    pub(crate) likelihood: Facts,
     pub(crate) level: LevelStatistics,
     pub(crate) non_negative: bool,
     pub(crate) lower_bound: Option<f64>,
@@ -207,7 +211,7 @@ impl Layout<'_> {
         let measured = self.measure(cut, past);
         let is_launch = measured.is_none();
         let (context, whole) = measured.unwrap_or_else(|| self.expected_of_launch(cut));
-        let scale = if self.is_count {
+        let scale = if self.likelihood.scales_by_mean {
             Scale::of_counts(context, whole)
         } else {
             self.scaling.of(context, whole)
@@ -332,6 +336,7 @@ mod tests {
             launches: None,
             occasions: &Occasions::default(),
             events: None,
+            held_occasion: None,
             effects: &Effects::default(),
             rules: &Rules {
                 fills_blanks: false,
@@ -340,7 +345,7 @@ mod tests {
             },
             scaling: Scaling::Standard,
             outliers: Outliers::Keep,
-            is_count: false,
+            likelihood: crate::Likelihood::Gaussian.facts(),
             level: LevelStatistics { mean: 100f64.ln(), deviation: 1.0 },
             non_negative: true,
             lower_bound: None,

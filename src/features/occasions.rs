@@ -24,14 +24,14 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Occasion {
-    pub(super) day: i64,
+pub(crate) struct Occasion {
+    pub(crate) day: i64,
     pub(super) kind: Kind,
     pub(super) name: u32,
 }
 
 /// Stands for a name in a stored effect.
-pub(super) fn name_hash(name: &str) -> u32 {
+pub(crate) fn name_hash(name: &str) -> u32 {
     xxh3_64(name.as_bytes()) as u32
 }
 
@@ -121,13 +121,28 @@ impl Occasions {
         Ok(())
     }
 
-    /// Those that can affect `positions`, by day. `events` replaces the stored ones.
+    /// Those that can affect `positions`, by day.
     pub(super) fn around(
         &self,
         series: &Series,
         events: Option<&Events>,
         positions: Range<i64>,
     ) -> Vec<Occasion> {
+        let mut found = Vec::new();
+        self.visit(series, events, positions, |_, occasion| found.push(occasion));
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Shows `visit` each that can affect `positions`, with its name. `events` replaces the stored ones.
+    pub(crate) fn visit(
+        &self,
+        series: &Series,
+        events: Option<&Events>,
+        positions: Range<i64>,
+        mut visit: impl FnMut(&str, Occasion),
+    ) {
         let stored = |code: String| match self.holidays.get(&code) {
             Some(dates) => Some(Cow::Borrowed(dates)),
             None => holidays::of(&code).map(Cow::Owned),
@@ -137,16 +152,13 @@ impl Occasions {
         let events = events.or(self.events.as_ref()).into_iter().flat_map(|all| all.of(series));
         let day = |position| series.timeline.day(position);
         let days = day(positions.start - 2) - DAYS_AROUND..=day(positions.end + 2) + DAYS_AROUND;
-        let mut found = Vec::new();
         for (kind, dates) in holidays.chain(events.map(|dates| (Kind::Event, dates))) {
             for (name, own) in dates {
-                let near = own.iter().filter(|day| days.contains(day));
-                found.extend(near.map(|&day| Occasion { day, kind, name: name_hash(name) }));
+                for &day in own.iter().filter(|day| days.contains(day)) {
+                    visit(name, Occasion { day, kind, name: name_hash(name) });
+                }
             }
         }
-        found.sort_unstable();
-        found.dedup();
-        found
     }
 
     /// What a person should know of the events that are given with the data to forecast.

@@ -42,7 +42,8 @@ impl Rules {
             shifts_levels: likelihood != Likelihood::StudentT,
             makes_up_series: likelihood == Likelihood::Gaussian,
             // Where zeros are rare, counts are large enough to pass for any other numbers.
-            whole_numbers: likelihood.is_count() || has_zeros(panel) && are_whole(values()),
+            whole_numbers: likelihood.facts().is_discrete
+                || has_zeros(panel) && are_whole(values()),
             negative_series: negative.filter_map(Series::id_hash).collect(),
             is_sign_fixed,
             emphasis: Emphasis::USUAL,

@@ -34,6 +34,7 @@ pub(super) fn complete_covariates(all: &mut [Series], reading: &mut Reading) {
             _ if blanks == 0 || reading.config.fill.contains_key(name) => continue,
             // Training and predicting refuse a series that has no region.
             Role::Holidays => continue,
+            Role::Group => "form a group with no name",
             Role::Available => "count as available",
             Role::DynamicReal | Role::PastReal => "repeat the value before them",
             Role::StaticReal => "take the mean",

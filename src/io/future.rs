@@ -4,8 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Result, ensure, error};
-use crate::panel::{Covariate, DataConfig, End, Gaps, Panel, Series, TrainingRows};
+use polars::prelude::DataFrame;
+
+use crate::cell::names::Names;
+use crate::error::{Result, ensure, error, list_some, quoted};
+use crate::panel::{
+    Covariate, DataConfig, End, Gaps, ItemId, OWN_ID, Panel, Reading, Role, Series, TrainingRows,
+};
 
 /// No horizon is longer, so rows further ahead are of no use.
 const FURTHEST_AHEAD: usize = 20_000;
@@ -15,51 +20,107 @@ type JoinedLabels = HashMap<Arc<str>, Arc<[Box<str>]>>;
 
 impl Panel {
     /// Adds the covariates of the steps after each series' end, from a table with the id and time
-    /// columns of the panel's own file. An id that only this table has becomes a series with no
-    /// history: a cold start. Its warnings are added to [`reading`](Self::reading).
+    /// columns of the panel's own file. An id that only this table has becomes a cold start, a series
+    /// with no history. Without some id columns, or any, a row holds for all series that agree in
+    /// the rest. Its warnings are added to [`reading`](Self::reading).
     pub fn with_future(self, path: impl AsRef<Path>) -> Result<Self> {
-        let (path, (mut series, mut reading)) = (path.as_ref(), self.into_parts());
-        ensure!(
-            reading.config.covariates().next().is_some(),
-            Config,
-            "{} would go unused, since there are no covariates; list them in data.dynamic_real or data.dynamic_cat, and train with them",
-            path.display()
-        );
-        let rows =
-            if reading.resampled { TrainingRows::Resampled } else { TrainingRows::OnTheGrid };
-        let config = DataConfig {
-            gaps: Some(Gaps::Missing),
-            end: Some(End::Series),
-            sheet: None,
-            header_row: None,
-            events: None,
-            training_rows: Some(rows),
-            is_future: true,
-            ..reading.config.clone()
-        };
-        let (future, future_reading) =
-            Self::read_with_threads(path, &config, reading.threads)?.into_parts();
-        let located = |warning| format!("{}: {warning}", path.display());
-        reading.warnings.extend(future_reading.warnings.iter().map(located));
+        let (path, threads) = (path.as_ref(), self.reading.threads);
+        self.add_future(&path.display().to_string(), |config| {
+            Self::read_with_threads(path, config, threads)
+        })
+    }
 
-        let mut places: HashMap<_, Vec<usize>> = HashMap::new();
+    /// As [`with_future`](Self::with_future), from a table in memory.
+    pub fn with_future_dataframe(self, frame: &DataFrame) -> Result<Self> {
+        self.add_future("the future", |config| {
+            Self::from_dataframe(frame, config).map_err(|error| error.at("the future"))
+        })
+    }
+
+    fn add_future(
+        self,
+        label: &str,
+        read: impl FnOnce(&DataConfig) -> Result<Self>,
+    ) -> Result<Self> {
+        let (mut series, mut reading) = self.into_parts();
+        ensure!(
+            reading.config.covariates().any(|(role, _)| role != Role::Group),
+            Config,
+            "{label} would go unused, since there are no covariates; list them in data.dynamic_real or data.dynamic_cat, and train with them"
+        );
+        let config = settings_for_future(&reading);
+        let (future, found) = read(&config)?.into_parts();
+        reading.warnings.extend(found.warnings.iter().map(|warning| format!("{label}: {warning}")));
+        let (ids, present) = (
+            config.item_id.unwrap_or_default(),
+            Names::from_iter(found.config.item_id.clone().unwrap_or_default()),
+        );
+        let lacking: Vec<bool> = ids.iter().map(|name| present.position(name).is_none()).collect();
+        let is_shared = lacking.contains(&true);
+        if is_shared {
+            let lacked = list_some(
+                ids.iter().zip(&lacking).filter(|(_, lacks)| **lacks).map(|(name, _)| quoted(name)),
+            );
+            ensure!(
+                found.duplicates == 0 || found.unused_columns.is_empty(),
+                Data,
+                "{label} has several rows for a step, and no column {lacked}; name its id columns as the data does"
+            );
+            reading
+                .notes
+                .push(format!("{label} has no column {lacked}, so its rows hold whatever that is"));
+        }
+
+        let mut places: HashMap<String, Vec<usize>> = HashMap::new();
+        let key = |series: &Series, lacking: &[bool]| {
+            let parts = series.id.iter().flat_map(ItemId::parts).enumerate();
+            let kept =
+                parts.filter(|(place, _)| lacking.get(*place) != Some(&true)).map(|(_, part)| part);
+            if is_shared && present.is_empty() {
+                String::new()
+            } else {
+                kept.collect::<Vec<_>>().join(ItemId::SEPARATOR)
+            }
+        };
         for (index, own) in series.iter().enumerate() {
-            places.entry(own.id.clone()).or_default().push(index);
+            places.entry(key(own, &lacking)).or_default().push(index);
         }
         let mut labels = JoinedLabels::new();
         for ahead in future {
-            let Some(places) = places.get(&ahead.id) else {
-                series.push(ahead);
-                continue;
-            };
-            for &index in places {
-                extend(&mut series[index], index, &ahead, &mut labels)
-                    .map_err(|error| error.at(path.display()))?;
+            match places.remove(&key(&ahead, &[])) {
+                Some(places) => places.into_iter().try_for_each(|index| {
+                    extend(&mut series[index], index, &ahead, &mut labels)
+                        .map_err(|error| error.at(label))
+                })?,
+                None if is_shared => {}
+                None => series.push(ahead),
             }
         }
         let mut panel = Self::with_repeated_ids(series)?;
         panel.reading = reading;
         Ok(panel)
+    }
+}
+
+fn settings_for_future(reading: &Reading) -> DataConfig {
+    let (config, are_records) = (
+        reading.config.clone(),
+        reading.config.timestamp.is_none() && reading.config.target.is_none(),
+    );
+    DataConfig {
+        item_id: config.item_id.or_else(|| are_records.then(|| vec![OWN_ID.to_owned()])),
+        gaps: Some(Gaps::Missing),
+        end: Some(End::Series),
+        sheet: None,
+        header_row: None,
+        events: None,
+        training_rows: Some(if reading.resampled {
+            TrainingRows::Resampled
+        } else {
+            TrainingRows::OnTheGrid
+        }),
+        is_future: true,
+        ..config
     }
 }
 

@@ -19,7 +19,10 @@ mod numeric_time;
 mod parallel;
 mod read;
 mod records;
+mod spare_columns;
 mod write;
 
+pub(crate) use read::column_names;
+pub use spare_columns::SpareColumn;
 pub use write::{ForecastWriter, OutputOptions, Rows};
-pub(crate) use write::{TableWriter, Value, header, id_cells, id_names};
+pub(crate) use write::{TableWriter, Value, header, id_cells};

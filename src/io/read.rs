@@ -89,6 +89,14 @@ impl Panel {
     }
 }
 
+/// The names of a table's columns.
+pub(crate) fn column_names(path: &Path) -> Result<Vec<String>> {
+    Ok(match formats::open(path, &mut Reading::default())? {
+        Contents::Tables(dataset) => dataset.names.to_vec(),
+        Contents::Records(_) => Vec::new(),
+    })
+}
+
 fn read_tables(dataset: &Dataset, reading: &mut Reading) -> Result<Vec<Series>> {
     let are_ids_given = reading.config.item_id.is_some();
     let plan = detect::detect(dataset, reading)?;

@@ -33,6 +33,18 @@ pub(super) fn to_series(
         ));
     }
 
+    let unnamed = files.iter().flat_map(|(label, own)| {
+        own.iter()
+            .filter(|(_, record)| record.id.is_empty())
+            .map(move |(row, _)| format!("{label}: row {row}"))
+    });
+    if !ids.is_empty() && unnamed.clone().next().is_some() {
+        reading.warnings.push(format!(
+            "{} has no id, though other records do, so it goes by its place among them, counted from 0; give it an item_id",
+            list_some(unnamed)
+        ));
+    }
+
     let (given, mut seen) = (reading.config.clone(), HashSet::new());
     let found = records().flat_map(|record| &record.covariates).map(|own| (own.role, &*own.name));
     let listed =

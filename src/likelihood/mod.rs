@@ -15,8 +15,8 @@ use crate::random::Noise;
 pub(crate) const MAX_OUTPUTS: usize = 3;
 /// Keeps the loss finite on a constant series.
 pub(crate) const MIN_SIGMA: f32 = 1e-3;
-/// Above this, Student's t has a variance.
-pub(crate) const MIN_FREEDOM: f32 = 2.0;
+/// Above these degrees of freedom, Student's t has a variance.
+pub(crate) const MIN_DF: f32 = 2.0;
 /// The least scaled mean of a count, and its least dispersion.
 pub(crate) const MIN_COUNT_PARAMETER: f64 = 1e-8;
 
@@ -46,13 +46,46 @@ pub enum Likelihood {
     NegativeBinomial,
 }
 
+/// All that the rest of the program knows of a likelihood, beside its loss and its draws.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Facts {
+    /// As the setting and the CUDA kernels have it.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only CUDA asks"))]
+    pub(crate) name: &'static str,
+    /// The network's outputs for one step.
+    pub(crate) outputs: usize,
+    /// Whether its support is the whole numbers from zero up. Its paths then can't be widened.
+    pub(crate) is_discrete: bool,
+    /// Whether a window is divided by its mean and never centred, whatever `model.scaling` says.
+    pub(crate) scales_by_mean: bool,
+    /// Whether the lags also lead straight to the mean.
+    pub(crate) has_linear_term: bool,
+}
+
 impl Likelihood {
-    pub(crate) fn outputs(self) -> usize {
-        if self == Self::StudentT { 3 } else { 2 }
+    pub(crate) fn facts(self) -> Facts {
+        let continuous = |name, outputs| Facts {
+            name,
+            outputs,
+            is_discrete: false,
+            scales_by_mean: false,
+            has_linear_term: true,
+        };
+        match self {
+            Self::Gaussian => continuous("gaussian", 2),
+            Self::StudentT => continuous("student_t", 3),
+            Self::NegativeBinomial => Facts {
+                name: "negative_binomial",
+                outputs: 2,
+                is_discrete: true,
+                scales_by_mean: true,
+                has_linear_term: false,
+            },
+        }
     }
 
-    pub(crate) fn is_count(self) -> bool {
-        self == Self::NegativeBinomial
+    pub(crate) fn outputs(self) -> usize {
+        self.facts().outputs
     }
 
     /// The negative log likelihood of `target`, and its gradient with respect to `outputs`.
@@ -65,25 +98,23 @@ impl Likelihood {
         match self {
             Self::Gaussian => gaussian::loss(outputs, target, emphasis),
             Self::StudentT => {
-                let [mean, spread, tails] = outputs;
-                let sigma = softplus(spread) + MIN_SIGMA;
+                let [mean, raw_sigma, raw_df] = outputs;
+                let sigma = softplus(raw_sigma) + MIN_SIGMA;
                 let z = (target.value - mean) / sigma;
-                let (freedom, square) =
-                    (f64::from(softplus(tails) + MIN_FREEDOM), f64::from(z).powi(2));
-                let (half, log_kernel) = (freedom / 2.0, (square / freedom).ln_1p());
-                let normaliser = ln_gamma(half) - ln_gamma(half + 0.5)
-                    + 0.5 * (freedom * std::f64::consts::PI).ln();
+                let (df, square) = (f64::from(softplus(raw_df) + MIN_DF), f64::from(z).powi(2));
+                let (half, log_kernel) = (df / 2.0, (square / df).ln_1p());
+                let normaliser =
+                    ln_gamma(half) - ln_gamma(half + 0.5) + 0.5 * (df * std::f64::consts::PI).ln();
                 // How much the point counts, beside 1 under a Gaussian.
-                let weight = (freedom + 1.0) / (freedom + square);
-                let d_freedom = digamma(half) - digamma(half + 0.5)
-                    + log_kernel
-                    + (1.0 - weight * square) / freedom;
+                let weight = (df + 1.0) / (df + square);
+                let d_df =
+                    digamma(half) - digamma(half + 0.5) + log_kernel + (1.0 - weight * square) / df;
                 (
                     (normaliser + (half + 0.5) * log_kernel) as f32 + sigma.ln(),
                     [
                         -(weight as f32) * z / sigma,
-                        (1.0 - weight * square) as f32 / sigma * sigmoid(spread),
-                        0.5 * d_freedom as f32 * sigmoid(tails),
+                        (1.0 - weight * square) as f32 / sigma * sigmoid(raw_sigma),
+                        0.5 * d_df as f32 * sigmoid(raw_df),
                     ],
                 )
             }
@@ -94,18 +125,18 @@ impl Likelihood {
     /// A scaled draw.
     #[inline]
     pub(crate) fn draw(self, outputs: Outputs, scale: f32, noise: Noise) -> f32 {
-        let [mean, spread, tails] = outputs;
-        let (surprise, cosine) = noise.polar();
+        let [mean, raw_sigma, raw_df] = outputs;
+        let (exponential, cosine) = noise.polar();
         let square_radius = match self {
-            Self::Gaussian => 2.0 * surprise,
+            Self::Gaussian => 2.0 * exponential,
             // Bailey's polar method, which is Box and Muller's with a wider radius.
             Self::StudentT => {
-                let freedom = softplus(tails) + MIN_FREEDOM;
-                freedom * (2.0 * surprise / freedom).exp_m1()
+                let df = softplus(raw_df) + MIN_DF;
+                df * (2.0 * exponential / df).exp_m1()
             }
             Self::NegativeBinomial => return counts::draw(outputs, scale, noise),
         };
-        mean + (softplus(spread) + MIN_SIGMA) * square_radius.sqrt() * cosine
+        mean + (softplus(raw_sigma) + MIN_SIGMA) * square_radius.sqrt() * cosine
     }
 }
 

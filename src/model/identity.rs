@@ -16,7 +16,7 @@ pub(crate) struct Identity(BTreeMap<String, Value>);
 impl Identity {
     /// `weights` is the model that the job begins with, if any.
     pub(crate) fn new(description: &Description, panel: &Panel, weights: Option<&Model>) -> Self {
-        let (mut data, mut model) = (Xxh3::new(), Xxh3::new());
+        let mut data = Xxh3::new();
         panel.series().iter().for_each(|series| series.hash_into(&mut data));
         data.update(
             panel
@@ -26,10 +26,8 @@ impl Identity {
                 .map_or(String::new(), |own| json!(own).to_string())
                 .as_bytes(),
         );
-        for weight in weights.iter().flat_map(|model| model.members.iter().flatten()) {
-            model.update(&weight.to_le_bytes());
-        }
-        let hashes = [("the data", data.digest()), ("the model to start from", model.digest())];
+        let model = weights.map_or(Xxh3::new().digest(), Model::weights_hash);
+        let hashes = [("the data", data.digest()), ("the model to start from", model)];
         Self(hashes.map(|(name, hash)| (name.to_owned(), json!(hash))).into())
             .with("data", &json!(description.data))
             .with("model", &json!(description.model))

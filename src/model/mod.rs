@@ -1,14 +1,18 @@
 //! A model as plain data: what training fixes and a folder stores.
 
 mod config;
+mod dependence;
 mod identity;
+mod provenance;
 mod spans;
 mod warm_start;
 mod warnings;
 mod widening;
 
 pub use config::ModelConfig;
+pub(crate) use dependence::{Dependence, FACTORS, Loadings, Shocks};
 pub(crate) use identity::Identity;
+pub use provenance::Provenance;
 use rayon::prelude::*;
 pub(crate) use spans::TrainingSpans;
 pub(crate) use warnings::Doubts;
@@ -23,6 +27,8 @@ use crate::panel::{DataConfig, Panel, Role, Series};
 use crate::spec::Spec;
 use crate::time::{DAY, Freq};
 
+/// Squares of larger values, and their sums, would overflow.
+const LARGEST_VALUE: f64 = 1e150;
 /// 400 MB of weights.
 const MAX_WEIGHTS: usize = 100_000_000;
 
@@ -45,6 +51,8 @@ pub(crate) struct Description {
     pub(crate) occasions: Occasions,
     pub(crate) effects: Effects,
     pub(crate) widening: Widening,
+    pub(crate) dependence: Option<Dependence>,
+    pub(crate) provenance: Option<Provenance>,
     /// The seed of forecasts that name none.
     pub(crate) seed: u64,
     /// The trainer's settings, for the record.
@@ -63,7 +71,8 @@ impl Description {
             input.lead = lead(input, panel, model.prediction_length, seasonality);
         }
         // The model keeps the events themselves, so that their file may move.
-        let mut data = DataConfig { events: None, ..panel.reading.config.clone() };
+        let mut data =
+            DataConfig { events: None, group_by: Vec::new(), ..panel.reading.config.clone() };
         data.set_covariates(covariates.iter().map(|input| (input.role, &*input.name)));
         let available = panel.series().iter().find_map(Series::available);
         data.available = available.map(|own| own.name.to_string()).or(data.available);
@@ -88,6 +97,8 @@ impl Description {
             occasions,
             effects: Effects::default(),
             widening: Widening::even(1.0),
+            dependence: None,
+            provenance: None,
             seed: 0,
             trainer: serde_json::Value::Null,
         };
@@ -159,16 +170,21 @@ impl Description {
 
     /// Whether the likelihood can describe the series' values from position `first` on.
     pub(crate) fn check_values(&self, series: &Series, index: usize, first: usize) -> Result<()> {
+        let is_huge = |&position: &usize| series.values[position].abs() > LARGEST_VALUE;
+        if let Some(position) = (first..series.values.len()).find(is_huge) {
+            let (label, value, time) =
+                (series.label(index), series.values[position], series.time_at(position));
+            return Err(error!(
+                Data,
+                "series {label} has the value {value:e} at {time}, which is too large to compute with; if it marks a missing \
+                 value, list it in data.missing_values, and otherwise rescale the series"
+            ));
+        }
         let misfits = |&position: &usize| !is_count(series.values[position]);
-        let Some(position) = self
-            .model
-            .likelihood
-            .is_count()
-            .then(|| (first..series.values.len()).find(misfits))
-            .flatten()
-        else {
+        if !self.model.likelihood.facts().is_discrete {
             return Ok(());
-        };
+        }
+        let Some(position) = (first..series.values.len()).find(misfits) else { return Ok(()) };
         Err(error!(
             Data,
             "series {} has the value {} at {}, but negative_binomial is for whole numbers from 0 up; correct it, or train with model.likelihood = \"gaussian\"",
@@ -187,7 +203,8 @@ impl Description {
         horizon: usize,
     ) -> Result<()> {
         // Before a series' end, blank covariates are imputed as in any history.
-        let ahead = if origin == series.values.len() { horizon } else { 0 };
+        let ahead = if origin >= series.values.len() { horizon } else { 0 };
+        let ahead = ahead + origin.saturating_sub(series.values.len());
         self.covariates.iter().try_for_each(|input| input.check_future(series, index, ahead))?;
         self.occasions.check(series, index, origin as i64..(origin + horizon) as i64)
     }
@@ -220,7 +237,7 @@ impl Description {
             let fate = if self.launches.is_some() {
                 "are forecast from their categories"
             } else {
-                "get no forecast; with data.static_cat, a launch is forecast from its categories"
+                "get no forecast; with data.static_cat, a cold start is forecast from its categories"
             };
             warnings.push(format!(
                 "{} series have no history ({}), and {fate}",
@@ -233,6 +250,10 @@ impl Description {
 
     pub(crate) fn can_forecast(&self, series: &Series) -> bool {
         self.launches.is_some() || series.is_observed()
+    }
+
+    pub(crate) fn input(&self, name: &str) -> Option<&Input> {
+        self.covariates.iter().find(|input| input.name == name)
     }
 
     fn lags(&self) -> &[usize] {
@@ -251,9 +272,10 @@ impl Description {
             launches: self.launches.as_ref(),
             occasions: &self.occasions,
             events: None,
+            held_occasion: None,
             effects: &self.effects,
             rules: &self.rules,
-            is_count: self.model.likelihood.is_count(),
+            likelihood: self.model.likelihood.facts(),
             scaling: self.model.scaling,
             outliers: self.model.outliers,
             level: self.log_level,
@@ -310,9 +332,15 @@ impl Model {
         parent: Option<&Self>,
     ) -> Self {
         Self {
-            description,
+            description: Description { provenance: Some(Provenance::now(panel)), ..description },
             members,
             spans: TrainingSpans::of(panel, parent.map(|parent| &parent.spans)),
         }
+    }
+
+    pub(crate) fn weights_hash(&self) -> u64 {
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        self.members.iter().flatten().for_each(|weight| hasher.update(&weight.to_le_bytes()));
+        hasher.digest()
     }
 }

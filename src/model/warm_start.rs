@@ -80,6 +80,7 @@ impl Model {
             occasions: old.occasions.extended(panel)?,
             effects: old.effects.clone(),
             widening: old.widening,
+            dependence: old.dependence.clone(),
             launches: LaunchLevels::of(values.collect(), &covariates),
             covariates,
             ..fresh

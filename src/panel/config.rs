@@ -84,6 +84,10 @@ pub struct DataConfig {
     pub sheet: Option<String>,
     /// The row that holds the columns' names, as a spreadsheet numbers rows; 0 says that none does.
     pub header_row: Option<usize>,
+    /// Further columns to read, which are the same within a series, so that forecasts can be
+    /// grouped by them. It is no setting of a config, and no model keeps it.
+    #[serde(skip)]
+    pub group_by: Vec<String>,
     /// How an earlier file was written, for where this one could be read in two ways.
     #[serde(skip)]
     pub(crate) conventions: Conventions,
@@ -106,30 +110,44 @@ impl DataConfig {
             .as_ref()
     }
 
+    /// `role` is one of the inputs.
+    pub(crate) fn listed_mut(&mut self, role: Role) -> &mut Option<Vec<String>> {
+        match role {
+            Role::StaticReal => &mut self.static_real,
+            Role::DynamicCat => &mut self.dynamic_cat,
+            Role::DynamicReal => &mut self.dynamic_real,
+            Role::PastCat => &mut self.past_cat,
+            Role::PastReal => &mut self.past_real,
+            _ => &mut self.static_cat,
+        }
+    }
+
     /// The columns to read beside the ids, times and targets.
     #[cfg(feature = "polars")]
     pub(crate) fn covariates(&self) -> impl Iterator<Item = (Role, &str)> {
         let of_role =
-            |role| self.listed(role).into_iter().flatten().map(move |name| (role, &**name));
-        let is_unread = |name: &&str| {
+            move |role| self.listed(role).into_iter().flatten().map(move |name| (role, &**name));
+        let is_unread = move |name: &&str| {
             !holidays::is_known(name) && !self.static_cat.iter().flatten().any(|own| own == name)
         };
-        (Role::INPUTS.into_iter().flat_map(of_role))
+        let listed = (Role::INPUTS.into_iter().flat_map(of_role))
             .chain(self.available.as_deref().map(|name| (Role::Available, name)))
-            .chain(self.holidays.as_deref().filter(is_unread).map(|name| (Role::Holidays, name)))
+            .chain(self.holidays.as_deref().filter(is_unread).map(|name| (Role::Holidays, name)));
+        let is_new = |name: &&String| {
+            ![super::groups::TOTAL, OWN_ID, "target"].contains(&name.as_str())
+                && listed.clone().all(|(_, own)| own.to_lowercase() != name.to_lowercase())
+        };
+        let groups: Vec<_> =
+            self.group_by.iter().filter(is_new).map(|name| (Role::Group, &**name)).collect();
+        listed.chain(groups)
     }
 
     /// Lists exactly those of `covariates` that are inputs.
     pub(crate) fn set_covariates<'a>(&mut self, covariates: impl Iterator<Item = (Role, &'a str)>) {
-        let mut lists = Role::INPUTS.map(|_| Vec::new());
+        Role::INPUTS.into_iter().for_each(|role| *self.listed_mut(role) = Some(Vec::new()));
         for (role, name) in covariates.filter(|(role, _)| Role::INPUTS.contains(role)) {
-            lists[role as usize].push(name.to_owned());
+            self.listed_mut(role).get_or_insert_default().push(name.to_owned());
         }
-        let Self {
-            static_cat, static_real, dynamic_cat, dynamic_real, past_cat, past_real, ..
-        } = self;
-        [*static_cat, *static_real, *dynamic_cat, *dynamic_real, *past_cat, *past_real] =
-            lists.map(Some);
     }
 }
 

@@ -17,6 +17,8 @@ pub(crate) enum Role {
     Available,
     /// Each series' country or region.
     Holidays,
+    /// Read only to group series by.
+    Group,
 }
 
 impl Role {
@@ -32,7 +34,7 @@ impl Role {
 
     /// Whether it has a value for each step.
     pub(crate) fn is_dynamic(self) -> bool {
-        !matches!(self, Self::StaticCat | Self::StaticReal | Self::Holidays)
+        !matches!(self, Self::StaticCat | Self::StaticReal | Self::Holidays | Self::Group)
     }
 
     /// Whether it changes, and is known over the horizon.
@@ -51,7 +53,10 @@ impl Role {
     }
 
     pub(crate) fn is_categorical(self) -> bool {
-        matches!(self, Self::StaticCat | Self::DynamicCat | Self::PastCat | Self::Holidays)
+        matches!(
+            self,
+            Self::StaticCat | Self::DynamicCat | Self::PastCat | Self::Holidays | Self::Group
+        )
     }
 
     pub(crate) fn key(self) -> &'static str {
@@ -64,6 +69,7 @@ impl Role {
             Self::PastReal => "past_real",
             Self::Available => "available",
             Self::Holidays => "holidays",
+            Self::Group => "group_by",
         }
     }
 }

@@ -3,7 +3,10 @@
 mod config;
 mod covariate;
 mod events;
+mod groups;
 mod series;
+
+use std::borrow::Cow;
 
 use foldhash::{HashSet, HashSetExt};
 
@@ -15,9 +18,9 @@ pub(crate) use config::{Conventions, TrainingRows};
 pub(crate) use covariate::Labels;
 pub(crate) use covariate::{Covariate, Role};
 pub(crate) use events::Events;
+pub(crate) use groups::Groups;
 pub(crate) use series::ItemId;
 pub use series::Series;
-#[cfg(feature = "polars")]
 pub(crate) use series::any_observed;
 
 use crate::error::{Result, ensure};
@@ -87,8 +90,28 @@ impl Panel {
                 one.label(index)
             );
         }
-        let config = DataConfig { freq: Some(freq), ..DataConfig::default() };
-        Ok(Self { series, reading: Reading { config, ..Reading::default() } })
+        Ok(Self::of_checked(series))
+    }
+
+    /// `series` is not empty, and has one frequency.
+    pub(crate) fn of_checked(series: Vec<Series>) -> Self {
+        let config = DataConfig { freq: Some(series[0].timeline.freq), ..DataConfig::default() };
+        Self { series, reading: Reading { config, ..Reading::default() } }
+    }
+
+    /// A copy as if the covariates `names` had never been listed.
+    pub(crate) fn without_covariates(&self, names: &[String]) -> Cow<'_, Self> {
+        if names.is_empty() {
+            return Cow::Borrowed(self);
+        }
+        let (mut panel, is_kept) =
+            (self.clone(), |name: &str| names.iter().all(|other| other != name));
+        panel
+            .series
+            .iter_mut()
+            .for_each(|series| series.covariates.retain(|own| is_kept(&own.name)));
+        panel.reading.config.fill.retain(|name, _| is_kept(name));
+        Cow::Owned(panel)
     }
 
     /// Has a model learn the effects of holidays, as [`DataConfig::holidays`] does. `region` is a

@@ -217,6 +217,22 @@ impl Series {
         self.timeline.at(self.values.len() as i64 - 1)
     }
 
+    /// Its id, or else `index`, its place in the panel.
+    pub(crate) fn name(&self, index: usize) -> String {
+        self.item_id().unwrap_or_else(|| index.to_string())
+    }
+
+    /// The value at a time in the frequency's unit; NaN outside the series.
+    #[cfg(feature = "polars")]
+    pub(crate) fn value_at(&self, units: i64) -> f64 {
+        let position = (units - self.timeline.first).div_euclid(self.timeline.freq.count);
+        usize::try_from(position)
+            .ok()
+            .and_then(|position| self.values.get(position))
+            .copied()
+            .unwrap_or(f64::NAN)
+    }
+
     /// Names the series in a message; `index` is its place in the panel.
     pub(crate) fn label(&self, index: usize) -> String {
         self.item_id().map_or_else(|| format!("number {index}"), |id| quoted(&id))

@@ -14,7 +14,9 @@ use crate::cell::number::MissingValues;
 use crate::cell::{Cell, OwnedCell};
 use crate::error::{Error, Result, ensure, error};
 use crate::panel::{Covariate, DataConfig, End, Series};
-use crate::time::{Freq, Time, Timeline, time_zone, written};
+use crate::time::{Freq, Time, Timeline, Unit, time_zone, written};
+
+pub(crate) const MAX_FIELDS: usize = 10_000;
 
 /// A series as a JSON object, with a `start`, a `target`, and perhaps an `item_id` and covariates.
 /// It is a line of a GluonTS data set, or an instance of a SageMaker request.
@@ -85,13 +87,14 @@ impl Record {
             data.freq.ok_or_else(|| error!(Config, "start has no frequency; set data.freq"))?;
         let parts = self.to_parts(data, Origin::Request { horizon })?;
         parts.into_series(freq, data, "a time such as \"2024-01-31 13:00:00\"", |cell| match cell {
-            Cell::Integer(step) => step.try_into().ok().map(Time::step),
-            Cell::Text(text) => written::alone(text, freq, data.conventions.date_order),
-            _ => None,
+            Cell::Integer(step) if freq.unit == Unit::Step => step.try_into().ok().map(Time::step),
+            _ => written::alone(&cell.to_string(), freq, data.conventions.date_order),
         })
     }
 
     pub(crate) fn to_parts(&self, data: &DataConfig, origin: Origin) -> Result<SeriesParts> {
+        let count = self.fields.len();
+        ensure!(count <= MAX_FIELDS, Data, "the fields are {count}, and the limit is {MAX_FIELDS}");
         let (mut fields, missing) = (Fields::new(&self.fields), MissingValues::of(data));
         let (name, target) = fields.take_target(data);
         if target.len().is_none() {

@@ -67,7 +67,10 @@ impl Value {
                 all.push(number as f64)
             }
             (Self::Array(all), item) => all.push(item),
-            (_, item) => *self = Self::Array([&self.items()[..], &[item]].concat()),
+            (_, item) => {
+                *self = Self::Array(self.items().into_owned());
+                self.push(item);
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::format::{bytes_of, checksum, floats_of};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::staged::{self, STAGED_PREFIX};
+use crate::files::{self, STAGED_PREFIX};
 
 pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(super) const SET_ASIDE: &str = "checkpoint.previous.safetensors";
@@ -43,7 +43,7 @@ impl CheckpointFile {
             folder.display()
         );
         let path = folder.join(CHECKPOINT);
-        staged::remove_leftovers(&path);
+        files::remove_leftovers(&path);
         Ok(Self { path, lock: (lock, lock_path), created })
     }
 
@@ -79,7 +79,7 @@ impl CheckpointFile {
         )
         .and_then(|view| safetensors::serialize([("arrays", view)], Some(metadata)))
         .map_err(|cause| error!(Compute, "cannot encode the checkpoint: {cause}"))?;
-        staged::write(&self.path, &bytes)
+        files::write(&self.path, &bytes)
     }
 
     pub(crate) fn read(&self) -> Result<Option<(Value, Vec<Vec<f32>>)>> {

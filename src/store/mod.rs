@@ -18,8 +18,8 @@ pub(crate) use checkpoint::{CheckpointFile, damaged_checkpoint};
 use format::{Header, Manifest, checksum};
 
 use crate::error::{Error, ErrorKind, Result, ensure, error, list_some};
+use crate::files::{STAGED_PREFIX, StagedFile, check_writable, write};
 use crate::model::Model;
-use crate::staged::{STAGED_PREFIX, check_writable, remove_leftovers, write};
 
 const MANIFEST: &str = "model.json";
 const WEIGHTS: &str = "weights.safetensors";
@@ -81,11 +81,10 @@ pub(crate) fn save(model: &Model, folder: &Path) -> Result<()> {
     let _lock = lock(folder, File::lock);
 
     let (pending, weights) = (pending_weights(folder, &checksum(&tensors)), folder.join(WEIGHTS));
-    write(&pending, &tensors)?;
+    StagedFile::in_place_of(&pending, &weights)?.filled(&tensors)?.commit()?;
     write(&folder.join(MANIFEST), &json)?;
     fs::rename(&pending, &weights).map_err(|cause| Error::io("replace", &weights, cause))?;
 
-    remove_leftovers(&folder.join(MANIFEST));
     for name in entry_names(folder).unwrap_or_default() {
         if name.starts_with(STAGED_PREFIX) && name.contains(PENDING_SUFFIX) {
             // Left by a save that was cut short. If it stays, it only takes up room.
@@ -113,6 +112,10 @@ pub(crate) fn load(folder: &Path) -> Result<Model> {
     let pending = pending_weights(folder, &manifest.weights_checksum);
     let tensors = read(&if pending.exists() { pending } else { folder.join(WEIGHTS) })?;
     manifest.with_tensors(&tensors).map_err(|error| error.at(folder.display()))
+}
+
+pub(crate) fn to_bytes(model: &Model) -> Result<(Vec<u8>, Vec<u8>)> {
+    format::encode(model)
 }
 
 pub(crate) fn from_bytes(json: &[u8], tensors: &[u8]) -> Result<Model> {

@@ -60,6 +60,8 @@ impl From<Metadata> for Description {
             occasions: Default::default(),
             effects: Default::default(),
             widening: Widening::even(old.widening),
+            dependence: None,
+            provenance: None,
             seed: old.seed,
             trainer: old.trainer,
         }
@@ -98,7 +100,8 @@ pub(crate) fn checkpoint_description(
     const WIDENING_DOUBLES_AT: f64 = 150.0;
     const MOST_WIDENING: f64 = 3.5;
     let widening = 1.0 + WIDENING_DOUBLES_AT / panel.observed_values() as f64;
-    let widening = if model.likelihood.is_count() { 1.0 } else { widening.min(MOST_WIDENING) };
+    let widening =
+        if model.likelihood.facts().is_discrete { 1.0 } else { widening.min(MOST_WIDENING) };
     let covariates: Vec<Input> = fresh.covariates.iter().map(|input| input.pooled(panel)).collect();
     let values = panel.series().iter().map(|series| (series, series.values()));
     let description = Description {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::features::{Effects, Input, LaunchLevels, LevelStatistics, Occasions, Real, Rules};
-use crate::model::{Description, ModelConfig, Widening};
+use crate::model::{Dependence, Description, ModelConfig, Provenance, Widening};
 use crate::panel::{Conventions, DataConfig};
 use crate::time::Freq;
 
@@ -23,6 +23,8 @@ pub(crate) struct Metadata {
     occasions: Occasions,
     effects: Effects,
     widening: Widening,
+    dependence: Option<Dependence>,
+    provenance: Option<Provenance>,
     seed: u64,
     trainer: serde_json::Value,
 }
@@ -42,6 +44,8 @@ impl From<Metadata> for Description {
             occasions: stored.occasions,
             effects: stored.effects,
             widening: stored.widening,
+            dependence: stored.dependence,
+            provenance: stored.provenance,
             seed: stored.seed,
             trainer: stored.trainer,
         }
@@ -64,6 +68,8 @@ impl From<Description> for Metadata {
             occasions: model.occasions,
             effects: model.effects,
             widening: model.widening,
+            dependence: model.dependence,
+            provenance: model.provenance,
             seed: model.seed,
             trainer: model.trainer,
         }

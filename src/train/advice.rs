@@ -2,7 +2,8 @@
 
 use super::{Event, Trainer};
 use crate::batch::INPUT_LIMIT;
-use crate::error::{Result, ensure};
+use crate::device::memory;
+use crate::error::{Result, ensure, error};
 use crate::features::Scaling;
 use crate::likelihood::Likelihood;
 use crate::model::{Description, is_count};
@@ -11,7 +12,44 @@ use crate::panel::Panel;
 /// The most numbers that a batch's windows may hold, and likewise one thread's activations: 4 GB.
 const MAX_WORKING_VALUES: u64 = 1 << 30;
 /// Activations kept for each row of a tile, unit and step.
-const KEPT_PER_UNIT: u64 = 16 * 10;
+const KEPT_PER_UNIT: u64 = TILE_ROWS as u64 * 10;
+const TILE_ROWS: usize = 16;
+/// The weights, their gradient, Adam's two moments, the best so far, and a checkpoint of those.
+const COPIES_OF_WEIGHTS: usize = 9;
+
+fn check_memory(trainer: &Trainer, description: &Description) -> Result<()> {
+    const CURE: &str =
+        "lower trainer.batch_size, model.context_length, model.hidden_size or the longest lag";
+    let (model, shape, rows) =
+        (&description.model, description.layout().shape(), trainer.config.batch_size);
+    let in_batch = (rows * model.members()) as u64 * shape.size() as u64;
+    let in_thread =
+        KEPT_PER_UNIT * shape.steps() as u64 * (model.hidden_size * model.num_layers) as u64;
+    let largest = in_batch.max(in_thread);
+    ensure!(
+        largest <= MAX_WORKING_VALUES,
+        Config,
+        "an update would need over {} GB of memory; {CURE}",
+        largest >> 28
+    );
+
+    // On the CPU, each tile of rows that is worked on keeps its activations and its own gradient.
+    let tiles =
+        if trainer.device.is_cpu() { rows.div_ceil(TILE_ROWS) * model.members() } else { 0 };
+    let weights = description.spec().num_weights() * (COPIES_OF_WEIGHTS * model.members() + tiles);
+    let bytes = 4
+        * (2 * in_batch + in_thread * tiles.min(trainer.device.threads()) as u64 + weights as u64);
+    match memory::room() {
+        Some((room, limit)) if bytes > room => {
+            let [bytes, room] = [bytes, room].map(|bytes| bytes >> 20);
+            Err(error!(
+                Config,
+                "training would need about {bytes} MB of memory, but {limit} leaves {room} MB; {CURE}"
+            ))
+        }
+        _ => Ok(()),
+    }
+}
 
 /// Refuses settings that can't work, and gives the notes and warnings on the rest.
 pub(super) fn before_training(
@@ -19,19 +57,8 @@ pub(super) fn before_training(
     description: &Description,
     panel: &Panel,
 ) -> Result<Vec<Event>> {
-    let (model, shape, rows) =
-        (&description.model, description.layout().shape(), trainer.config.batch_size);
-    let in_batch = (rows * model.members()) as u64 * shape.size() as u64;
-    let in_thread =
-        KEPT_PER_UNIT * shape.steps() as u64 * (model.hidden_size * model.num_layers) as u64;
-    ensure!(
-        in_batch.max(in_thread) <= MAX_WORKING_VALUES,
-        Config,
-        "an update would need over {} GB of memory; lower trainer.batch_size, model.context_length, \
-         model.hidden_size or the longest lag",
-        in_batch.max(in_thread) >> 28
-    );
-
+    let (model, rows) = (&description.model, trainer.config.batch_size);
+    check_memory(trainer, description)?;
     for (index, series) in panel.series().iter().enumerate() {
         description.check_values(series, index, 0)?;
     }
@@ -59,7 +86,7 @@ pub(super) fn before_training(
         )));
     }
     if model.scaling == Scaling::None
-        && !model.likelihood.is_count()
+        && !model.likelihood.facts().scales_by_mean
         && values().any(|value| value.abs() > INPUT_LIMIT.into())
     {
         events.push(Event::Warning(format!(

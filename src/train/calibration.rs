@@ -28,6 +28,26 @@ const IGNORANCE_MARGIN: f64 = 0.8;
 /// The quantile loss of each step under each factor, as `[steps, factors]`.
 struct Losses(Vec<Vec<f64>>);
 
+/// The windows with their true values, and `[windows, paths, horizon]` drawn without those.
+pub(super) fn held_out_draws(
+    layout: Layout,
+    cuts: &[Cut],
+    paths: usize,
+    engine: &dyn Ensemble,
+    key: Key,
+) -> Result<(Batch, Vec<f32>)> {
+    let mut truth = Batch::new(layout.shape(), cuts.len());
+    truth.fill(|row, window| layout.write(cuts[row], window));
+    let mut asked = truth.clone();
+    asked.fill(|row, window| {
+        window.key = key.child(row as u64);
+        layout.write(Cut { end: cuts[row].origin, ..cuts[row] }, window)
+    });
+    let mut draws = vec![0.0; cuts.len() * paths * layout.prediction_length];
+    engine.sample(&asked, paths, &mut draws)?;
+    Ok((truth, draws))
+}
+
 pub(super) fn widening(
     layout: Layout,
     cuts: &[Cut],
@@ -37,15 +57,7 @@ pub(super) fn widening(
     let shape = layout.shape();
     let spacing = cuts.len().div_ceil((STEPS / shape.horizon).clamp(WINDOWS.0, WINDOWS.1));
     let cuts: Vec<Cut> = cuts.iter().copied().step_by(spacing.max(1)).collect();
-    let mut truth = Batch::new(shape, cuts.len());
-    truth.fill(|row, window| layout.write(cuts[row], window));
-    let mut asked = truth.clone();
-    asked.fill(|row, window| {
-        window.key = key.child(row as u64);
-        layout.write(Cut { end: cuts[row].origin, ..cuts[row] }, window)
-    });
-    let mut draws = vec![0.0; cuts.len() * PATHS * shape.horizon];
-    engine.sample(&asked, PATHS, &mut draws)?;
+    let (truth, draws) = held_out_draws(layout, &cuts, PATHS, engine, key)?;
 
     let of_step = |ahead: usize| {
         let mut losses = vec![0.0; FACTORS.count()];

@@ -27,7 +27,7 @@ const USUAL_MEMBERS: usize = 3;
 #[derive(Clone, Debug)]
 pub struct Estimator {
     config: ModelConfig,
-    trainer: Trainer,
+    pub(crate) trainer: Trainer,
     plan: Plan,
 }
 
@@ -49,6 +49,16 @@ impl Estimator {
     /// model's kernels.
     pub fn device(&self) -> &Device {
         &self.trainer.device
+    }
+
+    /// The model's settings, as they were given.
+    pub fn config(&self) -> &ModelConfig {
+        &self.config
+    }
+
+    pub(crate) fn members(&self) -> usize {
+        let usual = if self.trainer.config.epochs.is_none() { USUAL_MEMBERS } else { 1 };
+        self.config.ensemble_size.unwrap_or(usual)
     }
 
     /// Trains on all of `panel`.
@@ -98,10 +108,11 @@ impl Estimator {
         ) {
             emit(&mut observe, &Event::Warning(warning))?;
         }
-        let (members, widening) =
+        let (members, measured) =
             Run::new(&self.trainer, &description, (panel, &histories), start)?
                 .finish(checkpoints.as_mut(), &mut observe)?;
-        description.widening = widening.unwrap_or(description.widening);
+        description.widening = measured.widening.unwrap_or(description.widening);
+        description.dependence = measured.dependence.or(description.dependence);
         let model = Model::new(description, members, panel, parent.as_ref());
         if let Some((folder, checkpoints)) = folder.zip(checkpoints) {
             store::save(&model, folder)?;
@@ -114,8 +125,7 @@ impl Estimator {
     fn first_snapshot(&self, panel: &Panel) -> Result<Snapshot> {
         let settings = &self.trainer.config;
         let epochs = settings.epochs_for(panel);
-        let usual_members = if settings.epochs.is_none() { USUAL_MEMBERS } else { 1 };
-        let members = self.config.ensemble_size.unwrap_or(usual_members);
+        let members = self.members();
         let config = ModelConfig { ensemble_size: Some(members), ..self.config.clone() };
         let fresh = Description {
             seed: settings.seed,

@@ -36,6 +36,11 @@ impl Blocks {
         (steps.div_euclid(self.length as i64), steps.rem_euclid(self.length as i64))
     }
 
+    /// The same for all series at one time, and greater further back.
+    pub(super) fn number(self, series: &Series, position: usize) -> usize {
+        self.place(series, position).0 as usize
+    }
+
     pub(super) fn holds(self, series: &Series, position: usize) -> bool {
         (self.place(series, position).0 as f64 * GOLDEN).rem_euclid(1.0) < self.share
     }

@@ -3,6 +3,7 @@
 mod advice;
 mod calibration;
 mod checkpoints;
+mod comovement;
 mod estimator;
 mod event;
 mod group;

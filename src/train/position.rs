@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::TrainerConfig;
 use super::schedule::Schedule;
 use crate::engine::State;
-use crate::model::{Description, Widening};
+use crate::model::{Dependence, Description, Widening};
 use crate::store::version_2;
 
 /// With validation, one epoch in this many comes at the end and learns from all the data.
@@ -29,6 +29,7 @@ pub(super) struct Position {
     pub(super) losses: Vec<f64>,
     /// Measured when validation ends.
     pub(super) widening: Option<Widening>,
+    pub(super) dependence: Option<Dependence>,
 }
 
 /// All that a run needs to go on.
@@ -54,6 +55,7 @@ impl Position {
             best: None,
             losses: Vec::new(),
             widening: None,
+            dependence: None,
         }
     }
 

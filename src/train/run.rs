@@ -10,12 +10,12 @@ use super::event::{Observer, emit};
 use super::group::Group;
 use super::position::{Best, Position, Snapshot};
 use super::validation::{Source, Validation};
-use super::{Event, Progress, Trainer, calibration};
+use super::{Event, Progress, Trainer, calibration, comovement};
 use crate::batch::Batch;
 use crate::engine::{AdamStep, State, Tally};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::features::{History, Sampler};
-use crate::model::{Description, Widening};
+use crate::model::Description;
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
@@ -69,12 +69,12 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Gives each member's trained weights, and the widening if it was measured. A cancelled run leaves a checkpoint.
+    /// Gives each member's trained weights, and what was measured on the way. A cancelled run leaves a checkpoint.
     pub(super) fn finish(
         mut self,
         mut checkpoints: Option<&mut Checkpoints>,
         observe: Observer,
-    ) -> Result<(Vec<Vec<f32>>, Option<Widening>)> {
+    ) -> Result<(Vec<Vec<f32>>, Position)> {
         while self.position.updates < self.position.schedule.end {
             let outcome = self.advance()?.iter().try_for_each(|event| emit(observe, event));
             let is_cancelled =
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
             Compute,
             "training diverged; lower trainer.learning_rate"
         );
-        Ok((weights, self.position.widening))
+        Ok((weights, self.position))
     }
 
     fn compare_with_cpu(&self, observe: Observer) -> Result<()> {
@@ -195,10 +195,7 @@ impl<'a> Run<'a> {
     /// Measures the ensemble's errors on the held-out windows, before it learns from them.
     fn calibrate(&mut self) -> Result<()> {
         let Trainer { config, device } = self.trainer;
-        // Spread counts would no longer be counts, and their dispersion is learned well.
-        let Some(Validation { layout, cuts, .. }) =
-            self.validation.as_ref().filter(|own| !own.layout.is_count)
-        else {
+        let Some(validation @ Validation { layout, cuts, histories, .. }) = &self.validation else {
             return Ok(());
         };
         let states = self.weights()?.iter().map(|weights| State::new(weights)).collect();
@@ -206,8 +203,16 @@ impl<'a> Run<'a> {
             device.engine(self.description.spec(), states)?,
             Key::new(config.seed, Purpose::Paths),
         );
-        self.position.widening =
-            Some(device.run(|| calibration::widening(*layout, cuts, &*engine, key))?);
+        // Spread counts would no longer be counts, and their dispersion is learned well.
+        if !layout.likelihood.is_discrete {
+            self.position.widening =
+                Some(device.run(|| calibration::widening(*layout, cuts, &*engine, key))?);
+        }
+        if histories.len() > 1 {
+            let windows = |history| validation.windows(history);
+            self.position.dependence =
+                device.run(|| comovement::measure(*layout, histories, windows, (&*engine, key)))?;
+        }
         Ok(())
     }
 

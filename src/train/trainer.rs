@@ -147,7 +147,7 @@ impl TrainerConfig {
 /// Checked training settings, with the device that they chose.
 #[derive(Clone, Debug)]
 pub struct Trainer {
-    pub(super) config: TrainerConfig,
+    pub(crate) config: TrainerConfig,
     pub(super) device: Device,
 }
 
@@ -163,6 +163,11 @@ impl Trainer {
     pub fn with_peers(mut self, peers: Arc<dyn Peers>) -> Self {
         self.device.peers = Some(peers);
         self
+    }
+
+    /// Other settings on the same device.
+    pub(crate) fn with_config(&self, config: TrainerConfig) -> Result<Self> {
+        config.check().map(|()| Self { config, device: self.device.clone() })
     }
 
     /// Where training will run.

@@ -31,22 +31,59 @@ impl Source<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
+enum HeldOut {
+    /// So many horizons at each series' end.
+    Ends(usize),
+    Blocks(Blocks),
+}
+
+impl HeldOut {
+    /// A series' windows that can be judged, each with a number that is greater further back.
+    fn windows<'a>(self, layout: &Layout, history: &'a History<'a>) -> Vec<(usize, Cut<'a>)> {
+        let cut = |origin, end| Cut { history, origin, end, training: None };
+        let mut all: Vec<_> = match self {
+            Self::Ends(windows) => {
+                let origin =
+                    |number: usize| history.end.checked_sub(number * layout.prediction_length);
+                (1..=windows)
+                    .map_while(|number| Some((number, cut(origin(number)?, history.end))))
+                    .collect()
+            }
+            Self::Blocks(blocks) => {
+                // A forecast from a series' first few values is unlike those that will be asked for.
+                let earliest = layout.context_length.min(history.end / 3).max(1);
+                let origins = blocks.origins(history.series).filter(|&origin| origin >= earliest);
+                let end = |origin: usize| history.end.min(origin + blocks.length);
+                origins
+                    .map(|origin| (blocks.number(history.series, origin), cut(origin, end(origin))))
+                    .collect()
+            }
+        };
+        all.retain(|(_, cut)| cut.has_targets(layout.shape()) && cut.has_scale(layout));
+        all
+    }
+
+    /// At most `most` of all series' windows.
+    fn spaced<'a>(
+        self,
+        layout: &Layout,
+        histories: &'a [History<'a>],
+        most: usize,
+    ) -> Vec<Cut<'a>> {
+        let all = || {
+            histories.iter().flat_map(|history| self.windows(layout, history)).map(|(_, cut)| cut)
+        };
+        all().step_by(all().count().div_ceil(most).max(1)).collect()
+    }
+}
+
 pub(super) struct Validation<'a> {
     pub(super) source: Source<'a>,
     pub(super) layout: Layout<'a>,
     pub(super) cuts: Vec<Cut<'a>>,
-}
-
-/// At most `most` of the windows that can be judged.
-fn spaced<'a>(
-    layout: Layout,
-    all: impl Iterator<Item = Cut<'a>> + Clone,
-    most: usize,
-) -> Vec<Cut<'a>> {
-    let shape = layout.shape();
-    let usable = all.filter(|cut| cut.has_targets(shape) && cut.has_scale(&layout));
-    let spacing = usable.clone().count().div_ceil(most).max(1);
-    usable.step_by(spacing).collect()
+    pub(super) histories: &'a [History<'a>],
+    held_out: HeldOut,
 }
 
 impl<'a> Validation<'a> {
@@ -57,13 +94,8 @@ impl<'a> Validation<'a> {
         windows: usize,
     ) -> Result<Self> {
         let horizon = layout.prediction_length;
-        let cuts = all.iter().flat_map(|history| {
-            (1..=windows).map_while(move |window| {
-                let origin = history.end.checked_sub(window * horizon)?;
-                Some(Cut { history, origin, end: history.end, training: None })
-            })
-        });
-        let cuts = spaced(layout, cuts, MOST_WINDOWS);
+        let held_out = HeldOut::Ends(windows);
+        let cuts = held_out.spaced(&layout, all, MOST_WINDOWS);
         let sampler = Sampler::new(layout, all, windows * horizon).filter(|_| !cuts.is_empty()).ok_or_else(|| {
             error!(
                 Data,
@@ -72,7 +104,13 @@ impl<'a> Validation<'a> {
                 windows * horizon
             )
         })?;
-        Ok(Self { source: Source { sampler, blocks: None }, layout, cuts })
+        Ok(Self {
+            source: Source { sampler, blocks: None },
+            layout,
+            cuts,
+            histories: all,
+            held_out,
+        })
     }
 
     /// Holds out blocks all through the data. `None` if there is too little of it.
@@ -84,25 +122,21 @@ impl<'a> Validation<'a> {
         /// With fewer values, all might be held out.
         const FEWEST_VALUES: usize = 12;
         let blocks = Blocks::new(panel, layout.prediction_length);
-        let cuts = all.iter().flat_map(|history| {
-            // A forecast from a series' first few values is unlike those that will be asked for.
-            let earliest = layout.context_length.min(history.end / 3).max(1);
-            blocks.origins(history.series).filter(move |&origin| origin >= earliest).map(
-                move |origin| Cut {
-                    history,
-                    origin,
-                    end: history.end.min(origin + blocks.length),
-                    training: None,
-                },
-            )
-        });
-        let cuts = spaced(layout, cuts, MOST_BLOCKS);
+        let held_out = HeldOut::Blocks(blocks);
+        let cuts = held_out.spaced(&layout, all, MOST_BLOCKS);
         let source = Source { sampler: Sampler::new(layout, all, 0)?, blocks: Some(blocks) };
         (!cuts.is_empty() && panel.typical_length() >= FEWEST_VALUES).then_some(Self {
             source,
             layout,
             cuts,
+            histories: all,
+            held_out,
         })
+    }
+
+    /// All of one series' windows, each with a number that is greater further back.
+    pub(super) fn windows(&self, history: &'a History<'a>) -> Vec<(usize, Cut<'a>)> {
+        self.held_out.windows(&self.layout, history)
     }
 
     /// The mean over `engines`.

@@ -1,146 +1,221 @@
-//! From a request's body to its answer.
+//! From a request's body to its answer, a batch of instances at a time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::http::StatusCode;
-use deepar::{Forecast, Panel, PredictOptions, Predictor};
-use serde_json::{Map, Value, json};
+use deepar::{Forecast, OnError, Panel, Predictor, Record};
+use serde::Serialize;
+use serde_json::json;
 
-use super::request::{self, Configuration, Refusal, Result, Schema};
+use super::configuration::Configuration;
+use super::refusal::{Refusal, Result};
+use super::request::{Request, field};
+use crate::cli::console;
+
+const USUAL_MAX_DRAWS: usize = 5_000_000;
+/// Between batches, other requests get a turn, and one whose client has gone is dropped.
+const CPU_BATCH_DRAWS: usize = 250_000;
+const GPU_BATCH_DRAWS: usize = 4_000_000;
 
 pub(super) struct Invoker {
-    pub(super) options: PredictOptions,
-    pub(super) defaults: Configuration,
-    pub(super) max_draws: usize,
+    pub(super) defaults: Arc<Configuration>,
+    pub(super) max_draws: Option<usize>,
 }
 
-pub(super) struct Answer {
-    pub(super) body: String,
+/// A request that has been read and checked.
+pub(super) struct Invocation {
+    predictor: Arc<Predictor>,
     pub(super) is_lines: bool,
+    /// `None` if there are no instances.
+    panel: Option<Panel>,
+    /// For each instance. Neighbours that were given the same one share it.
+    configurations: Vec<Arc<Configuration>>,
+    warnings: Vec<String>,
     pub(super) forecasts: usize,
 }
 
-/// Instances that share a configuration, each with its place in the request.
-type Group<'a> = (Configuration, Vec<(String, &'a Value)>);
-
 impl Invoker {
-    /// The body is one object with `instances`, or JSON Lines with an instance on each.
-    pub(super) fn answer(
+    pub(super) fn read(
         &self,
-        predictor: &Predictor,
+        predictor: Arc<Predictor>,
         body: &[u8],
         says_lines: bool,
-    ) -> Result<Answer> {
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let values = serde_json::Deserializer::from_slice(body)
-            .into_iter()
-            .collect::<Result<Vec<Value>, _>>();
-        let values =
-            values.map_err(|cause| Refusal::bad(format!("the body is not valid JSON: {cause}")))?;
-        let first = values.first().unwrap_or(&Value::Null);
-        let is_lines = values.len() > 1
-            || first.get("instances").is_none()
-                && (first.get("target").is_some() || says_lines && !values.is_empty());
-        let groups: Vec<Group> = if is_lines {
-            let group = |(line, value): (usize, _)| {
-                let configuration = Value::get(value, "configuration").unwrap_or(&Value::Null);
-                Ok((
-                    self.defaults.with(configuration, &format!("line {line}.configuration"))?,
-                    vec![(format!("line {line}"), value)],
-                ))
-            };
-            (1..).zip(&values).map(group).collect::<Result<_>>()?
-        } else {
-            let instances = request::array("instances", &first["instances"])?.iter().enumerate();
-            let placed =
-                instances.map(|(index, instance)| (format!("instances[{index}]"), instance));
-            vec![(self.defaults.with(&first["configuration"], "configuration")?, placed.collect())]
-        };
-
-        let horizon = self
-            .options
-            .check(predictor.config())
-            .map_err(|error| Refusal::of("the server", &error))?;
-        self.check_work(&groups, horizon)?;
-        let schema = Schema { data: predictor.data_config(), horizon };
-        let (mut predictions, mut warnings) = (Vec::new(), Vec::new());
-        for group in groups.iter().filter(|(_, instances)| !instances.is_empty()) {
-            self.predict(predictor, &schema, group, &mut predictions, &mut warnings)?;
+    ) -> Result<Invocation> {
+        let request @ Request { is_lines, instances } = &Request::split(body, says_lines)?;
+        let (data, trained) = (predictor.data_config(), predictor.config().prediction_length);
+        let configurations = self.configurations(request, &predictor)?;
+        let horizon = |own: &Configuration| own.options.prediction_length.unwrap_or(trained);
+        let series =
+            instances.iter().zip(&configurations).enumerate().map(|(index, (instance, own))| {
+                let series = Record::from_json(instance.json)
+                    .and_then(|record| record.to_series(&data, horizon(own)));
+                series.map_err(|error| Refusal::bad(format!("{}.{error}", field(*is_lines, index))))
+            });
+        let series = series.collect::<Result<Vec<_>>>()?;
+        let (mut panel, mut warnings, refusal) =
+            (None, Vec::new(), |error| Refusal::of("instances", &error));
+        if let Some(shortest) = configurations.iter().min_by_key(|own| horizon(own)) {
+            // A long answer is sent as it is made, so what can be refused is refused first.
+            let panel = panel.insert(Panel::with_repeated_ids(series).map_err(refusal)?);
+            if let Some(first) =
+                predictor.failures(panel, &shortest.options).map_err(refusal)?.first()
+            {
+                return Err(Refusal::bad(format!(
+                    "{}: {}",
+                    field(*is_lines, first.index),
+                    first.message
+                )));
+            }
+            let mut checked = shortest.options.clone();
+            checked.on_error = OnError::Skip;
+            warnings = predictor.check(panel, &checked).map_err(refusal)?;
         }
-        let body = if is_lines {
-            predictions.join("\n") + "\n"
-        } else {
-            let warnings = if warnings.is_empty() {
-                String::new()
-            } else {
-                format!(",\"warnings\":{}", json!(warnings))
-            };
-            format!("{{\"predictions\":[{}]{warnings}}}", predictions.join(","))
-        };
-        Ok(Answer { body, is_lines, forecasts: predictions.len() })
+        Ok(Invocation {
+            predictor,
+            is_lines: *is_lines,
+            panel,
+            configurations,
+            warnings,
+            forecasts: 0,
+        })
     }
 
-    fn check_work(&self, groups: &[Group], horizon: usize) -> Result<()> {
-        // Paths are drawn 16 at a time, and a quantile takes as much room as a path.
-        let draws = |(configuration, instances): &Group| {
-            let paths = configuration.num_samples.max(configuration.quantiles.len()).max(16);
-            paths.saturating_mul(instances.len()).saturating_mul(horizon)
-        };
-        let (asked, limit) =
-            (groups.iter().map(draws).fold(0, usize::saturating_add), self.max_draws);
-        if asked > limit {
-            return Err(Refusal::too_large(format!(
-                "instances x configuration.num_samples x {horizon} steps come to {asked} draws, and the limit is {limit}; ask for fewer at a time"
-            )));
-        }
-        Ok(())
-    }
-
-    fn predict(
+    fn configurations(
         &self,
+        request: &Request,
         predictor: &Predictor,
-        schema: &Schema,
-        (configuration, instances): &Group,
-        predictions: &mut Vec<String>,
-        warnings: &mut Vec<String>,
-    ) -> Result<()> {
-        let series = instances.iter().map(|(field, instance)| schema.series(field, instance));
-        let panel = Panel::new(series.collect::<Result<_>>()?)
-            .map_err(|error| Refusal::of("item_id", &error))?;
-        let mut options = self.options.clone();
-        options.num_samples = configuration.num_samples;
-        let forecasts = predictor
-            .predict(&panel, &options)
-            .map_err(|error| Refusal::of("configuration", &error))?;
-        for ((field, _), forecast) in instances.iter().zip(forecasts) {
-            let prediction = forecast.and_then(|forecast| render(&forecast, configuration));
-            // A GPU that has failed is no fault of the request's.
-            let refusal = |error| match predictor.device().check() {
-                Ok(()) => Refusal::of(field, &error),
-                Err(_) => Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    ) -> Result<Vec<Arc<Configuration>>> {
+        let (mut all, mut last, mut asked) = (Vec::new(), (None, self.defaults.clone()), 0usize);
+        let (trained, limit) =
+            (predictor.config().prediction_length, self.max_draws.unwrap_or(USUAL_MAX_DRAWS));
+        // A batch transform fills the body with lines, which the body's limit bounds.
+        let is_batch = request.is_lines && self.max_draws.is_none();
+        let free = if is_batch { self.defaults.draws(trained) } else { 0 };
+        for (index, instance) in request.instances.iter().enumerate() {
+            let name = || {
+                format!(
+                    "{}configuration",
+                    if request.is_lines { field(true, index) + "." } else { String::new() }
+                )
             };
-            predictions.push(prediction.map_err(refusal)?.to_string());
+            if instance.configuration.map(<[u8]>::as_ptr) != last.0.map(<[u8]>::as_ptr)
+                && instance.configuration != last.0
+            {
+                let own = self.defaults.with(instance.configuration.unwrap_or(b"null"), &name())?;
+                last = (instance.configuration, Arc::new(own));
+            }
+            asked = asked.saturating_add(last.1.draws(trained).saturating_sub(free));
+            if asked > limit {
+                return Err(Refusal::too_large(format!(
+                    "instances x configuration.num_samples x steps pass the limit of {limit} draws at {}; ask for fewer at a time",
+                    field(request.is_lines, index)
+                )));
+            }
+            last.1
+                .options
+                .check(predictor.config())
+                .map_err(|error| Refusal::of(&name(), &error))?;
+            all.push(last.1.clone());
         }
-        warnings.extend(
-            predictor.check(&panel, &options).map_err(|error| Refusal::of("instances", &error))?,
-        );
-        warnings.extend(predictor.device().take_warnings());
-        Ok(())
+        Ok(all)
     }
 }
 
-fn render(forecast: &Forecast, configuration: &Configuration) -> deepar::Result<Value> {
-    let mut prediction = Map::new();
-    if configuration.wants_mean {
-        prediction.insert("mean".to_owned(), forecast.mean().into());
+impl Invocation {
+    pub(super) fn is_done(&self) -> bool {
+        self.forecasts == self.configurations.len()
     }
-    if configuration.wants_quantiles {
-        let quantile =
-            |(name, level): &(String, f64)| Ok((name.clone(), forecast.quantile(*level)?));
-        let quantiles =
-            configuration.quantiles.iter().map(quantile).collect::<deepar::Result<_>>()?;
-        prediction.insert("quantiles".to_owned(), quantiles);
+
+    /// Adds the next batch's predictions to `answer`, with its beginning and its end when they are due.
+    pub(super) fn advance(&mut self, answer: &mut Vec<u8>) -> Result<()> {
+        if self.forecasts == 0 && !self.is_lines {
+            answer.extend(b"{\"predictions\":[");
+        }
+        self.forecasts += self.predict_batch(answer)?;
+        if !self.is_done() {
+            return Ok(());
+        }
+        self.warnings.extend(self.predictor.device().take_warnings());
+        if self.is_lines {
+            // Each line must be a prediction, so the log is the only place for these.
+            self.warnings
+                .iter()
+                .for_each(|own| console::to_stderr(&format!("warning: in JSON Lines, {own}")));
+        } else if self.warnings.is_empty() {
+            answer.extend(b"]}");
+        } else {
+            answer.extend(format!("],\"warnings\":{}}}", json!(self.warnings)).bytes());
+        }
+        Ok(())
     }
-    if configuration.wants_samples {
-        prediction.insert("samples".to_owned(), forecast.samples().collect());
+
+    /// Gives the number of instances that it took.
+    fn predict_batch(&self, answer: &mut Vec<u8>) -> Result<usize> {
+        let (first, device) = (self.forecasts, self.predictor.device());
+        let Some((panel, own)) = self.panel.as_ref().zip(self.configurations.get(first)) else {
+            return Ok(0);
+        };
+        let draws = if device.name() == "cpu" { CPU_BATCH_DRAWS } else { GPU_BATCH_DRAWS };
+        let most = (draws / own.draws(self.predictor.config().prediction_length)).max(1);
+        let count = self.configurations[first..]
+            .iter()
+            .take(most)
+            .take_while(|next| Arc::ptr_eq(next, own))
+            .count();
+        // A GPU that has failed is no fault of the request's.
+        let refusal = |index: usize, error: deepar::Error| match device.check() {
+            Ok(()) => Refusal::of(&field(self.is_lines, index), &error),
+            Err(_) => Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+        };
+        let batch = Panel::with_repeated_ids(panel.series()[first..first + count].to_vec());
+        let batch = batch.map_err(|error| refusal(first, error))?;
+        let forecasts =
+            self.predictor.predict(&batch, &own.options).map_err(|error| refusal(first, error))?;
+        for (index, forecast) in (first..).zip(forecasts) {
+            let forecast = forecast.map_err(|error| refusal(index, error))?;
+            let prediction =
+                Prediction::new(&forecast, index, own).map_err(|error| refusal(index, error))?;
+            answer.extend((index > 0 && !self.is_lines).then_some(b','));
+            serde_json::to_writer(&mut *answer, &prediction).map_err(|cause| {
+                Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, cause.to_string())
+            })?;
+            answer.extend(self.is_lines.then_some(b'\n'));
+        }
+        Ok(count)
     }
-    Ok(prediction.into())
+}
+
+#[derive(Serialize)]
+struct Prediction<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    times: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mean: Option<Vec<f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quantiles: Option<BTreeMap<&'a str, Vec<f64>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<Vec<&'a [f64]>>,
+}
+
+impl<'a> Prediction<'a> {
+    /// An instance with no id goes by its `index`, as in a file.
+    fn new(
+        forecast: &'a Forecast,
+        index: usize,
+        configuration: &'a Configuration,
+    ) -> deepar::Result<Self> {
+        let [mean, quantiles, samples, times] = configuration.wanted;
+        let quantile = |(name, level): &'a (String, f64)| Ok((&**name, forecast.quantile(*level)?));
+        let all = || configuration.quantiles.iter().map(quantile).collect::<deepar::Result<_>>();
+        Ok(Self {
+            item_id: times.then(|| forecast.item_id().unwrap_or_else(|| index.to_string())),
+            times: times.then(|| forecast.times().iter().map(ToString::to_string).collect()),
+            mean: mean.then(|| forecast.mean()),
+            quantiles: quantiles.then(all).transpose()?,
+            samples: samples.then(|| forecast.samples().collect()),
+        })
+    }
 }

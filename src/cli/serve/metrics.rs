@@ -1,91 +1,62 @@
-//! Counters, in Prometheus's text format.
+//! Counters, for Prometheus.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
 
+pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const BUCKET_SECONDS: [f64; 8] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0];
 
-#[derive(Default)]
-struct Counts {
-    responses: BTreeMap<u16, u64>,
-    forecasts: usize,
-    invocations: u64,
-    seconds: f64,
-    within: [u64; BUCKET_SECONDS.len()],
-    /// Failed, then done.
-    reloads: [u64; 2],
+type Labelled = Family<Vec<(&'static str, String)>, Counter>;
+
+pub(super) struct Metrics {
+    registry: Registry,
+    responses: Labelled,
+    reloads: Labelled,
+    queue: Gauge,
+    pub(super) forecasts: Counter,
+    pub(super) seconds: Histogram,
 }
 
-#[derive(Default)]
-pub(super) struct Metrics(Mutex<Counts>);
-
 impl Metrics {
-    fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn new() -> Self {
+        let (responses, reloads, queue, forecasts): (Labelled, Labelled, Gauge, Counter) =
+            Default::default();
+        let (mut registry, seconds) =
+            (Registry::with_prefix("deepar"), Histogram::new(BUCKET_SECONDS));
+        registry.register("requests", "Requests that were answered", responses.clone());
+        registry.register("forecasts", "Series that were forecast", forecasts.clone());
+        registry.register("queue_length", "Invocations that wait or run", queue.clone());
+        registry.register("reloads", "Attempts to reload the model", reloads.clone());
+        registry.register(
+            "invocation_seconds",
+            "The time of invocations that succeeded",
+            seconds.clone(),
+        );
+        let metrics = Self { registry, responses, reloads, queue, forecasts, seconds };
+        // An alert on a rise needs the zero before it.
+        ["failed", "done"].into_iter().for_each(|outcome| metrics.count_reloads(outcome, 0));
+        metrics
     }
 
-    pub(super) fn count_response(&self, status: u16) {
-        *self.counts().responses.entry(status).or_default() += 1;
+    pub(super) fn count_response(&self, route: &str, status: u16) {
+        self.responses
+            .get_or_create(&vec![("route", route.to_owned()), ("status", status.to_string())])
+            .inc();
     }
 
-    pub(super) fn count_reload(&self, is_done: bool) {
-        self.counts().reloads[usize::from(is_done)] += 1;
-    }
-
-    pub(super) fn count_invocation(&self, forecasts: usize, took: Duration) {
-        let (mut counts, seconds) = (self.counts(), took.as_secs_f64());
-        counts.forecasts += forecasts;
-        counts.invocations += 1;
-        counts.seconds += seconds;
-        for (count, bound) in counts.within.iter_mut().zip(BUCKET_SECONDS) {
-            *count += u64::from(seconds <= bound);
-        }
+    pub(super) fn count_reloads(&self, outcome: &str, count: u64) {
+        self.reloads.get_or_create(&vec![("outcome", outcome.to_owned())]).inc_by(count);
     }
 
     pub(super) fn render(&self, queued: usize) -> String {
-        let (counts, mut text) = (self.counts(), String::new());
-        let mut family = |name: &str, kind: &str, help: &str, samples: Vec<String>| {
-            text += &format!("# HELP deepar_{name} {help}\n# TYPE deepar_{name} {kind}\n");
-            text.extend(samples.iter().map(|sample| format!("deepar_{name}{sample}\n")));
-        };
-        let responses = counts
-            .responses
-            .iter()
-            .map(|(status, count)| format!("{{status=\"{status}\"}} {count}"));
-        family("requests_total", "counter", "Requests that were answered.", responses.collect());
-        family(
-            "forecasts_total",
-            "counter",
-            "Series that were forecast.",
-            vec![format!(" {}", counts.forecasts)],
-        );
-        family(
-            "queue_length",
-            "gauge",
-            "Invocations that wait or run.",
-            vec![format!(" {queued}")],
-        );
-        let reloads = ["failed", "done"]
-            .iter()
-            .zip(counts.reloads)
-            .map(|(outcome, count)| format!("{{outcome=\"{outcome}\"}} {count}"));
-        family("reloads_total", "counter", "Attempts to reload the model.", reloads.collect());
-        let buckets = BUCKET_SECONDS
-            .iter()
-            .zip(counts.within)
-            .map(|(bound, count)| format!("_bucket{{le=\"{bound}\"}} {count}"));
-        let totals = [
-            format!("_bucket{{le=\"+Inf\"}} {}", counts.invocations),
-            format!("_sum {}", counts.seconds),
-            format!("_count {}", counts.invocations),
-        ];
-        family(
-            "invocation_seconds",
-            "histogram",
-            "The time of invocations that succeeded.",
-            buckets.chain(totals).collect(),
-        );
+        let mut text = String::new();
+        self.queue.set(queued as i64);
+        // Writing to a string can't fail.
+        encode(&mut text, &self.registry).ok();
         text
     }
 }

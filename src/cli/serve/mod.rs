@@ -1,112 +1,56 @@
 //! `deepar serve`: accepts connections, and follows the signals.
 
+mod configuration;
+mod connections;
+mod environment;
 mod invocation;
 mod metrics;
+mod refusal;
 mod request;
 mod routes;
+mod service;
+mod upload;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
-use routes::Service;
+use connections::Connections;
+use service::Service;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
-use tokio_io_timeout::TimeoutStream;
 
-use super::args::Shared;
-use super::config::Config;
-use super::console::{self, Console};
+use super::args::ServeArgs;
+use super::console::Summary;
 use super::failure::{Failure, Result};
-use super::input;
-
-const MAX_CONNECTIONS: usize = 4096;
-const USUAL_TOKEN_VARIABLE: &str = "DEEPAR_TOKEN";
-
-#[derive(clap::Args)]
-pub(super) struct ServeArgs {
-    #[command(flatten)]
-    shared: Shared,
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port; 0 takes a free one
-    #[arg(long, default_value_t = 8080)]
-    port: u16,
-    /// Require the bearer token that this environment variable holds [default: DEEPAR_TOKEN, if set]
-    #[arg(long, value_name = "NAME")]
-    token_env: Option<String>,
-    #[command(flatten)]
-    limits: Limits,
-}
-
-#[derive(Clone, Copy, clap::Args)]
-struct Limits {
-    /// The largest request, in megabytes
-    #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    max_body_mb: u16,
-    /// The most instances x paths x steps that a request may ask for
-    #[arg(long, value_name = "N", default_value_t = 5_000_000)]
-    max_draws: usize,
-    /// The most requests that may wait or run
-    #[arg(long, value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
-    max_queue: u16,
-    /// The seconds that a client gets for its headers, for its body, and to go on reading
-    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
-    timeout: u16,
-}
-
-impl Limits {
-    fn timeout(self) -> Duration {
-        Duration::from_secs(self.timeout.into())
-    }
-}
-
-fn token(args: &ServeArgs) -> Result<Option<String>> {
-    let name = args.token_env.as_deref().unwrap_or(USUAL_TOKEN_VARIABLE);
-    match std::env::var(name) {
-        Ok(token) if !token.trim().is_empty() => Ok(Some(token.trim().to_owned())),
-        Err(std::env::VarError::NotPresent) if args.token_env.is_none() => Ok(None),
-        _ => Err(Failure::input(format!(
-            "the environment variable {name} holds no token; set it to a secret"
-        ))),
-    }
-}
 
 pub(super) fn serve(args: &ServeArgs) -> Result<()> {
-    let (config, console) =
-        (Arc::new(Config::of_shared(&args.shared)?), args.shared.sources.console);
-    let (token, (predictor, _)) = (token(args)?, input::saved_model(&config, console)?);
-    let service = Arc::new(Service::new(predictor, &config, token, args.limits)?);
+    let (place, console) = (environment::address(args)?, args.run.sources.console);
+    let service = Arc::new(Service::new(args)?);
     // One thread moves the bytes, and never computes, so /ping is answered under any load.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|cause| Failure::io("cannot start the server", &cause))?.block_on(async {
         let signals = Signals::new().map_err(|cause| Failure::io("cannot listen for signals", &cause))?;
-        let (listener, address) = bind(args).await?;
-        if !address.ip().is_loopback() && !service.needs_token() {
-            console.warn(format!("anyone who can reach {address} can ask for forecasts; set {USUAL_TOKEN_VARIABLE} to require a token"));
+        let (listener, address) = bind(place).await?;
+        if !address.ip().is_loopback() && service.token.is_none() {
+            let variable = environment::USUAL_TOKEN_VARIABLE;
+            console.warn(format!("anyone who can reach {address} can ask for forecasts; set {variable} to require a token"));
         }
-        let mut summary = console::Summary::default();
+        let mut summary = Summary::default();
         summary.lines.push(format!("listening on http://{address}"));
         summary.add(serde_json::json!({"address": address}));
         console.result(&summary)?;
-        accept_all(listener, signals, (service, config), console).await;
+        accept_all(listener, signals, service, args).await;
         Ok(())
     })
 }
 
-async fn bind(args: &ServeArgs) -> Result<(TcpListener, SocketAddr)> {
-    let bound = TcpListener::bind((&*args.host, args.port)).await;
+async fn bind((host, port): (String, u16)) -> Result<(TcpListener, SocketAddr)> {
+    let bound = TcpListener::bind((&*host, port)).await;
     bound.and_then(|listener| listener.local_addr().map(|address| (listener, address))).map_err(
         |cause| {
             Failure::input(format!(
-                "cannot listen on {}:{}: {cause}; choose another --host or --port",
-                args.host, args.port
+                "cannot listen on {host}:{port}: {cause}; choose another --host or --port"
             ))
         },
     )
@@ -115,48 +59,34 @@ async fn bind(args: &ServeArgs) -> Result<(TcpListener, SocketAddr)> {
 async fn accept_all(
     listener: TcpListener,
     mut signals: Signals,
-    (service, config): (Arc<Service>, Arc<Config>),
-    console: Console,
+    service: Arc<Service>,
+    args: &ServeArgs,
 ) {
-    let (router, timeout) = (routes::router(service.clone()), service.limits.timeout());
-    let (connections, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let (keep_alive, console) =
+        (Duration::from_secs(args.keep_alive.into()), args.run.sources.console);
+    let mut connections =
+        Connections::new(routes::router(service.clone()), service.uploads.time, keep_alive);
     loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => connections.add(stream).await,
+                Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
+                // Out of file descriptors.
+                Err(_) => connections.make_room().await,
+            },
             signal = signals.next() => {
                 if signal == Signal::Stop {
                     break;
                 }
-                let (service, config) = (service.clone(), config.clone());
-                tokio::task::spawn_blocking(move || service.reload(&config, console));
-                continue;
+                let service = service.clone();
+                tokio::task::spawn_blocking(move || service.reload(console));
             }
-        };
-        let Ok(((stream, _), Ok(place))) =
-            accepted.map(|accepted| (accepted, room.clone().try_acquire_owned()))
-        else {
-            // Out of connections or file descriptors, which timeouts will free.
-            tokio::time::sleep(Duration::from_millis(10)).await;
-            continue;
-        };
-        stream.set_nodelay(true).ok();
-        let mut stream = TimeoutStream::new(stream);
-        stream.set_write_timeout(Some(timeout));
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(timeout)
-            .serve_connection(
-                TokioIo::new(Box::pin(stream)),
-                TowerToHyperService::new(router.clone()),
-            );
-        let connection = connections.watch(connection);
-        // A connection that fails concerns only its client.
-        tokio::spawn(async move { drop((connection.await, place)) });
+        }
     }
     drop(listener);
     console.status("finishing the requests in flight");
     tokio::select! {
-        () = connections.shutdown() => {}
+        () = connections.finish() => {}
         () = async { while signals.next().await != Signal::Stop {} } => {}
     }
 }

@@ -3,7 +3,7 @@
 use candle_core::cuda::cudarc::driver::{DeviceRepr, LaunchArgs, PushKernelArg};
 
 use crate::batch::Shape;
-use crate::likelihood::Likelihood;
+use crate::error::{Result, error};
 use crate::spec::Spec;
 
 /// An array for each member. The default is null.
@@ -64,18 +64,20 @@ impl Matrix {
 pub(super) struct Sizes([i32; 12], [f32; 2]);
 
 impl Sizes {
-    pub(super) fn new(spec: &Spec, shape: Shape, rows: usize) -> Self {
+    pub(super) fn new(spec: &Spec, shape: Shape, rows: usize) -> Result<Self> {
+        /// As `enum Likelihood` in the kernels has them.
+        const KNOWN: [&str; 3] = ["gaussian", "student_t", "negative_binomial"];
         let window = [rows, shape.warmup, shape.horizon, shape.reach];
         let network = [spec.hidden, spec.layers, spec.lags.len(), spec.reals];
-        let likelihood = match spec.likelihood {
-            Likelihood::Gaussian => 0,
-            Likelihood::StudentT => 1,
-            Likelihood::NegativeBinomial => 2,
+        let name = spec.likelihood.facts().name;
+        let unknown = || {
+            error!(Device, "the CUDA kernels don't know the likelihood {name}; set ctx to \"cpu\"")
         };
+        let likelihood = KNOWN.iter().position(|&known| known == name).ok_or_else(unknown)?;
         let rest = [shape.categories, spec.embedded(), spec.likelihood.outputs(), likelihood];
         let sizes =
             std::array::from_fn(|field| [window, network, rest][field / 4][field % 4] as i32);
-        Self(sizes, [spec.emphasis.limit, spec.emphasis.sigma_power])
+        Ok(Self(sizes, [spec.emphasis.limit, spec.emphasis.sigma_power]))
     }
 }
 

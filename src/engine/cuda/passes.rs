@@ -59,7 +59,7 @@ impl<'a> Passes<'a> {
         assert!([1, stream.members].contains(&batches.len()));
         assert!(batches[0].len() <= space.capacity.rows);
         let batch = space.staging.upload(stream, spec, batches)?;
-        Ok(Self { networks, space, batch, sizes: Sizes::new(spec, shape, batch.rows) })
+        Ok(Self { networks, space, batch, sizes: Sizes::new(spec, shape, batch.rows)? })
     }
 
     /// The points of all steps, of the context, and of the horizon.

@@ -2,9 +2,7 @@
 
 use candle_core::{D, DType, Result, Tensor};
 
-use crate::likelihood::{
-    Emphasis, Likelihood, MIN_COUNT_PARAMETER, MIN_FREEDOM, MIN_SIGMA, Target,
-};
+use crate::likelihood::{Emphasis, Likelihood, MIN_COUNT_PARAMETER, MIN_DF, MIN_SIGMA, Target};
 use crate::spec::Spec;
 
 const LN_SQRT_2PI: f64 = statrs::consts::LN_SQRT_2PI;
@@ -70,10 +68,10 @@ pub(super) fn loss(spec: &Spec, outputs: &Tensor, targets: &[Target]) -> Result<
     let loss = match spec.likelihood {
         Likelihood::Gaussian => gaussian(&output(0)?, &sigma, targets, spec.emphasis),
         Likelihood::StudentT => {
-            let freedom = (softplus(&output(2)?)? + f64::from(MIN_FREEDOM))?;
-            let (half, power) = ((&freedom * 0.5)?, freedom.affine(0.5, 0.5)?);
-            let width = ((&freedom * std::f64::consts::PI)?.sqrt()? * sigma)?;
-            let kernel = (((square / freedom)? + 1.0)?.log()? * &power)?;
+            let df = (softplus(&output(2)?)? + f64::from(MIN_DF))?;
+            let (half, power) = ((&df * 0.5)?, df.affine(0.5, 0.5)?);
+            let width = ((&df * std::f64::consts::PI)?.sqrt()? * sigma)?;
+            let kernel = (((square / df)? + 1.0)?.log()? * &power)?;
             (ln_gamma(&half)? - ln_gamma(&power)?)? + width.log()? + kernel
         }
         Likelihood::NegativeBinomial => {

@@ -8,7 +8,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 use super::activation::ROUNDER;
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes};
-use crate::likelihood::{Likelihood, MAX_OUTPUTS, MIN_FREEDOM, MIN_SIGMA};
+use crate::likelihood::{Likelihood, MAX_OUTPUTS, MIN_DF, MIN_SIGMA};
 use crate::random::{Key, Noise};
 
 /// The path in each lane.
@@ -59,7 +59,7 @@ impl Paths {
             for lane in 0..LANES {
                 let mut square_radius = -2.0 * ln(radii[lane]);
                 if STUDENT {
-                    let df = softplus(raw_df.0[lane]) + MIN_FREEDOM;
+                    let df = softplus(raw_df.0[lane]) + MIN_DF;
                     square_radius = df * exp_m1(square_radius / df);
                 }
                 let sigma = softplus(raw_sigma.0[lane]) + MIN_SIGMA;

@@ -11,7 +11,7 @@ use crate::io::covariates::{Collected, CovariateRows};
 use crate::io::detect::{ReadPlan, Times};
 use crate::io::formats::Row;
 use crate::io::grid::{Point, Track};
-use crate::panel::{ItemId, Reading};
+use crate::panel::{ItemId, Reading, Role};
 use crate::time::Time;
 
 pub(super) struct Sorter<'a, 'b> {
@@ -96,6 +96,13 @@ impl<'a, 'b> Sorter<'a, 'b> {
             quoted(&self.plan.covariates[covariate].name),
             self.plan.covariates[covariate].role.key(),
         );
+        if self.plan.covariates[covariate].role == Role::Group {
+            let place = self.log.dataset.place(row);
+            return error!(
+                Data,
+                "{place}: {name} changes within a series, so it can't name the series' group"
+            );
+        }
         error!(
             Data,
             "{}: {name} differs from row {} of the same series, but data.{key} says that it never changes; correct it, or list it in data.{}",

@@ -40,7 +40,13 @@ struct Detector<'a> {
 pub(super) fn detect(dataset: &Dataset, reading: &mut Reading) -> Result<ReadPlan> {
     let config = &reading.config;
     let is_counted = config.duplicates == Duplicates::Count;
-    let ids = named::columns(dataset, config, "item_id", &config.item_id)?;
+    let ids = match &config.item_id {
+        // One plan may hold for all series, or for all of a store.
+        Some(names) if config.is_future => {
+            Some(names.iter().filter_map(|name| dataset.names.position(name)).collect())
+        }
+        names => named::columns(dataset, config, "item_id", names)?,
+    };
     let times = named::columns(dataset, config, "timestamp", &config.timestamp)?;
     let values = if config.is_future || is_counted {
         Some(Vec::new())
@@ -152,7 +158,7 @@ impl Detector<'_> {
         let varying = self
             .covariates
             .iter()
-            .filter(|own| !matches!(own.role, Role::StaticCat | Role::Holidays));
+            .filter(|own| !matches!(own.role, Role::StaticCat | Role::Holidays | Role::Group));
         let (varying, mut candidates) =
             (HashSet::<usize>::from_iter(varying.map(|own| own.column)), self.free());
         candidates.retain(|column| !varying.contains(column));
@@ -223,7 +229,7 @@ fn record(plan: &ReadPlan, dataset: &Dataset, reading: &mut Reading) {
             .then(|| columns.iter().map(|&column| dataset.names[column].clone()).collect())
     };
     let config = &mut reading.config;
-    config.item_id = named(&plan.ids).or(config.item_id.take());
+    config.item_id = named(&plan.ids).or(config.item_id.as_ref().map(|_| Vec::new()));
     (config.timestamp, config.target) = if plan.times.run_along_rows() {
         (None, None)
     } else {

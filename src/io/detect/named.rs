@@ -57,6 +57,9 @@ pub(super) fn columns(
 
 pub(super) fn covariates(dataset: &Dataset, config: &DataConfig) -> Result<Vec<CovariateColumn>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let has = |name: &str| dataset.names.position(name).is_some();
+    let is_calendar = config.item_id.iter().flatten().any(|id| !has(id))
+        && config.covariates().any(|(role, name)| role.is_known_ahead() && has(name));
     for (role, name) in config.covariates() {
         let column = match dataset.names.position(name) {
             Some(column) => column,
@@ -66,6 +69,14 @@ pub(super) fn covariates(dataset: &Dataset, config: &DataConfig) -> Result<Vec<C
                 && (!role.is_needed_ahead() || config.fill.contains_key(name)) =>
             {
                 continue;
+            }
+            // A calendar for all series has only some of them.
+            None if config.is_future && is_calendar => continue,
+            None if role == Role::Group => {
+                return Err(among_columns(
+                    dataset,
+                    &format!("there is no column {} to group by", quoted(name)),
+                ));
             }
             None if role == Role::Holidays => {
                 let (label, unknown) = (&dataset.label, holidays::unknown(name));

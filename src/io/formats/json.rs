@@ -9,11 +9,10 @@ use super::memory::MemoryTable;
 use super::stored::{Stored, unreadable};
 use crate::cell::Cell;
 use crate::error::{Result, ensure};
-use crate::record::{Record, Value, invalid_json};
+use crate::record::{MAX_FIELDS, Record, Value, invalid_json};
 
 /// For a line, or for a file that is one JSON value.
 const MAX_BYTES: u64 = 256 << 20;
-const MAX_FIELDS: usize = 10_000;
 /// Rows that each have few of many fields may make this many cells, or so many for each value.
 const ALWAYS_ALLOWED_CELLS: usize = 10_000_000;
 const CELLS_PER_VALUE: usize = 20;

@@ -15,7 +15,7 @@ pub(crate) use table::TableWriter;
 
 use crate::cell::names::Names;
 use crate::error::{Result, ensure};
-use crate::forecast::{Forecast, check_level};
+use crate::forecast::{Effect, Forecast, check_level};
 use crate::panel::{ItemId, Panel};
 use crate::time::Zone;
 
@@ -30,6 +30,8 @@ pub enum Rows {
     Scored,
     /// A row for each path and step, with `sample` and `value`.
     Samples,
+    /// A row for each [`Effect`] and step, with `input` and `effect`.
+    Effects,
 }
 
 /// How to write forecasts.
@@ -42,11 +44,18 @@ pub struct OutputOptions {
     pub quantiles: Vec<f64>,
     /// In CSV, whether text that a spreadsheet would run as a formula gets a `'` before it.
     pub escape_formulas: bool,
+    /// A model's [`id`](crate::Predictor::id). With it, summaries end in the columns `origin` and `model`.
+    pub provenance: Option<String>,
 }
 
 impl Default for OutputOptions {
     fn default() -> Self {
-        Self { rows: Rows::default(), quantiles: vec![0.1, 0.5, 0.9], escape_formulas: true }
+        Self {
+            rows: Rows::default(),
+            quantiles: vec![0.1, 0.5, 0.9],
+            escape_formulas: true,
+            provenance: None,
+        }
     }
 }
 
@@ -62,17 +71,6 @@ impl OutputOptions {
             );
         }
         path.map(table::format_of).transpose().map(drop)
-    }
-}
-
-pub(crate) fn id_names(panel: &Panel) -> Vec<String> {
-    let config = &panel.reading.config;
-    match config.item_id.clone().filter(|names| !names.is_empty()) {
-        Some(names) if config.target.as_ref().is_some_and(|targets| targets.len() > 1) => {
-            [names, vec!["target".to_owned()]].concat()
-        }
-        Some(names) => names,
-        None => vec!["item_id".to_owned()],
     }
 }
 
@@ -152,9 +150,19 @@ impl ForecastWriter {
         panel: &Panel,
         options: &OutputOptions,
     ) -> Result<DataFrame> {
-        let mut writer = Self::new(panel, options, |names| Ok(TableWriter::in_memory(names)))?;
+        let mut writer = Self::in_memory(panel, options)?;
         forecasts.into_iter().try_for_each(|forecast| writer.write(&forecast?, &[]))?;
-        writer.table.into_frame()
+        writer.into_dataframe()
+    }
+
+    /// Gathers rows for [`into_dataframe`](Self::into_dataframe).
+    pub fn in_memory(panel: &Panel, options: &OutputOptions) -> Result<Self> {
+        Self::new(panel, options, |names| Ok(TableWriter::in_memory(names)))
+    }
+
+    /// The rows of a writer that is [`in_memory`](Self::in_memory).
+    pub fn into_dataframe(self) -> Result<DataFrame> {
+        self.table.into_frame()
     }
 
     fn new(
@@ -163,7 +171,7 @@ impl ForecastWriter {
         open: impl FnOnce(Vec<String>) -> Result<TableWriter>,
     ) -> Result<Self> {
         options.check(None)?;
-        let ids = id_names(panel);
+        let ids = panel.id_columns();
         let time = match panel.reading.config.timestamp.as_deref() {
             Some([only]) => only.clone(),
             _ => "timestamp".to_owned(),
@@ -172,11 +180,16 @@ impl ForecastWriter {
             Rows::Summary => (&["mean"], &options.quantiles),
             Rows::Scored => (&["origin", "actual", "mean"], &options.quantiles),
             Rows::Samples => (&["sample", "value"], &[]),
+            Rows::Effects => (&["input", "effect"], &[]),
         };
-        let ours = fixed
-            .iter()
-            .map(ToString::to_string)
+        let provenance: &[&str] = match (&options.provenance, options.rows) {
+            (Some(_), Rows::Summary) => &["origin", "model"],
+            (Some(_), Rows::Scored) => &["model"],
+            _ => &[],
+        };
+        let ours = (fixed.iter().map(ToString::to_string))
             .chain(levels.iter().map(f64::to_string))
+            .chain(provenance.iter().map(ToString::to_string))
             .collect();
         let id_columns = ids.len();
         let mut table = open(header([ids, vec![time]].concat(), ours))?;
@@ -189,6 +202,11 @@ impl ForecastWriter {
     /// Adds a forecast's rows. For [`Rows::Scored`], `actual` has the values that came true;
     /// otherwise it may be empty.
     pub fn write(&mut self, forecast: &Forecast, actual: &[f64]) -> Result<()> {
+        ensure!(
+            self.options.rows != Rows::Effects,
+            Config,
+            "a writer of Rows::Effects takes no forecasts"
+        );
         let subject = &forecast.subject;
         let (ids, times) =
             (id_cells(subject.id.as_ref(), subject.index, self.id_columns), forecast.times());
@@ -206,17 +224,34 @@ impl ForecastWriter {
         let quantiles = self.options.quantiles.iter().map(|&level| forecast.quantile(level));
         let summaries =
             [Ok(forecast.mean())].into_iter().chain(quantiles).collect::<Result<Vec<_>>>()?;
+        let origin = Value::Time(subject.timeline.at(subject.origin as i64 - 1));
         for (step, &time) in times.iter().enumerate() {
-            let mut row = vec![Value::Time(time)];
-            if self.options.rows == Rows::Scored {
-                let origin = subject.timeline.at(subject.origin as i64 - 1);
-                row.extend([
-                    Value::Time(origin),
-                    Value::Number(actual.get(step).copied().unwrap_or(f64::NAN)),
-                ]);
+            let (mut row, is_scored) = (vec![Value::Time(time)], self.options.rows == Rows::Scored);
+            if is_scored {
+                row.extend([origin, Value::Number(actual.get(step).copied().unwrap_or(f64::NAN))]);
             }
             row.extend(summaries.iter().map(|summary| Value::Number(summary[step])));
+            if let Some(model) = &self.options.provenance {
+                row.extend((!is_scored).then_some(origin).into_iter().chain([Value::Text(model)]));
+            }
             self.table.write(&ids, &row)?;
+        }
+        Ok(())
+    }
+
+    /// Adds an effect's rows, for [`Rows::Effects`].
+    pub fn write_effect(&mut self, effect: &Effect) -> Result<()> {
+        ensure!(
+            self.options.rows == Rows::Effects,
+            Config,
+            "effects need a writer of Rows::Effects"
+        );
+        let ids = id_cells(effect.subject.id.as_ref(), effect.subject.index, self.id_columns);
+        for (time, &value) in effect.times().into_iter().zip(&effect.values) {
+            self.table.write(
+                &ids,
+                &[Value::Time(time), Value::Text(&effect.input), Value::Number(value)],
+            )?;
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! Writes rows as they come: to a file that appears when it is whole, to a stream, or to memory.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,7 +9,7 @@ use polars::prelude::{DataFrame, PolarsError};
 use super::columns::{Columns, Value};
 use super::encoder::{Encoder, Format, Sink};
 use crate::error::{Error, Result, error, quoted};
-use crate::staged::{StagedFile, check_writable};
+use crate::files::{StagedFile, check_writable};
 
 /// The rows that are encoded at once. In Parquet they are a row group, which should be large.
 const TEXT_BATCH: usize = 1 << 12;
@@ -84,7 +83,7 @@ impl TableWriter {
             escapes_formulas: escape_formulas && format == Format::Csv,
             ..Self::default()
         };
-        let names = names.iter().map(|name| writer.escape(name).into_owned()).collect();
+        let names = names.into_iter().map(|name| writer.escape(&name).unwrap_or(name)).collect();
         Self { columns: Columns::new(names, format != Format::Parquet), ..writer }
     }
 
@@ -96,19 +95,25 @@ impl TableWriter {
         }
     }
 
-    fn escape<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
+    /// `None` for text that may stay as it is.
+    fn escape(&mut self, text: &str) -> Option<String> {
         if !self.escapes_formulas || !is_formula(text) {
-            return text.into();
+            return None;
         }
         self.escaped.get_or_insert_with(|| text.to_owned());
-        format!("'{text}").into()
+        Some(format!("'{text}"))
     }
 
-    /// A row is its `ids`, and then `values` that hold no text of the user's.
+    /// A row is its `ids`, and then its `values`.
     pub(crate) fn write(&mut self, ids: &[String], values: &[Value]) -> Result<()> {
-        let ids: Vec<Cow<str>> = ids.iter().map(|id| self.escape(id)).collect();
-        let row: Vec<Value> =
+        let mut row: Vec<Value> =
             ids.iter().map(|id| Value::Text(id)).chain(values.iter().copied()).collect();
+        let escape =
+            |value: &Value| if let Value::Text(text) = value { self.escape(text) } else { None };
+        let escaped: Vec<Option<String>> = row.iter().map(escape).collect();
+        for (value, text) in row.iter_mut().zip(&escaped) {
+            *value = text.as_deref().map_or(*value, Value::Text);
+        }
         self.columns.push(&row).map_err(|cause| Error::io("write", &self.path, cause))?;
         match &mut self.encoder {
             Some((encoder, batch)) if self.columns.rows == *batch => {

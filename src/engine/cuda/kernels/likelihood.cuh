@@ -4,7 +4,7 @@
 
 enum Likelihood { GAUSSIAN, STUDENT_T, NEGATIVE_BINOMIAL };
 
-constexpr float MIN_SIGMA = 1e-3f, MIN_FREEDOM = 2.0f, LN_SQRT_2PI = 0.91893853f;
+constexpr float MIN_SIGMA = 1e-3f, MIN_DF = 2.0f, LN_SQRT_2PI = 0.91893853f;
 constexpr double MIN_COUNT_PARAMETER = 1e-8, PI = 3.14159265358979323846, REJECTION_FROM = 12.0, FAR_TAIL = -30.0;
 constexpr unsigned ATTEMPTS = 64;
 
@@ -82,13 +82,13 @@ DEVICE float gaussian_loss(const Sizes &sizes, Outputs outputs, float target, co
 
 DEVICE float student_t_loss(Outputs outputs, float target, Outputs &gradient) {
     const float sigma = softplus(outputs.second) + MIN_SIGMA, z = (target - outputs.first) / sigma;
-    const double freedom = softplus(outputs.third) + MIN_FREEDOM, square = double(z) * z;
-    const double half = freedom / 2, log_kernel = log1p(square / freedom), share = (freedom + 1.0) / (freedom + square);
-    const float loss = lgamma(half) - lgamma(half + 0.5) + 0.5 * log(freedom * PI) + (half + 0.5) * log_kernel;
-    const float d_freedom = 0.5 * (digamma(half) - digamma(half + 0.5) + log_kernel + (1.0 - share * square) / freedom);
+    const double df = softplus(outputs.third) + MIN_DF, square = double(z) * z;
+    const double half = df / 2, log_kernel = log1p(square / df), share = (df + 1.0) / (df + square);
+    const float loss = lgamma(half) - lgamma(half + 0.5) + 0.5 * log(df * PI) + (half + 0.5) * log_kernel;
+    const float d_df = 0.5 * (digamma(half) - digamma(half + 0.5) + log_kernel + (1.0 - share * square) / df);
     const float weight = share;
     gradient = {-weight * z / sigma, (1.0f - weight * z * z) / sigma * sigmoid(outputs.second),
-                d_freedom * sigmoid(outputs.third)};
+                d_df * sigmoid(outputs.third)};
     return loss + logf(sigma);
 }
 
@@ -153,8 +153,8 @@ DEVICE float draw(int likelihood, Outputs outputs, float scale, Noise noise) {
     const Bits bits = noise.bits(0);
     float square_radius = -2.0f * logf(uniform(bits.a));
     if (likelihood == STUDENT_T) {
-        const float freedom = softplus(outputs.third) + MIN_FREEDOM;
-        square_radius = freedom * expm1f(square_radius / freedom);
+        const float df = softplus(outputs.third) + MIN_DF;
+        square_radius = df * expm1f(square_radius / df);
     }
     return outputs.first + (softplus(outputs.second) + MIN_SIGMA) * sqrtf(square_radius) * cospif(2.0f * float(uniform(bits.b)));
 }

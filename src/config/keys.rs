@@ -1,10 +1,14 @@
 //! The keys that exist, and what to suggest for one that doesn't.
 
-use deepar::{DataConfig, ModelConfig, TrainerConfig};
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
-use super::{OutputTable, PredictTable};
-use crate::cli::failure::{Failure, Result};
+use super::tables::{OutputTable, PredictTable};
+use crate::error::{Error, Result, error};
+use crate::model::ModelConfig;
+use crate::panel::DataConfig;
+use crate::train::TrainerConfig;
 
 /// What GluonTS and SageMaker call our settings.
 const OTHER_NAMES: [(&str, &str); 10] = [
@@ -33,7 +37,7 @@ pub(super) enum Kind {
 }
 
 /// Every `table.key`, taken from the types that read them.
-pub(super) fn all() -> Vec<String> {
+pub(super) static ALL: LazyLock<Vec<String>> = LazyLock::new(|| {
     let tables = json!({
         "data": DataConfig::default(),
         "model": ModelConfig::default(),
@@ -47,10 +51,10 @@ pub(super) fn all() -> Vec<String> {
         keys.extend(own.map(|(key, _)| format!("{table}.{key}")));
     }
     keys
-}
+});
 
 pub(super) fn kind(key: &str, origin: &str) -> Result<Kind> {
-    if !all().iter().any(|known| known == key) {
+    if !ALL.iter().any(|known| known == key) {
         return Err(unknown(key, origin));
     }
     Ok(match key {
@@ -68,16 +72,14 @@ pub(super) fn kind(key: &str, origin: &str) -> Result<Kind> {
     })
 }
 
-pub(super) fn unknown(key: &str, origin: &str) -> Failure {
+pub(super) fn unknown(key: &str, origin: &str) -> Error {
     let last_part = |key: &str| key.rsplit('.').next().unwrap_or(key).to_lowercase();
     let likeness = |known: &str| {
         3.0 * strsim::jaro_winkler(&last_part(key), &last_part(known))
             + strsim::normalized_damerau_levenshtein(key, known)
     };
-    let keys = all();
     let renamed = OTHER_NAMES.iter().find(|(theirs, _)| *theirs == last_part(key));
-    let nearest =
-        keys.iter().map(String::as_str).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let nearest = ALL.iter().map(String::as_str).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let suggestion = renamed.map(|&(_, ours)| ours).or(nearest).unwrap_or_default();
-    Failure::input(format!("{origin}: there is no setting {key:?}; did you mean {suggestion}?"))
+    error!(Config, "{origin}: there is no setting {key:?}; did you mean {suggestion}?")
 }

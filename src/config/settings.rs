@@ -9,11 +9,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::keys::{self, Kind};
-use crate::cli::failure::{Failure, Result};
+use crate::error::{Result, error};
+use crate::files;
 
 const MAX_BYTES: u64 = 16 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub(super) value: Value,
     /// The config file or the flag.
@@ -21,12 +22,12 @@ pub(super) struct Entry {
     pub(super) is_from_file: bool,
 }
 
-/// By `table.key`.
-#[derive(Default)]
-pub(super) struct Entries(pub(super) BTreeMap<String, Entry>);
+/// Settings as they were given, by `table.key`. Later ones beat earlier ones.
+#[derive(Clone, Debug, Default)]
+pub struct Settings(pub(super) BTreeMap<String, Entry>);
 
 fn read_text(path: &Path) -> Result<String> {
-    let fault = |what: &str| Failure::input(format!("{}: {what}", path.display()));
+    let fault = |what: &str| error!(Config, "{}: {what}", path.display());
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -81,11 +82,12 @@ fn as_text(value: Value) -> Value {
     }
 }
 
-impl Entries {
-    pub(super) fn add_file(&mut self, path: &Path) -> Result<()> {
+impl Settings {
+    /// Adds a TOML file. Its paths are relative to it.
+    pub fn add_file(&mut self, path: &Path) -> Result<()> {
         let origin = path.display().to_string();
         let tables: toml::Table = read_text(path)?.parse().map_err(|cause: toml::de::Error| {
-            Failure::input(format!("{origin}: {}", cause.to_string().trim_end()))
+            error!(Config, "{origin}: {}", cause.to_string().trim_end())
         })?;
         for (table, contents) in tables {
             let toml::Value::Table(contents) = contents else {
@@ -103,9 +105,10 @@ impl Entries {
         Ok(())
     }
 
-    pub(super) fn add_assignment(&mut self, assignment: &str) -> Result<()> {
+    /// Adds `table.key=VALUE`, as `--set` takes it.
+    pub fn add_assignment(&mut self, assignment: &str) -> Result<()> {
         let (key, text) = assignment.split_once('=').ok_or_else(|| {
-            Failure::input(format!("--set {assignment:?} has no value; write table.key=VALUE"))
+            error!(Config, "--set {assignment:?} has no value; write table.key=VALUE")
         })?;
         let key = key.trim();
         if let Some(covariate) = key.strip_prefix("data.fill.") {
@@ -115,19 +118,43 @@ impl Entries {
                 .and_then(|entry| entry.value.as_object().cloned())
                 .unwrap_or_default();
             fill.insert(covariate.to_owned(), parse_value(text, Kind::Text));
-            return self.add_flag("--set", "data.fill", Some(fill));
+            return self.set("--set", "data.fill", fill);
         }
-        self.add_flag("--set", key, Some(parse_value(text, keys::kind(key, "--set")?)))
+        self.set("--set", key, parse_value(text, keys::kind(key, "--set")?))
     }
 
-    pub(super) fn add_flag(
-        &mut self,
-        flag: &str,
-        key: &str,
-        value: Option<impl Into<Value>>,
-    ) -> Result<()> {
-        let Some(value) = value.map(Into::into) else { return Ok(()) };
-        self.insert(key.to_owned(), Entry { value, origin: flag.to_owned(), is_from_file: false })
+    /// Sets `key`, which may go without its table if only one table has it. `origin` says in
+    /// messages where it came from.
+    pub fn set(&mut self, origin: &str, key: &str, value: impl Into<Value>) -> Result<()> {
+        let mut full = keys::ALL
+            .iter()
+            .filter(|known| known.split_once('.').is_some_and(|(_, own)| own == key));
+        let key = full.next().filter(|_| full.next().is_none()).map_or(key, |full| full);
+        self.insert(
+            key.to_owned(),
+            Entry { value: value.into(), origin: origin.to_owned(), is_from_file: false },
+        )
+    }
+
+    /// The text of a config for the file `destination`, to which its paths are made relative.
+    pub fn to_toml(&self, destination: &Path) -> Result<String> {
+        let folder = files::resolved(&destination.with_file_name("."));
+        let mut tables = BTreeMap::<&str, BTreeMap<&str, Value>>::new();
+        for (name, Entry { value, origin, .. }) in
+            self.0.iter().filter(|(_, own)| !own.value.is_null())
+        {
+            let value = match (keys::kind(name, origin)?, value.as_str()) {
+                (Kind::Path, Some(path)) if path != "-" => {
+                    let path = files::resolved(Path::new(path));
+                    path.strip_prefix(&folder).unwrap_or(&path).to_string_lossy().into()
+                }
+                _ => value.clone(),
+            };
+            let (table, key) = name.split_once('.').unwrap_or_default();
+            tables.entry(table).or_default().insert(key, value);
+        }
+        toml::to_string(&tables)
+            .map_err(|cause| error!(Config, "the settings can't be written as TOML: {cause}"))
     }
 
     fn insert(&mut self, key: String, mut entry: Entry) -> Result<()> {
@@ -149,17 +176,18 @@ impl Entries {
 
     /// A table's settings, with defaults for the keys that weren't given.
     pub(super) fn table<T: DeserializeOwned>(&self, table: &str) -> Result<T> {
-        let read = |only: Option<&str>| {
-            let keys = self.of(table).filter(|(key, _)| only.is_none_or(|only| only == *key));
-            T::deserialize(keys.map(|(key, entry)| (key, entry.value.clone())).collect::<Value>())
-        };
-        // One at a time, so that an error can name its key.
-        for (key, Entry { value, origin, .. }) in self.of(table) {
-            read(Some(key)).map_err(|cause| {
-                Failure::input(format!("{origin}: {table}.{key} is {value}: {}", plainly(&cause)))
-            })?;
-        }
-        read(None).map_err(|cause| Failure::input(format!("[{table}]: {cause}")))
+        let given: Value = self.of(table).map(|(key, entry)| (key, entry.value.clone())).collect();
+        serde_path_to_error::deserialize(given).map_err(|failure| {
+            let key = failure.path().iter().next().map(ToString::to_string).unwrap_or_default();
+            match self.0.get(&format!("{table}.{key}")) {
+                Some(Entry { value, origin, .. }) => error!(
+                    Config,
+                    "{origin}: {table}.{key} is {value}: {}",
+                    plainly(failure.inner())
+                ),
+                None => error!(Config, "[{table}]: {failure}"),
+            }
+        })
     }
 }
 

@@ -8,16 +8,18 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use crate::cli::failure::{Failure, Result};
+use crate::error::{Result, error};
 
 /// plotters places points on whole pixels, so a chart is drawn at twice the size that it is shown.
 const SIZE: (u32, u32) = (1120, 560);
+const MOST_TICKS: f64 = 7.0;
 const MOST_POINTS: usize = 600;
 const LONGEST_TITLE: usize = 64;
 const FONT: &str = "system-ui, sans-serif";
 pub(super) const INK: RGBColor = RGBColor(40, 44, 52);
 pub(super) const BLUE: RGBColor = RGBColor(31, 105, 190);
 pub(super) const ORANGE: RGBColor = RGBColor(214, 110, 20);
+pub(super) const GREEN: RGBColor = RGBColor(40, 140, 90);
 pub(super) const GREY: RGBColor = RGBColor(130, 136, 146);
 
 type Point = (f64, f64);
@@ -65,19 +67,15 @@ impl Axis {
             1.0
         };
         let range = low - margin..high + margin;
-        let rough = ((range.end - range.start) / 6.0).max(finest);
-        let power = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0, 10.0]
-            .into_iter()
-            .map(|multiple| multiple * power)
-            .find(|&step| step >= rough)
-            .unwrap_or(rough);
-        let values = (0..8).map(|index| ((range.start / step).ceil() + f64::from(index)) * step);
+        let most = ((range.end - range.start) / finest).clamp(1.0, MOST_TICKS) as usize;
+        let places = RangedCoordf64::from(range.clone()).key_points(most);
+        let step = if let [first, second, ..] = places[..] {
+            second - first
+        } else {
+            range.end - range.start
+        };
         let largest = range.start.abs().max(range.end.abs());
-        let ticks = values
-            .filter(|value| range.contains(value))
-            .map(|value| (value, label(value, step, largest)))
-            .collect();
+        let ticks = places.into_iter().map(|value| (value, label(value, step, largest))).collect();
         Self { range, ticks }
     }
 
@@ -92,14 +90,14 @@ impl Axis {
 
 /// With as many digits as tell ticks `step` apart.
 fn label(value: f64, step: f64, largest: f64) -> String {
-    let decimals = |unit: f64| (-(step / unit).log10() - 1e-9).ceil().max(0.0) as usize;
+    let decimals = |unit: f64| (-(step / unit).log10() - 1e-3).ceil().max(0.0) as usize;
     let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];
     let (unit, suffix) = units
         .into_iter()
         .find(|&(unit, _)| largest >= f64::max(unit, 1e4) && decimals(unit) < 3)
         .unwrap_or((1.0, ""));
     match value {
-        0.0 => "0".to_owned(),
+        _ if value.abs() < step / 1e3 => "0".to_owned(),
         _ if !(1e-4..1e15).contains(&largest) => {
             format!("{value:.*e}", decimals(10f64.powf(largest.log10().floor())))
         }
@@ -138,10 +136,18 @@ fn thinned(points: &[Point]) -> Vec<Point> {
     kept
 }
 
+/// A stretch of the horizontal axis that is shaded from top to bottom, or a line if it has no width.
+pub(super) struct Mark {
+    pub(super) name: &'static str,
+    pub(super) colour: RGBAColor,
+    pub(super) span: Range<f64>,
+}
+
 pub(super) struct Chart {
     pub(super) title: String,
     pub(super) x: Axis,
     pub(super) layers: Vec<Layer>,
+    pub(super) marks: Vec<Mark>,
 }
 
 impl Chart {
@@ -149,7 +155,7 @@ impl Chart {
     pub(super) fn counted(title: &str, layers: Vec<Layer>) -> Self {
         let x =
             Axis::around(layers.iter().flat_map(|layer| &layer.points).map(|point| point.0), 1.0);
-        Self { title: title.to_owned(), x, layers }
+        Self { title: title.to_owned(), x, layers, marks: Vec::new() }
     }
 
     fn draw(&self, area: &Area) -> Drawn {
@@ -164,7 +170,7 @@ impl Chart {
         let mut builder = ChartBuilder::on(area);
         builder
             .margin(16)
-            .margin_top(100)
+            .margin_top(120)
             .margin_right(70)
             .x_label_area_size(48)
             .y_label_area_size(34 + 14 * widest);
@@ -177,6 +183,14 @@ impl Chart {
             .x_label_formatter(&|value| self.x.label_at(*value))
             .y_label_formatter(&|value| y.label_at(*value))
             .draw()?;
+        for Mark { colour, span, .. } in &self.marks {
+            let corners = [(span.start, y.range.start), (span.end, y.range.end)];
+            if span.is_empty() {
+                plot.draw_series([PathElement::new(corners, colour.stroke_width(2))])?;
+            } else {
+                plot.draw_series([Rectangle::new(corners, colour.filled())])?;
+            }
+        }
         for Layer { colour, points, upper, .. } in &self.layers {
             if !upper.is_empty() {
                 let outline: Vec<Point> =
@@ -201,18 +215,29 @@ impl Chart {
             (FONT, size).into_font().color(&INK).pos(Pos::new(HPos::Left, VPos::Center))
         };
         area.draw_text(&shortened(&self.title), &text(36), (20, 28))?;
-        let (mut left, mut named) = (20, Vec::new());
-        for Layer { name, colour, upper, .. } in &self.layers {
-            if !named.contains(name) {
-                let half = if upper.is_empty() { 2 } else { 10 };
-                area.draw(&Rectangle::new(
-                    [(left, 72 - half), (left + 32, 72 + half)],
-                    colour.filled(),
-                ))?;
-                area.draw_text(name, &text(28), (left + 42, 72))?;
-                left += 76 + 12 * name.len() as i32;
-                named.push(name);
+        // plotters' own legend is a box that would cover the data.
+        let (mut left, mut top, mut named) = (20, 68, Vec::new());
+        let layers = self.layers.iter().map(|own| {
+            (own.name, own.colour, if own.upper.is_empty() { [16, 2] } else { [16, 10] })
+        });
+        let marks = self.marks.iter().map(|own| {
+            (own.name, own.colour, if own.span.is_empty() { [1, 12] } else { [10, 12] })
+        });
+        for (name, colour, [half_width, half_height]) in layers.chain(marks) {
+            if named.contains(&name) {
+                continue;
             }
+            let width = 2 * half_width + 36 + 12 * name.len() as i32;
+            if left + width > SIZE.0 as i32 {
+                (left, top) = (20, top + 32);
+            }
+            area.draw(&Rectangle::new(
+                [(left, top - half_height), (left + 2 * half_width, top + half_height)],
+                colour.filled(),
+            ))?;
+            area.draw_text(name, &text(28), (left + 2 * half_width + 10, top))?;
+            left += width;
+            named.push(name);
         }
         Ok(())
     }
@@ -250,7 +275,7 @@ pub(super) fn to_svg(charts: &[Chart]) -> Result<String> {
         root.present()
     };
     draw(SVGBackend::with_string(&mut svg, size).into_drawing_area())
-        .map_err(|cause| Failure::other(format!("cannot draw a chart: {cause}")))?;
+        .map_err(|cause| error!(Compute, "cannot draw a chart: {cause}"))?;
     let sized =
         |divisor: u32| format!("width=\"{}\" height=\"{}\"", size.0 / divisor, size.1 / divisor);
     Ok(svg.replacen(&sized(1), &sized(2), 1))
@@ -271,7 +296,7 @@ mod tests {
         };
         assert_eq!(labels(0.0, 1.0), ["0", "0.2", "0.4", "0.6", "0.8", "1.0"]);
         assert_eq!(labels(120e3, 131e3), ["120k", "122k", "124k", "126k", "128k", "130k"]);
-        assert_eq!(labels(1e9, 1e9 + 3.0)[..2], ["1000000000", "1000000001"]);
-        assert_eq!(labels(0.0, 0.0), ["-1.0", "-0.5", "0", "0.5"]);
+        assert_eq!(labels(1e9, 1e9 + 5.0)[..2], ["1000000000", "1000000001"]);
+        assert_eq!(labels(0.0, 0.0), ["-1.0", "-0.5", "0", "0.5", "1.0"]);
     }
 }

@@ -1,0 +1,84 @@
+//! What scoring came to.
+
+use super::scores::Scores;
+use crate::predict::FailedSeries;
+use crate::time::Time;
+
+/// The model's scores beside the baselines', over the same points.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The model's scores.
+    pub model: Scores,
+    /// The scores of repeating the last season.
+    pub seasonal_naive: Scores,
+    /// The scores of the quantiles of the same step in recent seasons. Unlike seasonal naive it has
+    /// intervals, so its `wql` is a fair one to beat.
+    pub seasonal_quantiles: Scores,
+    /// The observed points that were scored.
+    pub points: usize,
+}
+
+/// One window of all series.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScoredWindow {
+    /// The earliest time that was forecast.
+    pub first: Time,
+    /// The latest.
+    pub last: Time,
+    /// Over its points.
+    pub scores: Comparison,
+    /// As [`Evaluation::below`].
+    pub below: Vec<(f64, f64)>,
+}
+
+/// The outcome of [`Predictor::evaluate`](crate::Predictor::evaluate).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// Over all series.
+    pub overall: Comparison,
+    /// For each series or group, in the panel's order.
+    pub series: Vec<Comparison>,
+    /// For each step of the horizon.
+    pub steps: Vec<Comparison>,
+    /// From the earliest window to the latest.
+    pub windows: Vec<ScoredWindow>,
+    /// Each level that was asked for, with the share of values at or below that quantile.
+    pub below: Vec<(f64, f64)>,
+    /// The season that was used.
+    pub seasonality: usize,
+    /// The points left out because their value is missing.
+    pub missing_points: usize,
+    /// The windows left out because nothing is observed before them.
+    pub skipped_windows: usize,
+    /// The scored points that the model was trained on. Unless it is 0, the scores flatter.
+    pub trained_points: usize,
+    /// The dynamic covariates, whose true values the forecasts were given.
+    pub known_covariates: Vec<String>,
+    /// The series that were skipped, under [`OnError::Skip`](crate::OnError::Skip).
+    pub failed: Vec<FailedSeries>,
+    /// What a person should know before trusting the scores.
+    pub warnings: Vec<String>,
+    /// As `below`, for the levels that the scores use.
+    #[cfg_attr(not(feature = "report"), expect(dead_code, reason = "only a report shows it"))]
+    pub(crate) calibration: Vec<(f64, f64)>,
+}
+
+impl Evaluation {
+    /// A sentence that says so, if a baseline has a better `wql` than the model.
+    pub fn winning_baseline(&self) -> Option<String> {
+        let Comparison { model, seasonal_naive, seasonal_quantiles, .. } = self.overall;
+        let baselines = [
+            ("seasonal naive, which repeats the last season", seasonal_naive.wql?),
+            (
+                "seasonal quantiles, which takes the same step of recent seasons",
+                seasonal_quantiles.wql?,
+            ),
+        ];
+        let (ours, (name, theirs)) =
+            (model.wql?, baselines.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?);
+        (theirs < ours).then(|| format!("The baseline {name}, beats the model here: its wql is {theirs:.4}, against {ours:.4}."))
+    }
+}

@@ -1,0 +1,78 @@
+//! How much each covariate, holiday and event moves each forecast.
+
+use std::collections::BTreeSet;
+
+use super::job::Window;
+use super::subjects::Subjects;
+use super::{PredictOptions, Predictor};
+use crate::error::Result;
+use crate::forecast::{Effect, Forecast};
+use crate::panel::Panel;
+
+impl Predictor {
+    /// The covariates, and the holidays and events that can reach any of `windows`.
+    pub(crate) fn inputs(
+        &self,
+        subjects: &Subjects,
+        windows: &[Window],
+        horizon: usize,
+    ) -> Vec<String> {
+        let (model, panel) = (&self.model.description, subjects.panel);
+        let mut occasions = BTreeSet::new();
+        for (index, origin) in
+            windows.iter().flat_map(|&window| subjects.parts(window, model, horizon))
+        {
+            let (events, positions) =
+                (panel.reading.events.as_ref(), origin as i64..(origin + horizon) as i64);
+            model.occasions.visit(&panel.series()[index], events, positions, |name, _| {
+                if !occasions.contains(name) {
+                    occasions.insert(name.to_owned());
+                }
+            });
+        }
+        let covariates =
+            model.covariates.iter().map(|input| &input.name).chain(&model.data.available);
+        let mut inputs: Vec<String> = covariates.cloned().collect();
+        occasions.retain(|name| !inputs.contains(name));
+        inputs.extend(occasions);
+        inputs
+    }
+
+    /// The effect of each covariate, holiday and event on each forecast that
+    /// [`predict`](Self::predict) gives, input by input. Each input costs one more prediction. Both
+    /// use the same random draws, so that little of an effect is chance.
+    pub fn explain<'a>(
+        &'a self,
+        panel: &'a Panel,
+        options: &PredictOptions,
+    ) -> Result<impl Iterator<Item = Result<Effect>> + use<'a>> {
+        let subjects = Subjects::new(panel, &options.group_by)?;
+        let inputs = self.inputs(&subjects, &subjects.at_ends(), options.check(self.config())?);
+        let mean = |forecast: Result<Forecast>| forecast.ok().map(|own| own.mean());
+        let means: std::sync::Arc<[_]> = if inputs.is_empty() {
+            Default::default()
+        } else {
+            self.predict(panel, options)?.map(mean).collect()
+        };
+        let options = options.clone();
+        Ok(inputs.into_iter().flat_map(move |input| {
+            let (held, means) =
+                (PredictOptions { held: Some(input.clone()), ..options.clone() }, means.clone());
+            let (forecasts, failure) = match self.predict(panel, &held) {
+                Ok(forecasts) => (Some(forecasts), None),
+                Err(failure) => (None, Some(Err(failure))),
+            };
+            // A series with no forecast has nothing to explain.
+            let effects =
+                forecasts.into_iter().flatten().enumerate().filter_map(move |(index, usual)| {
+                    let mean = means[index].as_ref()?;
+                    Some(usual.map(|usual| {
+                        let values =
+                            mean.iter().zip(usual.mean()).map(|(own, usual)| own - usual).collect();
+                        Effect { subject: usual.subject, input: input.clone(), values }
+                    }))
+                });
+            failure.into_iter().chain(effects)
+        }))
+    }
+}

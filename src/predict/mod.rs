@@ -1,0 +1,253 @@
+//! A trained model on a device, and the forecasts that it gives.
+
+mod explain;
+mod job;
+mod options;
+mod subjects;
+mod usual;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use job::Job;
+pub(crate) use job::Window;
+pub use options::{FailedSeries, OnError, PredictOptions};
+pub(crate) use subjects::{Outcome, Subjects};
+
+use crate::device::{Ctx, Device};
+use crate::engine::{Ensemble, Peers, State};
+use crate::error::{Error, Result, ensure, error};
+use crate::features::{Layout, name_hash};
+use crate::forecast::Forecast;
+use crate::model::{Identity, Model, ModelConfig, Provenance};
+use crate::panel::{DataConfig, Panel, Series, TrainingRows};
+use crate::store;
+
+/// A trained model on a device. Many threads may predict with it at once.
+pub struct Predictor {
+    pub(crate) model: Model,
+    device: Device,
+    engine: Box<dyn Ensemble>,
+}
+
+impl fmt::Debug for Predictor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Predictor")
+            .field("config", self.config())
+            .field("device", &self.device)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Predictor {
+    /// `device` must have been tested for `model`.
+    pub(crate) fn new(model: Model, device: Device) -> Result<Self> {
+        let states = model.members.iter().map(|weights| State::new(weights)).collect();
+        Ok(Self { engine: device.engine(model.description.spec(), states)?, model, device })
+    }
+
+    fn on(model: Model, ctx: &Ctx) -> Result<Self> {
+        let device = Device::select_for(ctx, 0, &model.description.model)?;
+        Self::new(model, device)
+    }
+
+    /// Opens a model folder, whatever device it was trained on.
+    pub fn load(folder: impl AsRef<Path>, ctx: Ctx) -> Result<Self> {
+        Self::on(store::load(folder.as_ref())?, &ctx)
+    }
+
+    /// Opens a model from the contents of its `model.json` and `weights.safetensors`.
+    pub fn from_bytes(json: &[u8], weights: &[u8], ctx: Ctx) -> Result<Self> {
+        Self::on(store::from_bytes(json, weights)?, &ctx)
+    }
+
+    /// The contents of `model.json` and `weights.safetensors`, for [`from_bytes`](Self::from_bytes).
+    pub fn to_bytes(&self) -> Result<(Vec<u8>, Vec<u8>)> {
+        store::to_bytes(&self.model)
+    }
+
+    /// Writes a model folder. A model that was there stays whole until the new one is, and a
+    /// folder that holds anything but a model is refused.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        store::save(&self.model, folder.as_ref())
+    }
+
+    /// Bounds the CPU threads that forecasts use; 0 takes all that the process may use.
+    pub fn with_threads(mut self, threads: usize) -> Result<Self> {
+        self.device.set_threads(threads)?;
+        Ok(self)
+    }
+
+    /// Shares the work with other processes, which must ask for the same forecasts, from one thread
+    /// each, and read all of them.
+    pub fn with_peers(mut self, peers: Arc<dyn Peers>) -> Result<Self> {
+        self.device.peers = Some(peers);
+        Self::new(self.model, self.device)
+    }
+
+    /// Where forecasts are computed.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The model's settings, with those that followed the data filled in.
+    pub fn config(&self) -> &ModelConfig {
+        &self.model.description.model
+    }
+
+    /// The settings that read a file as the training data was read.
+    pub fn data_config(&self) -> DataConfig {
+        let description = &self.model.description;
+        let rows =
+            if description.resampled { TrainingRows::Resampled } else { TrainingRows::OnTheGrid };
+        DataConfig { training_rows: Some(rows), ..description.data.clone() }
+    }
+
+    /// When the model was trained, and on what span. The first release didn't record that.
+    pub fn provenance(&self) -> Option<&Provenance> {
+        self.model.description.provenance.as_ref()
+    }
+
+    /// 16 hexadecimal digits that tell this model's weights from any other's.
+    pub fn id(&self) -> String {
+        format!("{:016x}", self.model.weights_hash())
+    }
+
+    /// The names of the network's inputs beside its lags.
+    pub fn features(&self) -> Vec<String> {
+        self.model.description.layout().input_names()
+    }
+
+    /// How many of a series' latest steps a forecast reads.
+    pub fn history_length(&self) -> usize {
+        self.model.description.layout().history_length()
+    }
+
+    /// Whether `series` has a history, or the model can forecast cold starts from their categories.
+    pub fn can_forecast(&self, series: &Series) -> bool {
+        self.model.description.can_forecast(series)
+    }
+
+    /// Finds out beforehand whether a series lacks future covariates, and gives the warnings that a
+    /// person should see, such as on categories that training didn't have.
+    pub fn check(&self, panel: &Panel, options: &PredictOptions) -> Result<Vec<String>> {
+        let (model, horizon) = (&self.model.description, options.check(self.config())?);
+        if options.on_error == OnError::Stop {
+            model.check_future(panel, horizon)?;
+        }
+        let mut warnings = self.device.run(|| model.warnings(panel, horizon));
+        warnings.extend(Subjects::new(panel, &options.group_by)?.warnings(model, horizon, true));
+        Ok(warnings)
+    }
+
+    /// The series that are known beforehand to get no forecast, and so to be left out of totals
+    /// under [`OnError::Skip`].
+    pub fn failures(&self, panel: &Panel, options: &PredictOptions) -> Result<Vec<FailedSeries>> {
+        let job = self.job(panel, options)?;
+        let failure = |(index, series): (usize, &Series)| {
+            let error = job.check((index, series.values.len())).err()?;
+            Some(FailedSeries::new(series, index, &error))
+        };
+        Ok(panel.series().iter().enumerate().filter_map(failure).collect())
+    }
+
+    /// Forecasts the steps after each series' end, in the panel's order, as the iterator is read.
+    /// With [`group_by`](PredictOptions::group_by), there is one for each of [`Panel::totals`].
+    ///
+    /// A forecast depends only on its own series, the model and the seed. A series that can't be
+    /// forecast gives an `Err`, and the rest go on.
+    pub fn predict<'a>(
+        &'a self,
+        panel: &'a Panel,
+        options: &PredictOptions,
+    ) -> Result<impl Iterator<Item = Result<Forecast>> + use<'a>> {
+        let subjects = Subjects::new(panel, &options.group_by)?;
+        Ok(self.outcomes(&subjects, subjects.at_ends(), options)?.map(|outcome| Ok(outcome?.0)))
+    }
+
+    /// Hands `take` each forecast of [`predict`](Self::predict), and gives the series that were
+    /// skipped under [`OnError::Skip`]. Those with no history, of which [`check`](Self::check) warns,
+    /// are always left out.
+    pub fn predict_with<E: From<Error>>(
+        &self,
+        panel: &Panel,
+        options: &PredictOptions,
+        mut take: impl FnMut(&Forecast) -> Result<(), E>,
+    ) -> Result<Vec<FailedSeries>, E> {
+        let (subjects, skips) =
+            (Subjects::new(panel, &options.group_by)?, options.on_error == OnError::Skip);
+        let is_grouped = !options.group_by.is_empty();
+        let mut failed =
+            if skips && is_grouped { self.failures(panel, options)? } else { Vec::new() };
+        let (all, mut is_empty) = (subjects.shown().series(), true);
+        for (index, outcome) in self.outcomes(&subjects, subjects.at_ends(), options)?.enumerate() {
+            match outcome {
+                Ok((forecast, _)) => is_empty = take(&forecast).map(|()| false)?,
+                Err(error) if skips && self.device.check().is_ok() => {
+                    failed.push(FailedSeries::new(&all[index], index, &error))
+                }
+                Err(_) if !is_grouped && !self.can_forecast(&all[index]) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        match failed.first() {
+            _ if !is_empty => Ok(failed),
+            Some(first) => Err(error!(Data, "no series can be forecast: {}", first.message).into()),
+            None => Err(error!(
+                Data,
+                "no series has an observed value; check data.target and data.missing_values"
+            )
+            .into()),
+        }
+    }
+
+    /// One for each of `windows`.
+    pub(crate) fn outcomes<'a>(
+        &'a self,
+        subjects: &Subjects<'a>,
+        windows: Vec<Window>,
+        options: &PredictOptions,
+    ) -> Result<impl Iterator<Item = Result<Outcome>> + use<'a>> {
+        self.device.agree_on(|| {
+            let PredictOptions { num_samples, prediction_length, seed, group_by, .. } = options;
+            let asked = serde_json::json!({
+                "num_samples": num_samples, "prediction_length": prediction_length, "seed": seed,
+                "group_by": group_by, "windows": windows.len(),
+            });
+            Identity::new(&self.model.description, subjects.panel, Some(&self.model))
+                .with("predict", &asked)
+        })?;
+        Ok(subjects.outcomes(self.job(subjects.panel, options)?, windows, options))
+    }
+
+    fn job<'a>(&'a self, panel: &'a Panel, options: &PredictOptions) -> Result<Job<'a>> {
+        let model = &self.model.description;
+        let (ours, theirs) = (model.freq, panel.freq());
+        ensure!(
+            ours == theirs,
+            Data,
+            "the model's frequency is {ours}, but the data's is {theirs}; train a model for this data"
+        );
+        let is_covariate = |name: &String| {
+            model.data.available.as_ref() == Some(name) || model.input(name).is_some()
+        };
+        let (covariate, occasion) = match &options.held {
+            Some(name) if is_covariate(name) => (Some(name.clone()), None),
+            other => (None, other.as_deref().map(name_hash)),
+        };
+        Ok(Job {
+            model,
+            device: &self.device,
+            engine: &*self.engine,
+            panel,
+            layout: Layout {
+                held_occasion: occasion,
+                ..model.layout_for(panel, options.check(self.config())?)
+            },
+            paths: options.num_samples,
+            seed: options.seed.unwrap_or(model.seed),
+            held: covariate,
+        })
+    }
+}
