@@ -87,7 +87,7 @@ pub(super) fn of_model(predictor: &Predictor) -> Summary {
     summary.lines.push(match predictor.provenance() {
         Some(Provenance { trained_at, series, first, last, .. }) => {
             format!(
-                "model {} was trained at {trained_at}, on {series} series from {first} to {last}",
+                "model {} was trained on {trained_at}, with {series} series from {first} to {last}",
                 predictor.id()
             )
         }

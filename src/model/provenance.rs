@@ -8,7 +8,7 @@ use crate::panel::Panel;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Provenance {
-    /// When training ended, in UTC.
+    /// The day that training ended, in UTC. With no time of day, a rerun gives the same bytes.
     pub trained_at: String,
     /// The earliest time in the training data.
     pub first: String,
@@ -21,7 +21,7 @@ pub struct Provenance {
 impl Provenance {
     pub(super) fn now(panel: &Panel) -> Self {
         Self {
-            trained_at: format!("{:.0}", jiff::Timestamp::now()),
+            trained_at: jiff::Timestamp::now().strftime("%F").to_string(),
             first: panel.first_time().to_string(),
             last: panel.last_time().to_string(),
             series: panel.series().len(),

@@ -45,6 +45,7 @@ fn entries<'a>((name, list): Field<'a>, role: Role, fields: &mut Fields) -> Cow<
 
 impl Covariates<'_> {
     pub(super) fn take_all(&self, fields: &mut Fields) -> Result<Vec<Covariate>> {
+        self.check_features(fields)?;
         let mut all = Vec::new();
         for (role, list_names, prefix) in LISTS {
             all.extend(self.take_role(role, (list_names, prefix), fields)?);
@@ -61,14 +62,19 @@ impl Covariates<'_> {
                 }
             }
         }
+        Ok(all)
+    }
+
+    /// In a request, a name in `features` that the model lacks is a slip of the pen.
+    fn check_features(&self, fields: &Fields) -> Result<()> {
         let unused = if self.is_request() { fields.unused() } else { Vec::new() };
-        match unused.iter().find_map(|name| name.strip_prefix(FEATURES)) {
-            Some(name) => {
-                let known = list_some(self.data.covariates().map(|(_, name)| quoted(name)));
-                Err(error!(Data, "features has {}, but the covariates are [{known}]", quoted(name)))
-            }
-            None => Ok(all),
-        }
+        let known = || self.data.covariates().map(|(_, name)| name);
+        let mut given = unused.iter().filter_map(|name| name.strip_prefix(FEATURES));
+        let Some(name) = given.find(|given| known().all(|name| name != *given)) else {
+            return Ok(());
+        };
+        let known = list_some(known().map(|name| quoted(name)));
+        Err(error!(Data, "features has {}, but the covariates are [{known}]", quoted(name)))
     }
 
     fn take_role(

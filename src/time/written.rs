@@ -446,7 +446,7 @@ mod tests {
     #[test]
     fn jiff_and_the_words_agree_on_iso_times() {
         for text in
-            ["2024-01-31", "2024-01-31 13:00", "2024-01-31T13:00:05.000Z", "2024-01-31T13-03:30"]
+            ["2024-01-31", "2024-01-31 13:00", "2024-01-31T13:00:05.000Z", "2024-01-31T13:00-03:30"]
         {
             assert_eq!(iso(text).map(|time| time.to_string()), Some(read(text).unwrap()));
         }

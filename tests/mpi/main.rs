@@ -136,3 +136,14 @@ fn a_rank_that_dies_ends_the_job_and_other_ranks_resume_it() {
     assert!(resumed.json()["resumed_from"].as_u64().unwrap() > 0);
     assert_same_losses(&resumed, &desk.ok(&format!("{train} --model whole")), 10.0 * TOLERANCE);
 }
+
+#[test]
+fn a_rank_of_another_mpis_launcher_does_not_work_alone() {
+    let desk = Desk::with_sales();
+    let mut train = desk.command(&format!("train {JOB} {BRIEFLY}"));
+    let outcome =
+        Outcome::from(train.envs([("PMI_SIZE", "4"), ("PMI_RANK", "1")]).output().unwrap());
+    assert_eq!(outcome.status, Some(2), "{}", outcome.stderr);
+    assert_mentions(&outcome.stderr, &["4 ranks", "joined 1"]);
+    assert!(!desk.path("model").exists());
+}

@@ -4,6 +4,7 @@
 mod columns;
 mod commands;
 mod covariates;
+mod decisions;
 mod forecasts;
 mod hard_series;
 mod manual;
@@ -14,7 +15,13 @@ mod reading_properties;
 mod real_files;
 mod release_1;
 #[cfg(feature = "serve")]
+mod server;
+#[cfg(feature = "serve")]
+mod server_manners;
+#[cfg(feature = "serve")]
 mod serving;
 mod situations;
 mod support;
 mod training;
+#[cfg(unix)]
+mod unattended;

@@ -63,6 +63,20 @@ fn the_readmes_commands_run() {
 }
 
 #[test]
+fn the_planners_whole_job_runs() {
+    let (desk, page) = (desk(), include_str!("../../docs/decisions.md"));
+    let commands: Vec<&str> =
+        page.lines().filter_map(|line| line.strip_prefix("deepar ")).collect();
+    assert!(commands.len() >= 8);
+    for command in commands {
+        let trains =
+            ["forecast", "train", "backtest", "tune"].iter().any(|name| command.starts_with(name));
+        let command = command.replace("--trials 20", "--trials 2");
+        desk.ok(&format!("{command} {}", if trains { BRIEFLY } else { "" }));
+    }
+}
+
+#[test]
 fn the_bundled_and_the_documented_configs_give_forecasts() {
     let (desk, configs) = (desk(), blocks("toml"));
     assert!(configs.len() >= 2);
@@ -96,6 +110,8 @@ fn the_example_runs_in_an_empty_folder() {
         "forecast",
         "evaluate",
         "backtest",
+        "score",
+        "tune",
         "inspect",
         "init",
         "devices",

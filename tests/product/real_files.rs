@@ -200,8 +200,8 @@ fn valid_oddities_are_read() {
     let old = days("item_id,ds,y", |index| format!("a,{0},1\nb,{0},1", day(index)))
         + "old,1990-01-01,1\nold,1990-01-02,2\n";
     assert_mentions(&shown(&read(old, json!({})).unwrap()), &["old 1990-01-01: 1 2"]);
-    let flagged = "geo\t2024W03\t2024W02\t2024W01\nAT\t: c\t153 p\t4.5*\n";
-    assert_reads(flagged, json!({}), "W-MON | AT 2024-01-01: 4.5 153 NaN");
+    let flagged = "geo\t2024W03\t2024W02\t2024W01\nAT\t: c\t153 p\t4.5*\nBE\t3\t2\t1\n";
+    assert_reads(flagged, json!({}), "W-MON | AT 2024-01-01: 4.5 153 NaN | BE 2024-01-01: 1 2 3");
     let paid = |index: usize| {
         if index.is_multiple_of(2) { day(index + 3).to_string() } else { String::new() }
     };
@@ -260,7 +260,12 @@ fn skipping_is_not_offered_where_it_would_drop_much() {
         format!("{},{}", day(index), if index % 3 == 0 { "2 kg" } else { "1" })
     });
     let message = read(text, json!({})).unwrap_err().to_string();
-    assert!(message.contains("14 of 40") && !message.contains("data."), "{message}");
+    assert!(
+        message.contains("14 of 40")
+            && !message.contains("skip")
+            && !message.contains("missing_values"),
+        "{message}"
+    );
 }
 
 #[test]

@@ -254,7 +254,11 @@ fn training_from_a_model_keeps_what_it_knows() {
     let cold = first_loss(
         "--prediction-length 5 --set model.hidden_size=24 --set data.static_cat=store --set trainer.epochs=6",
     );
-    let described = || desk.ok("inspect --model model --json").json();
+    let described = || {
+        let mut all = desk.ok("inspect --model model --json").json();
+        let own = [all["id"].take(), all["provenance"].take()];
+        (all, own)
+    };
     let before = described();
 
     let longer: String = (0..400)
@@ -262,7 +266,8 @@ fn training_from_a_model_keeps_what_it_knows() {
         .collect();
     desk.write("sales.csv", sales_csv() + &longer);
     assert!(first_loss("--from model --set trainer.epochs=2") < cold - 0.3);
-    assert_eq!(described(), before);
+    let after = described();
+    assert!(after.0 == before.0 && after.1[0] != before.1[0] && after.1[1] != before.1[1]);
     assert!(!desk.ok("predict --data sales.csv").stderr.contains("unknown"));
     desk.refuses(
         "train --data sales.csv --from model --set model.hidden_size=8",

@@ -39,11 +39,17 @@ macro_rules! forward {
                 use super::*;
                 pub(super) static SLOT: AtomicPtr<c_void> = AtomicPtr::new($stand_in as *mut c_void);
 
-                // A jump leaves every argument where the real function expects it.
+                // A jump leaves every argument where the real function expects it. Hidden, the
+                // name can't be mistaken for NVIDIA's by another library in the process.
                 #[unsafe(naked)]
                 #[unsafe(no_mangle)]
                 extern "C" fn $name() {
-                    std::arch::naked_asm!("mov r11, qword ptr [rip + {}@GOTPCREL]", "jmp qword ptr [r11]", sym SLOT)
+                    std::arch::naked_asm!(
+                        concat!(".hidden ", stringify!($name)),
+                        "mov r11, qword ptr [rip + {}@GOTPCREL]",
+                        "jmp qword ptr [r11]",
+                        sym SLOT,
+                    )
                 }
             }
         )+)+

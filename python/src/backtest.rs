@@ -1,0 +1,79 @@
+//! Training without the last horizons, and scoring them.
+
+use deepar::{
+    Backtest, EvaluateOptions, Evaluation, ForecastWriter, Report, Rows, ScoredWindow, Scores,
+};
+use pyo3::prelude::*;
+use serde_json::{Value, json};
+
+use crate::arrow::Frame;
+use crate::data::Data;
+use crate::job;
+use crate::model::{self, Model};
+use crate::request::Request;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Windows {
+    windows: usize,
+    stride: Option<usize>,
+    refit: Option<usize>,
+}
+
+fn to_json(evaluation: &Evaluation) -> Value {
+    let metrics = |scores: &Scores, below: &[(f64, f64)]| {
+        let mut metrics = json!(scores);
+        metrics["below"] = below.iter().map(|&(level, share)| (level.to_string(), share)).collect();
+        metrics
+    };
+    let window = |own: &ScoredWindow| json!({"first": own.first.to_string(), "last": own.last.to_string(), "metrics": metrics(&own.scores.model, &own.below)});
+    json!({
+        "metrics": metrics(&evaluation.overall.model, &evaluation.below),
+        "seasonal_naive": evaluation.overall.seasonal_naive,
+        "seasonal_quantiles": evaluation.overall.seasonal_quantiles,
+        "by_window": evaluation.windows.iter().map(window).collect::<Value>(),
+        "failed": evaluation.failed,
+    })
+}
+
+/// Gives the scores as JSON, the forecasts, and the report. What isn't set is taken from `like`.
+#[pyfunction]
+#[pyo3(signature = (data, request, listener, windows, like = None))]
+pub(crate) fn backtest(
+    data: Data,
+    request: Request,
+    listener: &Bound<PyAny>,
+    windows: Windows,
+    like: Option<&Model>,
+) -> PyResult<(String, Frame, String)> {
+    let like = like.map(Model::predictor).transpose()?;
+    job::run(listener, move |link| {
+        let (Request { mut config, options: predict }, mut options) =
+            (request, EvaluateOptions::default());
+        like.iter().try_for_each(|like| config.inherit(like))?;
+        let output = config.output_options(Rows::Scored, None);
+        output.check(None)?;
+        (options.windows, options.stride, options.refit) =
+            (windows.windows, windows.stride, windows.refit);
+        (options.predict, options.quantiles) = (predict, output.quantiles.clone());
+        let (held_out, estimator) =
+            (options.held_out(config.model()?)?, model::estimator(&config, None, link)?);
+        let panel = data.read(&config.data, config.trainer.threads, link)?;
+        panel.totals(&options.predict.group_by)?;
+        let models =
+            held_out.map(|steps| model::train(&estimator, &panel.without_last(steps)?, link));
+        let models = models.collect::<deepar::Result<Vec<_>>>()?;
+
+        let backtest = Backtest::new(&models, &panel, &options)?;
+        let mut writer = ForecastWriter::in_memory(backtest.panel(), &output)?;
+        let evaluation = backtest.evaluate_with(|forecast, actual| {
+            writer.write(forecast, actual)?;
+            link.check()
+        })?;
+        link.warn(&evaluation.warnings);
+        model::warn_of_failed(&evaluation.failed, link);
+        let mut report = Report::of_backtest(&backtest, &evaluation);
+        report.warnings.clone_from(&evaluation.warnings);
+        Ok((to_json(&evaluation).to_string(), Frame(writer.into_dataframe()?), report.to_html()?))
+    })
+}
