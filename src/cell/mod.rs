@@ -1,7 +1,13 @@
 //! The cells of tables and records, and the numbers and names that people write in them.
 
+pub(crate) mod date_order;
+pub(crate) mod date_style;
+pub(crate) mod hints;
+pub(crate) mod kind;
 pub(crate) mod names;
 pub(crate) mod number;
+pub(crate) mod numeric_time;
+pub(crate) mod time_part;
 
 use std::fmt;
 

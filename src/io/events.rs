@@ -7,7 +7,8 @@ use std::path::Path;
 use super::detect::TimeReader;
 use super::formats::{self, Contents, Dataset, Flaw, Row, Slice};
 use crate::cell::OwnedCell;
-use crate::cell::names::{self, Names};
+use crate::cell::hints;
+use crate::cell::names::Names;
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::panel::{Events, Reading, Series};
 use crate::time::{DAY, Notation};
@@ -74,7 +75,7 @@ fn unmatched(events: &Events, series: &[Series]) -> Option<String> {
 fn spelled_twice(events: &Events) -> Option<String> {
     let mut spellings = HashMap::new();
     events.all().find_map(|(name, _)| {
-        let first = *spellings.entry(names::plain(name)).or_insert(name);
+        let first = *spellings.entry(hints::plain(name)).or_insert(name);
         (first != name).then(|| {
             let [first, name] = [first, name].map(|name| quoted(name));
             format!(

@@ -56,8 +56,7 @@ impl Panel {
             Names::from_iter(found.config.item_id.clone().unwrap_or_default()),
         );
         let lacking: Vec<bool> = ids.iter().map(|name| present.position(name).is_none()).collect();
-        let is_shared = lacking.contains(&true);
-        if is_shared {
+        if lacking.contains(&true) {
             let lacked = list_some(
                 ids.iter().zip(&lacking).filter(|(_, lacks)| **lacks).map(|(name, _)| quoted(name)),
             );
@@ -71,35 +70,42 @@ impl Panel {
                 .push(format!("{label} has no column {lacked}, so its rows hold whatever that is"));
         }
 
-        let mut places: HashMap<String, Vec<usize>> = HashMap::new();
-        let key = |series: &Series, lacking: &[bool]| {
-            let parts = series.id.iter().flat_map(ItemId::parts).enumerate();
-            let kept =
-                parts.filter(|(place, _)| lacking.get(*place) != Some(&true)).map(|(_, part)| part);
-            if is_shared && present.is_empty() {
-                String::new()
-            } else {
-                kept.collect::<Vec<_>>().join(ItemId::SEPARATOR)
-            }
-        };
-        for (index, own) in series.iter().enumerate() {
-            places.entry(key(own, &lacking)).or_default().push(index);
-        }
-        let mut labels = JoinedLabels::new();
-        for ahead in future {
-            match places.remove(&key(&ahead, &[])) {
-                Some(places) => places.into_iter().try_for_each(|index| {
-                    extend(&mut series[index], index, &ahead, &mut labels)
-                        .map_err(|error| error.at(label))
-                })?,
-                None if is_shared => {}
-                None => series.push(ahead),
-            }
-        }
+        join(&mut series, future, &lacking).map_err(|error| error.at(label))?;
         let mut panel = Self::with_repeated_ids(series)?;
         panel.reading = reading;
         Ok(panel)
     }
+}
+
+/// `lacking` says of each id column whether `future` is without it, so that its rows hold for many.
+fn join(series: &mut Vec<Series>, future: Vec<Series>, lacking: &[bool]) -> Result<()> {
+    let is_shared = lacking.contains(&true);
+    let is_one_calendar = is_shared && !lacking.contains(&false);
+    let mut places: HashMap<String, Vec<usize>> = HashMap::new();
+    let key = |series: &Series, lacking: &[bool]| {
+        let parts = series.id.iter().flat_map(ItemId::parts).enumerate();
+        let kept =
+            parts.filter(|(place, _)| lacking.get(*place) != Some(&true)).map(|(_, part)| part);
+        if is_one_calendar {
+            String::new()
+        } else {
+            kept.collect::<Vec<_>>().join(ItemId::SEPARATOR)
+        }
+    };
+    for (index, own) in series.iter().enumerate() {
+        places.entry(key(own, lacking)).or_default().push(index);
+    }
+    let mut labels = JoinedLabels::new();
+    for ahead in future {
+        match places.remove(&key(&ahead, &[])) {
+            Some(places) => places
+                .into_iter()
+                .try_for_each(|index| extend(&mut series[index], index, &ahead, &mut labels))?,
+            None if is_shared => {}
+            None => series.push(ahead),
+        }
+    }
+    Ok(())
 }
 
 fn settings_for_future(reading: &Reading) -> DataConfig {

@@ -5,7 +5,6 @@
 
 mod apply;
 mod bad_rows;
-mod checks;
 mod covariates;
 mod detect;
 mod events;
@@ -13,9 +12,6 @@ mod formats;
 mod future;
 mod grid;
 mod keys;
-mod kind;
-mod names;
-mod numeric_time;
 mod parallel;
 mod read;
 mod records;

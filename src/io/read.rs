@@ -7,9 +7,10 @@ use polars::prelude::DataFrame;
 
 use super::bad_rows::BadRowLog;
 use super::formats::{self, Contents, Dataset};
-use super::{apply, checks, detect, events, grid, names, parallel, records};
+use super::{apply, detect, events, grid, parallel, records};
+use crate::cell::hints;
 use crate::error::{Result, list_some, quoted};
-use crate::panel::{DataConfig, Panel, Reading, Series};
+use crate::panel::{DataConfig, Panel, Reading, Series, checks};
 use crate::time::{Timeline, Unit, civil, time_zone};
 
 impl Panel {
@@ -109,7 +110,7 @@ fn read_tables(dataset: &Dataset, reading: &mut Reading) -> Result<Vec<Series>> 
     let entities: Vec<_> = reading
         .unused_columns
         .iter()
-        .filter(|name| names::names_an_entity(name))
+        .filter(|name| hints::names_an_entity(name))
         .map(|name| quoted(name))
         .collect();
     if reading.duplicates > 0 && !are_ids_given && !entities.is_empty() && !plan.ids_are_doubted {

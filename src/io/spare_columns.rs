@@ -66,7 +66,7 @@ fn role(panel: &Panel, name: &str, config: &DataConfig) -> Option<Role> {
             .any(|&mark| number::read_real(Cell::Text(label), mark, &missing) != Number::Bad)
     };
     let is_real =
-        labels.iter().all(|label| is_number(label)) && !super::names::names_an_entity(name);
+        labels.iter().all(|label| is_number(label)) && !crate::cell::hints::names_an_entity(name);
     let filled = |own: &Covariate| {
         Vec::from_iter(own.values.iter().copied().filter(|value| !value.is_nan()))
     };

@@ -1,5 +1,7 @@
 //! Many series at one frequency.
 
+#[cfg(feature = "polars")]
+pub(crate) mod checks;
 mod config;
 mod covariate;
 mod events;

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::date_style::{DateStyle, month_of_year};
 use super::plan::Times;
 use super::sample::Sample;
-use super::time_part::{Part, part_named};
 use super::time_reader::TimeReader;
 use crate::cell::Cell;
+use crate::cell::date_style::{DateStyle, month_of_year};
+use crate::cell::hints;
+use crate::cell::kind::{Classifier, Kind};
+use crate::cell::numeric_time::NumericTime;
+use crate::cell::time_part::{Part, part_named};
 use crate::error::{Result, ensure, error, quoted};
 use crate::io::formats::Dataset;
-use crate::io::kind::{Classifier, Kind};
-use crate::io::names;
-use crate::io::numeric_time::NumericTime;
 use crate::panel::Reading;
 
 /// The times, and the columns of values, if `free` has enough such names to make that the layout.
@@ -37,7 +37,7 @@ pub(super) fn detect(
         .collect();
     let (numbered, numbers) = numbered(dataset, free);
     let has_time_name =
-        free.iter().any(|&column| names::time_rank(&dataset.names[column]).is_some());
+        free.iter().any(|&column| hints::time_rank(&dataset.names[column]).is_some());
     let counts =
         NumericTime::detect("", &numbers) != NumericTime::Step || numbered.len() < free.len();
     let columns = if dates.len() >= 2 {
@@ -150,7 +150,7 @@ fn years_down(dataset: &Dataset, sample: &Sample, free: &[usize]) -> Option<Grid
         .filter(|column| !values.contains(column) && !numbered.contains(column));
     let column = others
         .filter(is_year)
-        .min_by_key(|&column| names::time_rank(&dataset.names[column]).is_none())?;
+        .min_by_key(|&column| hints::time_rank(&dataset.names[column]).is_none())?;
     Some(Grid {
         column,
         style: DateStyle::Numeric(NumericTime::Year),

@@ -7,10 +7,10 @@ use super::plan::Times;
 use super::probe::{Groups, Probe, Probed, count, refine};
 use super::sample::Sample;
 use crate::cell::Cell;
+use crate::cell::hints;
+use crate::cell::kind::Kind;
 use crate::error::Result;
 use crate::io::formats::Dataset;
-use crate::io::kind::Kind;
-use crate::io::names;
 use crate::panel::{ItemId, Reading};
 use crate::time::intervals::Intervals;
 use crate::time::{Freq, Time};
@@ -37,10 +37,10 @@ pub(super) fn detect(
     let columns: Vec<usize> = candidates.iter().map(|own| own.column).collect();
     // A store's column beside item_id still splits the series, so only a lone one needs no probe.
     let is_lone_id = |&id: &usize| {
-        ["itemid", "uniqueid"].contains(&&*names::plain(&dataset.names[id]))
+        ["itemid", "uniqueid"].contains(&&*hints::plain(&dataset.names[id]))
             && !free
                 .iter()
-                .any(|&other| other != id && names::names_an_entity(&dataset.names[other]))
+                .any(|&other| other != id && hints::names_an_entity(&dataset.names[other]))
     };
     if columns.first().is_none_or(is_lone_id) {
         return Ok((Vec::from_iter(columns.first().copied()), false));
@@ -66,14 +66,14 @@ fn candidates(
     free: &[usize],
 ) -> Vec<Candidate> {
     let rank = |&column: &usize| {
-        let name = names::plain(&dataset.names[column]);
-        Some((names::IDS.iter().position(|&id| id == name)?, column))
+        let name = hints::plain(&dataset.names[column]);
+        Some((hints::IDS.iter().position(|&id| id == name)?, column))
     };
     let filled = free.iter().filter(|&&column| sample.kinds[column] != Kind::Missing);
     let conventional = filled.filter_map(rank).min().map(|(_, column)| column);
     let describe = |&column: &usize| {
         let is_conventional = Some(column) == conventional;
-        let is_named = is_conventional || names::names_an_entity(&dataset.names[column]);
+        let is_named = is_conventional || hints::names_an_entity(&dataset.names[column]);
         let is_padded = |cell: Cell<&str>| matches!(cell, Cell::Text(text) if text.len() > 1 && text.starts_with('0'));
         let is_text = sample.kinds[column] == Kind::Text || sample.cells(column).any(is_padded);
         // Whole numbers under any other name are values, unless they come before the time.
@@ -127,7 +127,7 @@ fn by_own_steps(
         let recurs = (2..=own.groups.len() / 3).contains(&own.texts.len());
         if !recurs
             || own.texts.contains("")
-            || names::names_a_turn(&dataset.names[candidate.column])
+            || hints::names_a_turn(&dataset.names[candidate.column])
         {
             continue;
         }

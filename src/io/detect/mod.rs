@@ -1,7 +1,5 @@
 //! Decides what each column is for.
 
-mod date_order;
-mod date_style;
 mod decimal;
 mod headers;
 mod ids;
@@ -11,7 +9,6 @@ mod probe;
 mod sample;
 mod targets;
 mod time_column;
-mod time_part;
 mod time_reader;
 
 use std::collections::HashSet;
@@ -23,8 +20,8 @@ pub(super) use time_reader::TimeReader;
 
 use super::covariates::CovariateColumn;
 use super::formats::Dataset;
-use super::kind::{Classifier, Kind};
-use super::names;
+use crate::cell::hints;
+use crate::cell::kind::{Classifier, Kind};
 use crate::error::{Result, ensure, quoted};
 use crate::panel::{Duplicates, Reading, Role};
 
@@ -138,8 +135,8 @@ impl Detector<'_> {
     fn conventional_target(&self) -> Option<usize> {
         let covariates: HashSet<usize> = self.covariates.iter().map(|own| own.column).collect();
         let rank = |column: usize| {
-            let name = names::plain(&self.dataset.names[column]);
-            Some((names::TARGETS.iter().position(|&target| target == name)?, column))
+            let name = hints::plain(&self.dataset.names[column]);
+            Some((hints::TARGETS.iter().position(|&target| target == name)?, column))
         };
         let free = self.free().into_iter().filter(|column| !covariates.contains(column));
         free.filter_map(rank).min().map(|(_, column)| column)

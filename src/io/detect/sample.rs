@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 
+use crate::cell::kind::{Classifier, Kind};
 use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure};
 use crate::io::formats::{Dataset, Slice};
-use crate::io::kind::{Classifier, Kind};
 
 const MOST_ROWS: usize = 2000;
 const MOST_CELLS: usize = 200_000;

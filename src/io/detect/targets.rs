@@ -2,10 +2,10 @@
 
 use super::named::{among_columns, listed};
 use super::sample::Sample;
+use crate::cell::hints;
+use crate::cell::kind::Kind;
 use crate::error::{Result, error};
 use crate::io::formats::Dataset;
-use crate::io::kind::Kind;
-use crate::io::names;
 use crate::panel::{Duplicates, Reading};
 
 pub(super) fn detect(
@@ -15,16 +15,16 @@ pub(super) fn detect(
     has_ids: bool,
     reading: &mut Reading,
 ) -> Result<Vec<usize>> {
-    let name = |column: usize| names::plain(&dataset.names[column]);
+    let name = |column: usize| hints::plain(&dataset.names[column]);
     let numbers_rows = |column: usize| {
         // Sorting or filtering leaves pandas' index in any order.
         let is_index = ["indexlevel0", "unnamed0", "column1"].contains(&&*name(column))
             && dataset.names.position("column_2").is_none()
             && sample.has_whole_numbers(column)
             && free.len() > 1;
-        is_index || names::may_number_rows(&dataset.names[column]) && sample.counts_rows(column)
+        is_index || hints::may_number_rows(&dataset.names[column]) && sample.counts_rows(column)
     };
-    let is_likely = |&column: &usize| names::LIKELY_TARGETS.contains(&&*name(column));
+    let is_likely = |&column: &usize| hints::LIKELY_TARGETS.contains(&&*name(column));
     let is_summed = reading.config.duplicates == Duplicates::Sum;
     let (serial, numeric): (Vec<usize>, Vec<usize>) = (free.iter().copied())
         .filter(|&column| sample.kinds[column] == Kind::Number && !numbers_rows(column))
@@ -73,7 +73,7 @@ fn holds_serial_numbers(dataset: &Dataset, sample: &Sample, column: usize) -> bo
     let mut numbers = sample.numbers(column);
     numbers.dedup();
     let is_in_order = numbers.is_sorted() || numbers.iter().rev().is_sorted();
-    let is_named = names::names_a_receipt(&dataset.names[column]);
+    let is_named = hints::names_a_receipt(&dataset.names[column]);
     let are_large = numbers.iter().all(|&number| number >= LEAST_SERIAL);
     sample.has_whole_numbers(column)
         && (is_in_order && numbers.len() > LONG_RUN || is_named && (is_in_order || are_large))

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 
 use super::named::listed;
 use super::sample::Sample;
-use super::time_part::{Part, part_named};
 use crate::cell::Cell;
+use crate::cell::hints;
+use crate::cell::kind::Kind;
+use crate::cell::numeric_time::NumericTime;
+use crate::cell::time_part::{Part, part_named};
 use crate::error::quoted;
 use crate::io::formats::Dataset;
-use crate::io::kind::Kind;
-use crate::io::names;
-use crate::io::numeric_time::NumericTime;
 use crate::panel::Reading;
 use crate::time::{DAY, written};
 
@@ -37,7 +37,7 @@ fn with_parts(first: usize, dataset: &Dataset, sample: &Sample) -> Vec<usize> {
             .find(|&column| part_named(&dataset.names[column]) == Some(part))
     };
     let mut columns = vec![first];
-    let style = NumericTime::detect(&names::plain(&dataset.names[first]), &sample.numbers(first));
+    let style = NumericTime::detect(&hints::plain(&dataset.names[first]), &sample.numbers(first));
     let has_clock = |cell: Cell<&str>| match cell {
         Cell::Time(time) => time.local % DAY != 0,
         Cell::Text(text) => written::parse(text)
@@ -88,7 +88,7 @@ fn best_dates(dataset: &Dataset, sample: &Sample, dates: &[usize]) -> Option<usi
         dates.iter().filter(|&&column| varies(sample, column)).map(|&column| filled(column)).max();
     dates.iter().copied().min_by_key(|&column| {
         let is_sparse = 10 * filled(column) < 9 * fullest.unwrap_or(0);
-        let rank = names::time_rank(&dataset.names[column]).unwrap_or(usize::MAX);
+        let rank = hints::time_rank(&dataset.names[column]).unwrap_or(usize::MAX);
         (is_sparse, rank, !varies(sample, column), Reverse(filled(column)))
     })
 }
@@ -100,11 +100,11 @@ pub(super) fn detect(
     free: &[usize],
     reading: &mut Reading,
 ) -> Vec<usize> {
-    let rank = |column: usize| names::time_rank(&dataset.names[column]);
+    let rank = |column: usize| hints::time_rank(&dataset.names[column]);
     let of_kind = |kind| free.iter().copied().filter(move |&column| sample.kinds[column] == kind);
     let named = |kind| of_kind(kind).filter(|&column| rank(column).is_some());
     let is_step = |column: usize| {
-        NumericTime::detect(&names::plain(&dataset.names[column]), &sample.numbers(column))
+        NumericTime::detect(&hints::plain(&dataset.names[column]), &sample.numbers(column))
             == NumericTime::Step
     };
     // Beside a year, a column called "month" or "day" only completes it.

@@ -2,15 +2,15 @@
 
 use std::ops::ControlFlow;
 
-use super::date_order::DateSurvey;
-use super::date_style::DateStyle;
 use super::sample::Sample;
-use super::time_part::{Part, part_named};
 use crate::cell::Cell;
+use crate::cell::date_order::DateSurvey;
+use crate::cell::date_style::DateStyle;
+use crate::cell::numeric_time::NumericTime;
+use crate::cell::time_part::{Part, part_named};
 use crate::error::{Result, ensure, quoted};
 use crate::io::formats::{Dataset, Slice};
 use crate::io::keys::read_each;
-use crate::io::numeric_time::NumericTime;
 use crate::panel::Reading;
 use crate::time::{Freq, Notation, Time, written};
 

@@ -2,12 +2,12 @@
 
 use super::header_levels;
 use super::table::check_width;
+use crate::cell::hints;
+use crate::cell::kind::{Classifier, Kind};
 use crate::cell::names::Names;
+use crate::cell::numeric_time::NumericTime;
 use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, list_some, quoted};
-use crate::io::kind::{Classifier, Kind};
-use crate::io::names;
-use crate::io::numeric_time::NumericTime;
 use crate::panel::DataConfig;
 
 /// The rows that are looked at, and the fewest that will do where rows are long.
@@ -49,7 +49,7 @@ fn counts_periods(row: &[OwnedCell]) -> bool {
 }
 
 fn is_known(cell: Cell<&str>) -> bool {
-    names::is_known(&cell.to_string())
+    hints::is_known(&cell.to_string())
 }
 
 impl<'a> Head<'a> {
@@ -151,7 +151,7 @@ impl<'a> Head<'a> {
     fn has_row_names(&self, header: usize, first_data: usize) -> bool {
         let width = self.rows[header].len();
         let names_a_time =
-            self.cells(header).any(|name| names::time_rank(&name.to_string()).is_some());
+            self.cells(header).any(|name| hints::time_rank(&name.to_string()).is_some());
         let fits = |row: usize| {
             let kinds = &self.kinds[row];
             self.rows[row].len() == width + 1

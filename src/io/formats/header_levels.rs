@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use crate::cell::OwnedCell;
+use crate::cell::hints;
+use crate::cell::kind::Kind;
 use crate::cell::names::Names;
-use crate::io::kind::Kind;
-use crate::io::names;
 use crate::time::written;
 
 /// Whether the column holds values. `usual` has the kinds of the first columns, and a table that
@@ -57,7 +57,7 @@ pub(super) fn joined(rows: &[Vec<OwnedCell>], usual: &[Kind]) -> Names {
                 .join(" ");
         }
         let filled = rows.iter().map(|row| text(row, column)).filter(|own| !own.is_empty());
-        filled.max_by_key(|own| names::is_known(own)).unwrap_or_default()
+        filled.max_by_key(|own| hints::is_known(own)).unwrap_or_default()
     };
     Names::distinct((0..width).map(name))
 }

@@ -9,10 +9,10 @@ use super::memory::MemoryTable;
 use super::sheet::{Sheet, Workbook};
 use super::stored::Stored;
 use super::table::guarded;
+use crate::cell::kind::{Classifier, Kind};
 use crate::cell::names::Names;
 use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, error, list_some, quoted};
-use crate::io::kind::{Classifier, Kind};
 use crate::panel::{DataConfig, Reading};
 
 /// A zip file's own account of its size can't be trusted, so this unpacks it to nowhere.

@@ -19,7 +19,7 @@ use super::covariates::Collected;
 use crate::error::{Result, error, list_some, quoted};
 use crate::panel::{End, Gaps, Reading, Series};
 use crate::time::intervals::Intervals;
-use crate::time::{Freq, Time, Unit};
+use crate::time::{Freq, Time, Unit, Zone};
 
 /// Any file may fill 800 MB of cells, and a large one this many cells for each that it has.
 const ALWAYS_ALLOWED_CELLS: f64 = 1e8;
@@ -35,15 +35,7 @@ pub(super) fn build(
     reading: &mut Reading,
 ) -> Result<Vec<Series>> {
     let dataset = log.dataset;
-    // All that follows is quicker on sorted rows, but only the file's order tells a repeated hour.
-    if zone.is_none() {
-        tracks.par_iter_mut().for_each(Track::sort);
-    }
-    strays::remove(&mut tracks, log)?;
-    let zone = zones::unify(&mut tracks, zone, log)?;
-    strays::leave_out_weekends(&mut tracks, dataset, reading);
-    tracks.retain(|track| !track.values.is_empty());
-    tracks.par_iter_mut().for_each(Track::sort);
+    let zone = put_in_order(&mut tracks, zone, log, reading)?;
     let last =
         latest(tracks.iter().filter_map(|track| Some(track.extent()?.1))).ok_or_else(|| {
             let first = log.first().map_or(String::new(), |first| format!("; {first}"));
@@ -92,6 +84,25 @@ pub(super) fn build(
     }
     report(tally, &placer, &series, reading);
     Ok(series)
+}
+
+/// Sorts each series' rows on one clock, without the strays, and gives that clock.
+fn put_in_order(
+    tracks: &mut Vec<Track>,
+    zone: Option<&TimeZone>,
+    log: &mut BadRowLog,
+    reading: &mut Reading,
+) -> Result<Option<Zone>> {
+    // All that follows is quicker on sorted rows, but only the file's order tells a repeated hour.
+    if zone.is_none() {
+        tracks.par_iter_mut().for_each(Track::sort);
+    }
+    strays::remove(tracks, log)?;
+    let zone = zones::unify(tracks, zone, log)?;
+    strays::leave_out_weekends(tracks, log.dataset, reading);
+    tracks.retain(|track| !track.values.is_empty());
+    tracks.par_iter_mut().for_each(Track::sort);
+    Ok(zone)
 }
 
 fn latest(times: impl Iterator<Item = Time>) -> Option<Time> {

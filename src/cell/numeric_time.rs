@@ -10,7 +10,7 @@ const SPREADSHEET_EPOCH: f64 = 25_569.0;
 const LAST_SECOND: f64 = 253_402_300_800.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum NumericTime {
+pub(crate) enum NumericTime {
     Step,
     Year,
     YearWeek,
@@ -24,7 +24,7 @@ pub(super) enum NumericTime {
 
 impl NumericTime {
     /// The reading that fits a column's `values`. Its `name` settles what size alone can't.
-    pub(super) fn detect(name: &str, values: &[f64]) -> Self {
+    pub(crate) fn detect(name: &str, values: &[f64]) -> Self {
         let counts_steps =
             ["step", "t", "index", "idx", "timeidx", "timestep", "n", "row"].contains(&name);
         let mut sorted = values.to_vec();
@@ -34,7 +34,7 @@ impl NumericTime {
             10 * values.iter().filter(|&&value| style.read(value).is_some()).count()
                 >= 9 * values.len()
         };
-        let calendar = if super::names::names_weeks(name) {
+        let calendar = if super::hints::names_weeks(name) {
             [Self::YearWeek, Self::YearMonth]
         } else {
             [Self::YearMonth, Self::YearWeek]
@@ -66,7 +66,7 @@ impl NumericTime {
     }
 
     /// The reading of the files before, where the numbers would fit both.
-    pub(super) fn as_before(self, config: &DataConfig) -> Self {
+    pub(crate) fn as_before(self, config: &DataConfig) -> Self {
         let has_steps = config.freq.is_some_and(|freq| freq.unit == Unit::Step);
         match self {
             Self::Year | Self::YearWeek | Self::YearMonth | Self::Spreadsheet if has_steps => {
@@ -77,7 +77,7 @@ impl NumericTime {
         }
     }
 
-    pub(super) fn describe(self) -> &'static str {
+    pub(crate) fn describe(self) -> &'static str {
         match self {
             Self::Step => "step numbers",
             Self::Year => "years",
@@ -91,7 +91,7 @@ impl NumericTime {
         }
     }
 
-    pub(super) fn read(self, value: f64) -> Option<Time> {
+    pub(crate) fn read(self, value: f64) -> Option<Time> {
         let clock = |seconds: f64| {
             (seconds.abs() < LAST_SECOND)
                 .then_some(Time { local: seconds as i64, notation: Notation::Clock })

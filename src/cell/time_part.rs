@@ -1,13 +1,13 @@
 //! The columns that complete a time: a month after a year, or an hour after a date.
 
-use crate::cell::{Cell, names};
+use crate::cell::{Cell, hints};
 use crate::time::civil::{self, Date};
 use crate::time::written::{self, Clock};
 use crate::time::{DAY, HOUR, MINUTE, Notation, Time};
 
 /// What a column after the first adds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Quarter,
     Month,
     Week,
@@ -31,23 +31,23 @@ const PART_NAMES: [(Part, &[&str]); 6] = [
     (Part::Minute, &["minute"]),
 ];
 
-pub(super) fn part_named(name: &str) -> Option<Part> {
+pub(crate) fn part_named(name: &str) -> Option<Part> {
     PART_NAMES
         .iter()
-        .find(|(_, names)| names.contains(&&*names::plain(name)))
+        .find(|(_, names)| names.contains(&&*hints::plain(name)))
         .map(|&(part, _)| part)
 }
 
 /// What a part's cell says.
 #[derive(Clone, Copy)]
-pub(super) enum PartValue {
+pub(crate) enum PartValue {
     /// Of a quarter, a month, a week or a day.
     Number(i64),
     Clock(Clock),
 }
 
 impl Part {
-    pub(super) fn read(self, cell: Cell<&str>) -> Option<PartValue> {
+    pub(crate) fn read(self, cell: Cell<&str>) -> Option<PartValue> {
         let text = cell.to_string().to_lowercase();
         let number = (text.trim_start_matches(['q', 'w', 'm', 'h']).trim().parse::<f64>().ok())
             .filter(|value| value.fract() == 0.0 && (0.0..100.0).contains(value))
@@ -71,7 +71,7 @@ impl Part {
     }
 
     #[inline]
-    pub(super) fn add(self, value: PartValue, time: Time) -> Option<Time> {
+    pub(crate) fn add(self, value: PartValue, time: Time) -> Option<Time> {
         let days = time.local.div_euclid(DAY);
         match value {
             PartValue::Clock(clock) if clock.offset.is_some() => {

@@ -1,6 +1,6 @@
 //! What columns' names suggest. The lists hold names as `plain` gives them, the surest first.
 
-pub(super) use crate::cell::names::plain;
+pub(crate) use crate::cell::names::plain;
 
 const TIMES: [&str; 28] = [
     "timestamp",
@@ -32,11 +32,11 @@ const TIMES: [&str; 28] = [
     "step",
     "t",
 ];
-pub(super) const IDS: [&str; 6] =
+pub(crate) const IDS: [&str; 6] =
     ["itemid", "uniqueid", "seriesid", "timeseriesid", "seriesname", "series"];
-pub(super) const TARGETS: [&str; 4] = ["target", "targetvalue", "y", "value"];
+pub(crate) const TARGETS: [&str; 4] = ["target", "targetvalue", "y", "value"];
 /// Chosen only where a file has ids and several numeric columns.
-pub(super) const LIKELY_TARGETS: [&str; 10] = [
+pub(crate) const LIKELY_TARGETS: [&str; 10] = [
     "sales",
     "demand",
     "load",
@@ -79,18 +79,18 @@ const ENTITIES: [&str; 27] = [
     "variable",
 ];
 
-pub(super) fn is_known(name: &str) -> bool {
+pub(crate) fn is_known(name: &str) -> bool {
     let name = plain(name);
     TIMES.iter().chain(&IDS).chain(&TARGETS).any(|&known| known == name)
 }
 
 /// The place of a name among [`TIMES`].
-pub(super) fn time_rank(name: &str) -> Option<usize> {
+pub(crate) fn time_rank(name: &str) -> Option<usize> {
     let name = plain(name);
     TIMES.iter().position(|&known| known == name)
 }
 
-pub(super) fn names_an_entity(name: &str) -> bool {
+pub(crate) fn names_an_entity(name: &str) -> bool {
     let last_word =
         name.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()).unwrap_or("");
     ENTITIES.contains(&&*plain(last_word))
@@ -99,14 +99,14 @@ pub(super) fn names_an_entity(name: &str) -> bool {
             .any(|suffix| name.ends_with(suffix) && name.contains(char::is_lowercase))
 }
 
-pub(super) fn names_weeks(name: &str) -> bool {
+pub(crate) fn names_weeks(name: &str) -> bool {
     let name = plain(name);
     ["week", "woche", "semaine", "semana"].iter().any(|word| name.contains(word))
         || ["kw", "wk"].contains(&&*name)
 }
 
 /// Whether it is like `day_name` or `Shift Code`, whose cells take turns within one series.
-pub(super) fn names_a_turn(name: &str) -> bool {
+pub(crate) fn names_a_turn(name: &str) -> bool {
     [
         "day", "hour", "time", "week", "month", "quarter", "season", "period", "shift", "slot",
         "tariff",
@@ -116,13 +116,13 @@ pub(super) fn names_a_turn(name: &str) -> bool {
 }
 
 /// Whether it is what pandas, R or a missing header leaves over row numbers.
-pub(super) fn may_number_rows(name: &str) -> bool {
+pub(crate) fn may_number_rows(name: &str) -> bool {
     ["column1", "unnamed0", "index", "indexlevel0", "row", "rownames", "x", "id", "no", "nr", ""]
         .contains(&&*plain(name))
 }
 
 /// Whether it is like `Transaction` or `invoice_no`, whose numbers name a purchase.
-pub(super) fn names_a_receipt(name: &str) -> bool {
+pub(crate) fn names_a_receipt(name: &str) -> bool {
     const RECEIPTS: [&str; 8] =
         ["transaction", "receipt", "invoice", "order", "ticket", "bill", "basket", "bon"];
     let plain = plain(name);

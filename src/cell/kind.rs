@@ -7,7 +7,7 @@ use crate::time::written;
 
 /// What a cell looks like, before its column's conventions are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Missing,
     Date,
     Number,
@@ -16,7 +16,7 @@ pub(super) enum Kind {
 
 impl Kind {
     /// The kind of at least half of those that aren't missing.
-    pub(super) fn usual(kinds: impl Iterator<Item = Self>) -> Self {
+    pub(crate) fn usual(kinds: impl Iterator<Item = Self>) -> Self {
         let kinds: Vec<Self> = kinds.filter(|&kind| kind != Self::Missing).collect();
         let is_usual =
             |kind: &Self| 2 * kinds.iter().filter(|&other| other == kind).count() >= kinds.len();
@@ -28,17 +28,17 @@ impl Kind {
     }
 }
 
-pub(super) struct Classifier<'a> {
+pub(crate) struct Classifier<'a> {
     missing: MissingValues,
     date_format: Option<&'a str>,
 }
 
 impl<'a> Classifier<'a> {
-    pub(super) fn new(config: &'a DataConfig) -> Self {
+    pub(crate) fn new(config: &'a DataConfig) -> Self {
         Self { missing: MissingValues::of(config), date_format: config.date_format.as_deref() }
     }
 
-    pub(super) fn kind(&self, cell: Cell<&str>) -> Kind {
+    pub(crate) fn kind(&self, cell: Cell<&str>) -> Kind {
         let fits_format = |text| {
             self.date_format.is_some_and(|format| written::with_format(format, text).is_some())
         };

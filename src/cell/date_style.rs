@@ -1,10 +1,10 @@
 //! How a whole column writes its times.
 
-use super::date_order::{DateSurvey, first_part};
 use crate::cell::Cell;
+use crate::cell::date_order::{DateSurvey, first_part};
+use crate::cell::hints;
+use crate::cell::numeric_time::NumericTime;
 use crate::error::{Result, error, quoted};
-use crate::io::names;
-use crate::io::numeric_time::NumericTime;
 use crate::panel::Reading;
 use crate::time::civil::DateOrder;
 use crate::time::written::{self, LAST_SHORT_YEAR};
@@ -25,7 +25,7 @@ const CLOCK_FORMATS: [&str; 4] = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"
 const FOUR_DIGIT_YEARS: i64 = -354_285 * DAY;
 
 #[derive(Clone, Debug)]
-pub(super) enum DateStyle {
+pub(crate) enum DateStyle {
     /// Any spelling that people use. `usual` is the format of the column's first cell, if jiff has it.
     Written {
         order: Option<DateOrder>,
@@ -39,7 +39,7 @@ pub(super) enum DateStyle {
 }
 
 /// The months from January to the start of `Mar`, `3` or `Q2`.
-pub(super) fn month_of_year(cell: Cell<&str>) -> Option<i64> {
+pub(crate) fn month_of_year(cell: Cell<&str>) -> Option<i64> {
     let text = cell.to_string().to_lowercase();
     let month = match text.strip_prefix('q') {
         Some(quarter) => 3 * i64::from(quarter.parse::<u8>().ok()?) - 2,
@@ -57,7 +57,7 @@ fn number(cell: Cell<&str>) -> Option<f64> {
 }
 
 impl DateStyle {
-    pub(super) fn read(&self, cell: Cell<&str>) -> Option<Time> {
+    pub(crate) fn read(&self, cell: Cell<&str>) -> Option<Time> {
         match (self, cell) {
             (_, Cell::Time(time)) => {
                 Some(time).filter(|time| time.local.unsigned_abs() < 10_000 * 366 * DAY as u64)
@@ -83,7 +83,7 @@ impl DateStyle {
     }
 
     /// What a cell should have been, for a message.
-    pub(super) fn expectation(&self) -> String {
+    pub(crate) fn expectation(&self) -> String {
         match self {
             Self::Written { order: None, .. } => {
                 "a date or a time such as 2024-01-31 13:00".to_owned()
@@ -99,7 +99,7 @@ impl DateStyle {
 
     /// Chooses from the first `cells` of the column `name` in the file `label`. Where they leave
     /// the order or the century open, it asks for a survey of `all` cells.
-    pub(super) fn detect(
+    pub(crate) fn detect(
         (label, name): (&str, &str),
         cells: &[Cell<&str>],
         reading: &mut Reading,
@@ -114,7 +114,7 @@ impl DateStyle {
         let numbers: Vec<f64> = cells.iter().copied().filter_map(number).collect();
         if 2 * numbers.len() > cells.len() {
             let style =
-                NumericTime::detect(&names::plain(name), &numbers).as_before(&reading.config);
+                NumericTime::detect(&hints::plain(name), &numbers).as_before(&reading.config);
             if style == NumericTime::Step {
                 refuse_dates_as_steps(&numbers).map_err(|error| error.at(place))?;
             }
@@ -158,7 +158,7 @@ fn short_format(name: &str, cells: &[Cell<&str>], reading: &mut Reading) -> Opti
         let fits = |cell: &Cell<&str>| matches!(cell, Cell::Text(text) if text.len() == 7 && written::with_format(format, text).is_some());
         !cells.is_empty() && cells.iter().all(fits)
     };
-    let weeks: &[&str] = if names::names_weeks(name) { &["%G-%V", "%G/%V"] } else { &[] };
+    let weeks: &[&str] = if hints::names_weeks(name) { &["%G-%V", "%G/%V"] } else { &[] };
     let weeks = weeks.iter().map(|&format| (format, "years and ISO weeks"));
     let (format, what) =
         weeks.chain([("%m.%Y", "months and years")]).find(|(format, _)| all_fit(format))?;

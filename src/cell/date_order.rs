@@ -17,7 +17,7 @@ const CLEAR_LEAD: f64 = 1.5;
 /// With fewer dates, a clear lead may be chance, and the order of the files before is trusted.
 const FEWEST_TO_OVERRULE: usize = 4;
 
-pub(super) fn first_part(order: DateOrder) -> &'static str {
+pub(crate) fn first_part(order: DateOrder) -> &'static str {
     match order {
         DateOrder::Dmy => "day",
         DateOrder::Mdy => "month",
@@ -27,12 +27,12 @@ pub(super) fn first_part(order: DateOrder) -> &'static str {
 
 /// The distinct dates of a column.
 #[derive(Default)]
-pub(super) struct DateSurvey {
+pub(crate) struct DateSurvey {
     dates: HashSet<DateNumbers>,
     /// Whether a date comes with several times of day.
     is_sub_daily: bool,
     /// A cell that leaves the order or the century open.
-    pub(super) example: Option<String>,
+    pub(crate) example: Option<String>,
 }
 
 /// The dates under one order.
@@ -45,7 +45,7 @@ struct Candidate {
 }
 
 impl DateSurvey {
-    pub(super) fn of(cells: &[Cell<&str>]) -> Self {
+    pub(crate) fn of(cells: &[Cell<&str>]) -> Self {
         let (mut survey, mut first_cells) = (Self::default(), foldhash::HashMap::default());
         for &cell in cells {
             let Cell::Text(text) = cell else { continue };
@@ -65,7 +65,7 @@ impl DateSurvey {
         survey
     }
 
-    pub(super) fn add(&mut self, later: Self) {
+    pub(crate) fn add(&mut self, later: Self) {
         self.dates.extend(later.dates);
         self.is_sub_daily |= later.is_sub_daily;
         self.example = self.example.take().or(later.example);
@@ -147,7 +147,7 @@ impl DateSurvey {
     }
 
     /// The order, if any date leaves it open, and the first of the hundred two-digit years.
-    pub(super) fn decide(
+    pub(crate) fn decide(
         &self,
         freq: Option<Freq>,
         reading: &mut Reading,

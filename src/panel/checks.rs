@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::{Covariate, DataConfig, Duplicates, OWN_ID, Panel, Reading, Role, Series};
 use crate::error::{Result, error, list_some, quoted};
-use crate::panel::{Covariate, DataConfig, Duplicates, OWN_ID, Panel, Reading, Role, Series};
 use crate::time::Unit;
 
 /// Adds the ids where they are a category, and counts the blanks that will be imputed.
-pub(super) fn complete_covariates(all: &mut [Series], reading: &mut Reading) {
+pub(crate) fn complete_covariates(all: &mut [Series], reading: &mut Reading) {
     let listed: Vec<(Role, &str)> = reading.config.covariates().collect();
     let mut blanks = vec![0; listed.len()];
     for series in all.iter_mut().filter(|_| !listed.is_empty()) {
@@ -47,7 +47,7 @@ pub(super) fn complete_covariates(all: &mut [Series], reading: &mut Reading) {
     }
 }
 
-pub(super) fn check_available(all: &[Series], config: &DataConfig) -> Result<()> {
+pub(crate) fn check_available(all: &[Series], config: &DataConfig) -> Result<()> {
     // Rows of one step are averaged, and the step is available if any of them was.
     let is_merged = config.duplicates != Duplicates::Error;
     let is_wrong = |flag: &f64| {
@@ -71,7 +71,7 @@ pub(super) fn check_available(all: &[Series], config: &DataConfig) -> Result<()>
 }
 
 /// Says where the steps aren't what `data.freq` may have meant.
-pub(super) fn compare_freq(panel: &Panel, reading: &mut Reading) {
+pub(crate) fn compare_freq(panel: &Panel, reading: &mut Reading) {
     let Some(given) = reading.config.freq else { return };
     if given.may_mean_minutes {
         let count = given.count;
@@ -97,7 +97,7 @@ pub(super) fn compare_freq(panel: &Panel, reading: &mut Reading) {
 }
 
 /// Names the series whose forecast will start sooner, or rest on less, than a person may think.
-pub(super) fn ends(panel: &Panel) -> impl Iterator<Item = String> {
+pub(crate) fn ends(panel: &Panel) -> impl Iterator<Item = String> {
     let warning = |applies: &dyn Fn(&Series) -> bool, what: &str| {
         let found = || panel.series().iter().enumerate().filter(|(_, series)| applies(series));
         let (count, labels) = (found().count(), found().map(|(index, series)| series.label(index)));
