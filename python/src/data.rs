@@ -60,7 +60,7 @@ impl Entry {
 enum Contents {
     /// With its future covariates.
     Table(Source, Option<Source>),
-    Panel(Panel),
+    Panel(Box<Panel>),
 }
 
 #[pyclass(frozen, from_py_object)]
@@ -84,7 +84,7 @@ impl Data {
             .map(|entry| entry?.extract::<Entry>()?.to_series(freq).map_err(to_exception));
         let panel =
             Panel::with_repeated_ids(series.collect::<PyResult<_>>()?).map_err(to_exception)?;
-        Ok(Self(Contents::Panel(panel)))
+        Ok(Self(Contents::Panel(Box::new(panel))))
     }
 }
 
@@ -92,7 +92,7 @@ impl Data {
     pub(crate) fn read(self, config: &DataConfig, threads: usize, link: &Link) -> Result<Panel> {
         let (table, future) = match self.0 {
             Contents::Table(table, future) => (table, future),
-            Contents::Panel(panel) => return Ok(panel),
+            Contents::Panel(panel) => return Ok(*panel),
         };
         let panel = match table {
             Source::Path(path) => Panel::read_with_threads(path, config, threads),

@@ -218,7 +218,10 @@ impl Model {
                 );
                 if !keeps_places {
                     let count = panel.totals(&request.options.group_by)?.series().len();
-                    each_forecast(all, count, |forecast| Ok(add_paths(&mut bytes, forecast)))?;
+                    each_forecast(all, count, |forecast| {
+                        add_paths(&mut bytes, forecast);
+                        Ok(())
+                    })?;
                     return Ok((bytes, paths, steps));
                 }
                 for (series, forecast) in

@@ -45,7 +45,7 @@ pub(super) fn visible() -> Vec<GpuStatus> {
     find().unwrap_or_default().iter().map(status).collect()
 }
 
-pub(super) fn choose(ctx: &Ctx, model: &ModelConfig) -> Result<Choice> {
+pub(super) fn choose(ctx: &Ctx, model: &ModelConfig) -> Result<Choice<OpenGpu>> {
     let all = find()?;
     let count = all.len();
     let named = |&index: &usize| {
@@ -70,7 +70,7 @@ pub(super) fn choose(ctx: &Ctx, model: &ModelConfig) -> Result<Choice> {
 }
 
 /// The working GPU with the most free memory.
-fn freest(mut all: Vec<Visible>, model: &ModelConfig) -> Result<Choice> {
+fn freest(mut all: Vec<Visible>, model: &ModelConfig) -> Result<Choice<OpenGpu>> {
     let reason = if all.len() == 1 {
         "it is the only GPU, and works"
     } else {

@@ -1,5 +1,6 @@
 //! Chooses where to compute, and says why.
 
+mod choice;
 mod ctx;
 #[cfg_attr(feature = "cuda", path = "gpus.rs")]
 #[cfg_attr(not(feature = "cuda"), path = "no_gpus.rs")]
@@ -13,6 +14,7 @@ mod timing;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use choice::Choice;
 pub use ctx::Ctx;
 use gpus::OpenGpu;
 pub use monitor::GpuStatus;
@@ -26,7 +28,7 @@ use crate::engine::{
     own_rows,
 };
 use crate::error::{Result, ensure, error};
-use crate::model::{Identity, ModelConfig};
+use crate::model::{ModelConfig, RunFingerprint};
 use crate::spec::Spec;
 
 const MAX_THREADS: usize = 1024;
@@ -36,18 +38,9 @@ const VALUES_PER_THREAD: usize = 400_000;
 const VALUES_PER_GPU: usize = 2_000_000;
 const VALUES_AMONG_PEERS: usize = 8_000_000;
 
-/// What looking for GPUs came to.
-#[derive(Default)]
-struct Choice {
-    /// Empty for the CPU.
-    gpus: Vec<OpenGpu>,
-    reason: String,
-    warnings: Vec<String>,
-}
-
-impl Choice {
+impl Choice<OpenGpu> {
     fn cpu(reason: String) -> Self {
-        Self { reason, ..Self::default() }
+        Self { gpus: Vec::new(), reason, warnings: Vec::new() }
     }
 
     /// What `ctx` comes to when GPUs were `found`, or why not. Only `auto` makes do with the CPU.
@@ -245,7 +238,7 @@ impl Device {
     }
 
     /// Refuses a job that differs from the first process's.
-    pub(crate) fn agree_on(&self, identity: impl FnOnce() -> Identity) -> Result<()> {
+    pub(crate) fn agree_on(&self, identity: impl FnOnce() -> RunFingerprint) -> Result<()> {
         let Some(peers) = &self.peers else { return Ok(()) };
         let own = identity();
         own.changes_since(&self.first_peers(own.clone())?).map_or(Ok(()), |changes| {

@@ -39,7 +39,7 @@ pub(super) fn visible() -> Vec<GpuStatus> {
     Vec::new()
 }
 
-pub(super) fn choose(_: &Ctx, _: &ModelConfig) -> Result<Choice> {
+pub(super) fn choose(_: &Ctx, _: &ModelConfig) -> Result<Choice<OpenGpu>> {
     Err(error!(
         Device,
         "deepar was built without the cuda feature; build it with: cargo install --path . --locked --features cuda"

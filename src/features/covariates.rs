@@ -217,7 +217,7 @@ impl Input {
 
     fn labels_in<'a>(&'a self, panel: &'a Panel, ahead: usize) -> BTreeSet<&'a str> {
         let mut labels = HashSet::new();
-        // A launch has nothing to teach.
+        // A cold start has nothing to teach.
         let wanted =
             |series: &&Series| self.role.is_categorical() && (ahead > 0 || series.is_observed());
         for series in panel.series().iter().filter(wanted) {

@@ -7,7 +7,7 @@ use super::effects::{Adjustment, Link, Steps};
 use super::occasions::Occasion;
 use super::outliers::{self, Outliers};
 use super::rules::are_whole;
-use super::{Layout, blanks};
+use super::{FeatureSpec, blanks};
 use crate::panel::Series;
 use crate::time::WEEK;
 
@@ -39,13 +39,13 @@ pub(crate) struct History<'a> {
 
 impl<'a> History<'a> {
     /// All of a series, to train on.
-    pub(crate) fn whole(layout: &Layout, series: &'a Series) -> Self {
+    pub(crate) fn whole(layout: &FeatureSpec, series: &'a Series) -> Self {
         Self::new(layout, series, 0..series.values.len())
     }
 
     /// What a forecast from `origin` reads. If those steps are all blank, it reads as many from
     /// before the blanks.
-    pub(crate) fn before(layout: &Layout, series: &'a Series, origin: usize) -> Self {
+    pub(crate) fn before(layout: &FeatureSpec, series: &'a Series, origin: usize) -> Self {
         let Some(length) = layout.rules.history_length else {
             return Self::new(layout, series, 0..origin);
         };
@@ -58,7 +58,11 @@ impl<'a> History<'a> {
         Self::new(layout, series, first..origin)
     }
 
-    fn new(layout: &Layout, series: &'a Series, Range { start: first, end }: Range<usize>) -> Self {
+    fn new(
+        layout: &FeatureSpec,
+        series: &'a Series,
+        Range { start: first, end }: Range<usize>,
+    ) -> Self {
         let given = &series.values[first..end];
         let positions = first as i64..(end + layout.prediction_length) as i64;
         let occasions = layout.occasions.around(series, layout.events, positions.clone());
@@ -98,7 +102,7 @@ impl<'a> History<'a> {
     }
 
     /// Makes the days of the holiday or event `name` ordinary ones, from the history's end on.
-    fn go_without(&mut self, layout: &Layout, name: u32, link: Link) {
+    fn go_without(&mut self, layout: &FeatureSpec, name: u32, link: Link) {
         let others: Vec<Occasion> =
             self.occasions.iter().copied().filter(|own| own.name != name).collect();
         let (series, past) = (self.series, self.end - self.first);
@@ -112,7 +116,7 @@ impl<'a> History<'a> {
         self.occasions.retain(|own| own.name != name || own.day < first_day);
     }
 
-    fn adjusted(&self, layout: &Layout, position: usize) -> f64 {
+    fn adjusted(&self, layout: &FeatureSpec, position: usize) -> f64 {
         if self.is_shut(layout, position) {
             return f64::NAN;
         }
@@ -120,7 +124,7 @@ impl<'a> History<'a> {
     }
 
     /// Whether the series is unavailable, or its known effects come to nearly the same.
-    fn is_shut(&self, layout: &Layout, position: usize) -> bool {
+    fn is_shut(&self, layout: &FeatureSpec, position: usize) -> bool {
         let is_tiny = |own: &Adjustment| {
             own.link == Link::Log && own.amounts[position - self.first] < LEAST_FACTOR
         };
@@ -133,13 +137,13 @@ impl<'a> History<'a> {
     }
 
     /// Training looks at stretches of the length that a forecast does, so that both see alike.
-    fn stretches(&self, layout: &Layout) -> impl Iterator<Item = Range<usize>> + use<> {
+    fn stretches(&self, layout: &FeatureSpec) -> impl Iterator<Item = Range<usize>> + use<> {
         let (len, length) = (self.end - self.first, layout.history_length());
         let ends = (1..=len).rev().step_by(length).collect::<Vec<_>>();
         ends.into_iter().rev().map(move |end| end.saturating_sub(length)..end)
     }
 
-    fn leave_out_outliers(&mut self, layout: &Layout) {
+    fn leave_out_outliers(&mut self, layout: &FeatureSpec) {
         // Shorter lags are there for the latest steps, and not for a season.
         let shortest = layout.seasonality.clamp(4, 8);
         let seasonal = &layout.lags[layout.lags.partition_point(|&lag| lag < shortest)..];
@@ -155,7 +159,7 @@ impl<'a> History<'a> {
         }
     }
 
-    fn fill_blanks(&mut self, layout: &Layout) {
+    fn fill_blanks(&mut self, layout: &FeatureSpec) {
         let horizon = self.end..self.end + layout.prediction_length;
         let mut after_first = self.values.iter().skip_while(|value| value.is_nan());
         if !after_first.any(|value| value.is_nan())
@@ -205,7 +209,7 @@ impl<'a> History<'a> {
     }
 
     /// The bounds that the network knows of, over the horizon.
-    pub(crate) fn learned_bounds(&self, layout: &Layout) -> Vec<[f64; 2]> {
+    pub(crate) fn learned_bounds(&self, layout: &FeatureSpec) -> Vec<[f64; 2]> {
         let bounds = |t| {
             if layout.rules.censors {
                 self.bounds_at(t)
@@ -239,7 +243,7 @@ impl<'a> History<'a> {
     }
 
     /// What later steps see in place of a draw at `position`, if training never had a value there.
-    pub(super) fn stand_in(&self, layout: &Layout, position: usize) -> Option<f64> {
+    pub(super) fn stand_in(&self, layout: &FeatureSpec, position: usize) -> Option<f64> {
         if !self.has_fills() {
             return None;
         }
@@ -249,14 +253,14 @@ impl<'a> History<'a> {
     }
 
     /// Whether quantiles are whole numbers.
-    pub(crate) fn is_whole(&self, layout: &Layout) -> bool {
+    pub(crate) fn is_whole(&self, layout: &FeatureSpec) -> bool {
         let is_whole = |bound: &f64| bound.is_infinite() || bound.fract() == 0.0;
         (self.is_rounded_up || layout.likelihood.is_discrete && layout.rules.whole_numbers)
             && self.bounds.iter().all(is_whole)
     }
 
     /// Turns adjusted `[paths, horizon]` from the history's end on into the series' own values.
-    pub(crate) fn restore(&self, layout: &Layout, samples: &mut [f64]) {
+    pub(crate) fn restore(&self, layout: &FeatureSpec, samples: &mut [f64]) {
         /// Multiples of the golden ratio spread evenly over 0 to 1, however many are taken.
         const GOLDEN: f64 = 0.618_033_988_749_895;
         let (horizon, [low, high]) = (layout.prediction_length, self.bounds);

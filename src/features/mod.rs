@@ -4,11 +4,11 @@ mod augment;
 mod baseline;
 mod blanks;
 mod calendar;
+mod cold_start;
 mod covariates;
 mod effects;
 mod history;
 mod lags;
-mod launch;
 mod leads;
 mod occasions;
 mod outliers;
@@ -19,13 +19,13 @@ mod scaling;
 mod sizes;
 
 pub(crate) use calendar::Cycle;
+pub(crate) use cold_start::ColdStartLevels;
 pub(crate) use covariates::Input;
 use covariates::UNKNOWN;
 pub(crate) use effects::Effects;
 use effects::{Link, Observed};
 pub(crate) use history::History;
 pub(crate) use lags::default_lags;
-pub(crate) use launch::LaunchLevels;
 pub(crate) use leads::lead;
 pub(crate) use occasions::{Occasions, name_hash};
 pub use outliers::Outliers;
@@ -47,7 +47,7 @@ const UNKNOWN_SHARE: f64 = 0.05;
 
 /// Where a window lies.
 #[derive(Clone, Copy)]
-pub(crate) struct Cut<'a> {
+pub(crate) struct WindowPosition<'a> {
     pub(crate) history: &'a History<'a>,
     /// The position of the horizon's first step.
     pub(crate) origin: usize,
@@ -57,7 +57,7 @@ pub(crate) struct Cut<'a> {
     pub(crate) training: Option<Key>,
 }
 
-impl<'a> Cut<'a> {
+impl<'a> WindowPosition<'a> {
     pub(crate) fn past(self, shape: Shape) -> &'a [f64] {
         self.history.values(self.origin.saturating_sub(shape.past())..self.origin)
     }
@@ -78,7 +78,7 @@ impl<'a> Cut<'a> {
     }
 
     /// Whether what comes before tells the window's size. Only counts have one where all is zero.
-    pub(crate) fn has_scale(self, layout: &Layout) -> bool {
+    pub(crate) fn has_scale(self, layout: &FeatureSpec) -> bool {
         let seen = self.origin.saturating_sub(layout.history_length())..self.origin;
         let tells =
             |value: &f64| value.abs() > 0.0 || layout.likelihood.scales_by_mean && !value.is_nan();
@@ -86,7 +86,7 @@ impl<'a> Cut<'a> {
     }
 
     /// The positions at which a covariate may be read.
-    fn visible(self, input: &Input, layout: &Layout) -> std::ops::Range<i64> {
+    fn visible(self, input: &Input, layout: &FeatureSpec) -> std::ops::Range<i64> {
         let ahead = if input.role.is_past() { 0 } else { layout.prediction_length };
         self.origin.saturating_sub(layout.history_length()) as i64..(self.origin + ahead) as i64
     }
@@ -112,14 +112,14 @@ impl LevelStatistics {
 
 /// What the inputs are, fixed when training starts.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Layout<'a> {
+pub(crate) struct FeatureSpec<'a> {
     pub(crate) context_length: usize,
     pub(crate) prediction_length: usize,
     pub(crate) lags: &'a [usize],
     pub(crate) seasonality: usize,
     pub(crate) reals: &'a [Real],
     pub(crate) covariates: &'a [Input],
-    pub(crate) launches: Option<&'a LaunchLevels>,
+    pub(crate) cold_starts: Option<&'a ColdStartLevels>,
     pub(crate) occasions: &'a Occasions,
     /// In place of those in `occasions`.
     pub(crate) events: Option<&'a Events>,
@@ -138,7 +138,7 @@ pub(crate) struct Layout<'a> {
     pub(crate) is_blank_available: bool,
 }
 
-impl Layout<'_> {
+impl FeatureSpec<'_> {
     pub(crate) fn shape(&self) -> Shape {
         let categories = self.covariates.iter().filter(|input| input.role.is_categorical()).count();
         Shape {
@@ -197,35 +197,42 @@ impl Layout<'_> {
         let all: Vec<Observed> =
             panel.series().iter().filter(|own| own.is_observed()).map(observed).collect();
         let mut effects = self.effects.clone();
-        effects.fit(&all, self, panel.freq());
+        let is_available = |series: &Series, position| self.is_available(series, position);
+        effects.fit(&all, (self.covariates, &is_available), self.prediction_length, panel.freq());
         effects
     }
 
     /// Writes all of `window` but its key.
-    pub(crate) fn write(&self, cut: Cut, window: &mut Window) -> Scale {
+    pub(crate) fn write(&self, cut: WindowPosition, window: &mut Window) -> Scale {
         self.write_with(cut, cut.past(self.shape()), cut.future(self.shape()), window)
     }
 
     /// The same with other values than the series' own.
-    fn write_with(&self, cut: Cut, past: &[f64], future: &[f64], window: &mut Window) -> Scale {
+    fn write_with(
+        &self,
+        cut: WindowPosition,
+        past: &[f64],
+        future: &[f64],
+        window: &mut Window,
+    ) -> Scale {
         let measured = self.measure(cut, past);
-        let is_launch = measured.is_none();
-        let (context, whole) = measured.unwrap_or_else(|| self.expected_of_launch(cut));
+        let is_cold_start = measured.is_none();
+        let (context, whole) = measured.unwrap_or_else(|| self.expected_of_cold_start(cut));
         let scale = if self.likelihood.scales_by_mean {
             Scale::of_counts(context, whole)
         } else {
             self.scaling.of(context, whole)
         };
         self.write_values(cut, [past, future], scale, window);
-        let birth = if is_launch { cut.origin as i64 } else { -cut.history.series.omitted };
+        let birth = if is_cold_start { cut.origin as i64 } else { -cut.history.series.omitted };
         reals::write(self, cut, scale, birth, window);
-        self.write_categories(cut, is_launch, window);
+        self.write_categories(cut, is_cold_start, window);
         scale
     }
 
     /// The context, and the past that it falls back on. Where a window sees only blanks or only
     /// zeros, older values stand in. `None` if nothing was ever observed.
-    fn measure(&self, cut: Cut, past: &[f64]) -> Option<(Moments, Moments)> {
+    fn measure(&self, cut: WindowPosition, past: &[f64]) -> Option<(Moments, Moments)> {
         let shape = self.shape();
         let seen = |past: &[f64]| {
             let whole = Moments::of(past)?;
@@ -247,24 +254,24 @@ impl Layout<'_> {
         Some((context, (whole.magnitude == 0.0).then(before_zeros).flatten().unwrap_or(whole)))
     }
 
-    fn expected_of_launch(&self, cut: Cut) -> (Moments, Moments) {
-        let Some(launches) = self.launches else { return Default::default() };
+    fn expected_of_cold_start(&self, cut: WindowPosition) -> (Moments, Moments) {
+        let Some(cold_starts) = self.cold_starts else { return Default::default() };
         // The stored levels have seen a training series, so it gets its own, with their error.
         let level = match cut.training {
-            None => launches.level(cut.history.series, self.covariates),
+            None => cold_starts.level(cut.history.series, self.covariates),
             Some(key) => {
                 let known = cut.history.values(cut.origin..cut.end);
                 let own = Moments::of(&known[..known.len().min(self.shape().values())]);
-                let error = launches.error * f64::from(key.noise(0, 0).normal());
+                let error = cold_starts.error * f64::from(key.noise(0, 0).normal());
                 own.unwrap_or_default().magnitude * error.exp()
             }
         };
-        (launches.context(level), launches.context(level))
+        (cold_starts.context(level), cold_starts.context(level))
     }
 
     fn write_values(
         &self,
-        cut: Cut,
+        cut: WindowPosition,
         [past, future]: [&[f64]; 2],
         scale: Scale,
         window: &mut Window,
@@ -290,14 +297,14 @@ impl Layout<'_> {
         }
     }
 
-    fn write_categories(&self, cut: Cut, is_launch: bool, window: &mut Window) {
+    fn write_categories(&self, cut: WindowPosition, is_cold_start: bool, window: &mut Window) {
         let shape = self.shape();
         let inputs =
             self.covariates.iter().enumerate().filter(|(_, own)| own.role.is_categorical());
         for (place, (index, input)) in inputs.enumerate() {
             let is_own_id = input.role == Role::StaticCat
-                && self.launches.is_some_and(|launches| !launches.is_shared(index));
-            let is_hidden = is_launch && is_own_id
+                && self.cold_starts.is_some_and(|cold_starts| !cold_starts.is_shared(index));
+            let is_hidden = is_cold_start && is_own_id
                 || cut.training.is_some_and(|key| key.uniform(index as u64) < UNKNOWN_SHARE);
             // A past-only category goes with the latest value, which is a step back.
             let first = cut.origin as i64 - shape.warmup as i64 - i64::from(input.role.is_past());
@@ -326,14 +333,14 @@ mod tests {
     fn write(series: &Series, covariates: &[Input], origin: usize, end: usize) -> (Window, Scale) {
         let reals = [Real::Age, Real::Level, Real::RelativeScale, Real::Covariate { input: 0 }];
         let panel = Panel::new(vec![series.clone()]).unwrap();
-        let layout = Layout {
+        let layout = FeatureSpec {
             context_length: 2,
             prediction_length: 4,
             lags: &[1, 2],
             seasonality: 1,
             reals: &reals[..3 + covariates.len().min(1)],
             covariates,
-            launches: None,
+            cold_starts: None,
             occasions: &Occasions::default(),
             events: None,
             held_occasion: None,
@@ -354,7 +361,8 @@ mod tests {
         };
         let history = &History::whole(&layout, series);
         let mut window = Batch::new(layout.shape(), 1).windows.remove(0);
-        let scale = layout.write(Cut { history, origin, end, training: None }, &mut window);
+        let scale =
+            layout.write(WindowPosition { history, origin, end, training: None }, &mut window);
         (window, scale)
     }
 

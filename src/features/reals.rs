@@ -6,7 +6,7 @@ use super::calendar::{Calendar, Cycle};
 use super::covariates::Input;
 use super::occasions::{Kind, Occasions};
 use super::scaling::{Moments, Scale};
-use super::{Cut, Layout};
+use super::{FeatureSpec, WindowPosition};
 use crate::batch::Window;
 use crate::panel::Role;
 use crate::time::{DAY, Freq, Unit, WEEK};
@@ -28,7 +28,7 @@ const STOPPED: f32 = 5.0;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Real {
     /// Rises through the cycle, and drops at its end.
-    Position(Cycle),
+    TrainingProgress(Cycle),
     /// Rises and falls once in the cycle, with its peak at this share of it.
     Wave(Cycle, f32),
     Weekend,
@@ -66,8 +66,8 @@ impl Real {
         let mut reals = Vec::new();
         for &cycle in cycles {
             match cycle {
-                Cycle::Week => reals.extend([Self::Position(cycle), Self::Weekend]),
-                Cycle::Month => reals.push(Self::Position(cycle)),
+                Cycle::Week => reals.extend([Self::TrainingProgress(cycle), Self::Weekend]),
+                Cycle::Month => reals.push(Self::TrainingProgress(cycle)),
                 _ => reals.extend([0.0, 0.25].map(|peak| Self::Wave(cycle, peak))),
             }
         }
@@ -112,7 +112,7 @@ impl Real {
     /// `None` for a covariate's.
     pub(super) fn name(self) -> Option<String> {
         Some(match self {
-            Self::Position(cycle) | Self::Wave(cycle, _) => {
+            Self::TrainingProgress(cycle) | Self::Wave(cycle, _) => {
                 format!("position in the {cycle:?}").to_lowercase()
             }
             Self::Weekend => "weekend".to_owned(),
@@ -128,7 +128,13 @@ impl Real {
 }
 
 /// Writes `window.reals`, whose `values` must have been written. `birth` is the series' first position.
-pub(super) fn write(layout: &Layout, cut: Cut, scale: Scale, birth: i64, window: &mut Window) {
+pub(super) fn write(
+    layout: &FeatureSpec,
+    cut: WindowPosition,
+    scale: Scale,
+    birth: i64,
+    window: &mut Window,
+) {
     let (shape, history) = (layout.shape(), cut.history);
     let origin = cut.origin as i64;
     let (first, end) = (origin - shape.warmup as i64, origin + shape.horizon as i64);
@@ -143,7 +149,9 @@ pub(super) fn write(layout: &Layout, cut: Cut, scale: Scale, birth: i64, window:
     for (place, &real) in layout.reals.iter().enumerate() {
         let column = window.reals[place..].iter_mut().step_by(shape.reals);
         match real {
-            Real::Position(cycle) => fill(column, calendar.iter().map(|step| step.position(cycle))),
+            Real::TrainingProgress(cycle) => {
+                fill(column, calendar.iter().map(|step| step.position(cycle)))
+            }
             Real::Wave(cycle, peak) => {
                 fill(column, calendar.iter().map(|step| step.wave(cycle, peak)))
             }

@@ -1,17 +1,17 @@
 //! Picks the windows to train on.
 
 use super::scaling::Moments;
-use super::{Cut, History, Layout, augment};
+use super::{FeatureSpec, History, WindowPosition, augment};
 use crate::batch::{UNBOUNDED, Window};
 use crate::random::Key;
 
 /// Draws that may miss before a window with nothing to teach is accepted.
 const ATTEMPTS: u64 = 8;
-/// Where a model can forecast launches, the share of windows that begin with their series.
-const LAUNCH_SHARE: f64 = 0.02;
+/// Where a model can forecast cold starts, the share of windows that begin with their series.
+const COLD_START_SHARE: f64 = 0.02;
 
 pub(crate) struct Sampler<'a> {
-    layout: Layout<'a>,
+    layout: FeatureSpec<'a>,
     /// Each series from its first observation to the end of what may be learned from.
     spans: Vec<(&'a History<'a>, usize, usize)>,
     /// The running total of the spans' weights.
@@ -21,7 +21,11 @@ pub(crate) struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     /// Keeps clear of each series' last `held_out` steps. `None` if no series then has two observations.
-    pub(crate) fn new(layout: Layout<'a>, all: &'a [History<'a>], held_out: usize) -> Option<Self> {
+    pub(crate) fn new(
+        layout: FeatureSpec<'a>,
+        all: &'a [History<'a>],
+        held_out: usize,
+    ) -> Option<Self> {
         let span = |history: &'a History<'a>| {
             let mut positions = 0..history.end.saturating_sub(held_out);
             let first = positions.find(|&t| history.is_observed(t))?;
@@ -39,7 +43,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// Writes the window of `window.key`, and says where it lies unless it is made up.
-    pub(crate) fn write(&self, window: &mut Window) -> Option<Cut<'a>> {
+    pub(crate) fn write(&self, window: &mut Window) -> Option<WindowPosition<'a>> {
         let (layout, cut, key) = (&self.layout, self.pick(window.key), window.key.child(1));
         let (past, future) = (cut.past(layout.shape()), cut.future(layout.shape()));
         let [low, high] = cut.history.bounds_at(cut.origin);
@@ -63,13 +67,14 @@ impl<'a> Sampler<'a> {
         Some(cut)
     }
 
-    fn pick(&self, key: Key) -> Cut<'a> {
+    fn pick(&self, key: Key) -> WindowPosition<'a> {
         let shape = self.layout.shape();
-        if self.layout.launches.is_some() && key.uniform(u64::MAX) < LAUNCH_SHARE {
+        if self.layout.cold_starts.is_some() && key.uniform(u64::MAX) < COLD_START_SHARE {
             let (history, origin, end) = self.span(key.uniform(0));
-            return Cut { history, origin, end, training: Some(key.child(0)) };
+            return WindowPosition { history, origin, end, training: Some(key.child(0)) };
         }
-        let is_informative = |cut: &Cut| cut.has_targets(shape) && cut.has_scale(&self.layout);
+        let is_informative =
+            |cut: &WindowPosition| cut.has_targets(shape) && cut.has_scale(&self.layout);
         let mut attempts = (0..ATTEMPTS).map(|attempt| self.draw(key, attempt));
         attempts.find(is_informative).unwrap_or_else(|| self.draw(key, ATTEMPTS))
     }
@@ -80,7 +85,7 @@ impl<'a> Sampler<'a> {
         self.spans[index.min(self.spans.len() - 1)]
     }
 
-    fn draw(&self, key: Key, attempt: u64) -> Cut<'a> {
+    fn draw(&self, key: Key, attempt: u64) -> WindowPosition<'a> {
         let (history, start, end) = self.span(key.uniform(2 * attempt));
         // A short series gives up some context. Half a horizon may hang over the end, or the
         // newest values would be the least often seen.
@@ -89,6 +94,6 @@ impl<'a> Sampler<'a> {
 
         let origin =
             earliest + (key.uniform(2 * attempt + 1) * (latest - earliest + 1) as f64) as usize;
-        Cut { history, origin: origin.min(latest), end, training: Some(key.child(0)) }
+        WindowPosition { history, origin: origin.min(latest), end, training: Some(key.child(0)) }
     }
 }

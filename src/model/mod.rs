@@ -2,7 +2,7 @@
 
 mod config;
 mod dependence;
-mod identity;
+mod fingerprint;
 mod provenance;
 mod spans;
 mod warm_start;
@@ -11,7 +11,7 @@ mod widening;
 
 pub use config::ModelConfig;
 pub(crate) use dependence::{Dependence, FACTORS, Loadings, Shocks};
-pub(crate) use identity::Identity;
+pub(crate) use fingerprint::RunFingerprint;
 pub use provenance::Provenance;
 use rayon::prelude::*;
 pub(crate) use spans::TrainingSpans;
@@ -20,8 +20,8 @@ pub(crate) use widening::Widening;
 
 use crate::error::{Result, ensure, error, list_some};
 use crate::features::{
-    Cycle, Effects, History, Input, LaunchLevels, Layout, LevelStatistics, Occasions, Real, Rules,
-    has_zeros, lead,
+    ColdStartLevels, Cycle, Effects, FeatureSpec, History, Input, LevelStatistics, Occasions, Real,
+    Rules, has_zeros, lead,
 };
 use crate::panel::{DataConfig, Panel, Role, Series};
 use crate::spec::Spec;
@@ -34,7 +34,7 @@ const MAX_WEIGHTS: usize = 100_000_000;
 
 /// All of a model but its tensors.
 #[derive(Clone, Debug)]
-pub(crate) struct Description {
+pub(crate) struct ModelMetadata {
     pub(crate) freq: Freq,
     /// The plan by which its data was read.
     pub(crate) data: DataConfig,
@@ -47,7 +47,7 @@ pub(crate) struct Description {
     pub(crate) reals: Vec<Real>,
     pub(crate) log_level: LevelStatistics,
     pub(crate) covariates: Vec<Input>,
-    pub(crate) launches: Option<LaunchLevels>,
+    pub(crate) cold_starts: Option<ColdStartLevels>,
     pub(crate) occasions: Occasions,
     pub(crate) effects: Effects,
     pub(crate) widening: Widening,
@@ -59,7 +59,7 @@ pub(crate) struct Description {
     pub(crate) trainer: serde_json::Value,
 }
 
-impl Description {
+impl ModelMetadata {
     /// Without what [`fit`](Self::fit) adds.
     pub(crate) fn new(config: &ModelConfig, panel: &Panel) -> Result<Self> {
         let (freq, typical_length) = (panel.freq(), panel.typical_length());
@@ -92,7 +92,7 @@ impl Description {
             ),
             model,
             log_level: LevelStatistics::of(panel),
-            launches: LaunchLevels::of(values.collect(), &covariates),
+            cold_starts: ColdStartLevels::of(values.collect(), &covariates),
             covariates,
             occasions,
             effects: Effects::default(),
@@ -125,11 +125,11 @@ impl Description {
             return;
         }
         self.effects = self.layout().fitted_effects(panel);
-        if self.launches.is_some() {
+        if self.cold_starts.is_some() {
             let values: Vec<Vec<f64>> =
                 self.histories(panel).iter().map(History::observed).collect();
             let all = panel.series().iter().zip(values.iter().map(Vec::as_slice));
-            self.launches = LaunchLevels::of(all.collect(), &self.covariates);
+            self.cold_starts = ColdStartLevels::of(all.collect(), &self.covariates);
         }
     }
 
@@ -234,7 +234,7 @@ impl Description {
             .map(|(index, series)| series.label(index))
             .collect();
         if !blank.is_empty() {
-            let fate = if self.launches.is_some() {
+            let fate = if self.cold_starts.is_some() {
                 "are forecast from their categories"
             } else {
                 "get no forecast; with data.static_cat, a cold start is forecast from its categories"
@@ -249,7 +249,7 @@ impl Description {
     }
 
     pub(crate) fn can_forecast(&self, series: &Series) -> bool {
-        self.launches.is_some() || series.is_observed()
+        self.cold_starts.is_some() || series.is_observed()
     }
 
     pub(crate) fn input(&self, name: &str) -> Option<&Input> {
@@ -260,16 +260,16 @@ impl Description {
         self.model.lags.as_deref().unwrap_or(&[1])
     }
 
-    pub(crate) fn layout(&self) -> Layout<'_> {
+    pub(crate) fn layout(&self) -> FeatureSpec<'_> {
         let blank = self.data.available.as_ref().and_then(|name| self.data.fill.get(name));
-        Layout {
+        FeatureSpec {
             context_length: self.model.context_length.unwrap_or(1),
             prediction_length: self.model.prediction_length,
             lags: self.lags(),
             seasonality: self.model.seasonality.unwrap_or(1),
             reals: &self.reals,
             covariates: &self.covariates,
-            launches: self.launches.as_ref(),
+            cold_starts: self.cold_starts.as_ref(),
             occasions: &self.occasions,
             events: None,
             held_occasion: None,
@@ -287,8 +287,8 @@ impl Description {
     }
 
     /// For forecasts of `horizon` steps, with the panel's own events if it has any.
-    pub(crate) fn layout_for<'a>(&'a self, panel: &'a Panel, horizon: usize) -> Layout<'a> {
-        Layout {
+    pub(crate) fn layout_for<'a>(&'a self, panel: &'a Panel, horizon: usize) -> FeatureSpec<'a> {
+        FeatureSpec {
             prediction_length: horizon,
             events: panel.reading.events.as_ref(),
             ..self.layout()
@@ -317,7 +317,7 @@ pub(crate) fn is_count(value: f64) -> bool {
 /// A trained model.
 #[derive(Clone, Debug)]
 pub(crate) struct Model {
-    pub(crate) description: Description,
+    pub(crate) description: ModelMetadata,
     /// Each ensemble member's weights.
     pub(crate) members: Vec<Vec<f32>>,
     pub(crate) spans: TrainingSpans,
@@ -326,13 +326,13 @@ pub(crate) struct Model {
 impl Model {
     /// `parent` is the model that training started from.
     pub(crate) fn new(
-        description: Description,
+        description: ModelMetadata,
         members: Vec<Vec<f32>>,
         panel: &Panel,
         parent: Option<&Self>,
     ) -> Self {
         Self {
-            description: Description { provenance: Some(Provenance::now(panel)), ..description },
+            description: ModelMetadata { provenance: Some(Provenance::now(panel)), ..description },
             members,
             spans: TrainingSpans::of(panel, parent.map(|parent| &parent.spans)),
         }

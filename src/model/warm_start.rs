@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{Description, Model, ModelConfig};
+use super::{Model, ModelConfig, ModelMetadata};
 use crate::error::{Result, ensure};
-use crate::features::{Input, LaunchLevels, Rules};
+use crate::features::{ColdStartLevels, Input, Rules};
 use crate::panel::Panel;
 
 const ARCHITECTURE: [&str; 6] =
@@ -15,12 +15,12 @@ impl Model {
     /// The result has this model's inputs and statistics, and its weights.
     pub(crate) fn carried_over(
         &self,
-        fresh: Description,
+        fresh: ModelMetadata,
         given: &ModelConfig,
         panel: &Panel,
-    ) -> Result<(Description, Vec<Vec<f32>>)> {
+    ) -> Result<(ModelMetadata, Vec<Vec<f32>>)> {
         let old = &self.description;
-        let names = |description: &Description| {
+        let names = |description: &ModelMetadata| {
             let mut names: Vec<_> = description
                 .covariates
                 .iter()
@@ -58,7 +58,7 @@ impl Model {
         data.set_covariates(covariates.iter().map(|input| (input.role, &*input.name)));
         data.fill.clone_from(&old.data.fill);
         let values = panel.series().iter().map(|series| (series, series.values()));
-        let mut description = Description {
+        let mut description = ModelMetadata {
             data,
             model: ModelConfig {
                 lags: old.model.lags.clone(),
@@ -81,7 +81,7 @@ impl Model {
             effects: old.effects.clone(),
             widening: old.widening,
             dependence: old.dependence.clone(),
-            launches: LaunchLevels::of(values.collect(), &covariates),
+            cold_starts: ColdStartLevels::of(values.collect(), &covariates),
             covariates,
             ..fresh
         };
@@ -98,7 +98,7 @@ impl Model {
 }
 
 /// Each new category gets a copy of the "unknown" row.
-fn with_new_categories(old: &Description, new: &Description, weights: &[f32]) -> Vec<f32> {
+fn with_new_categories(old: &ModelMetadata, new: &ModelMetadata, weights: &[f32]) -> Vec<f32> {
     let spec = old.spec();
     let mut grown = weights[..spec.linear_range().end].to_vec();
     let inputs =
@@ -130,7 +130,7 @@ mod tests {
             };
             let panel = Panel::new(labels.iter().map(series).collect()).unwrap();
             let config = ModelConfig { prediction_length: 2, ..ModelConfig::default() };
-            (Description::new(&config, &panel).unwrap(), config, panel)
+            (ModelMetadata::new(&config, &panel).unwrap(), config, panel)
         };
         let (old, _, panel) = described(&["b", "d"]);
         let mut weights = old.spec().initial_weights(0, 0);

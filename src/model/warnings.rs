@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Description;
+use super::ModelMetadata;
 use crate::error::list_some;
-use crate::features::{History, Layout};
+use crate::features::{FeatureSpec, History};
 use crate::time::{DAY, HOUR, WEEK, civil};
 
 const WEEKDAYS: [&str; 7] =
@@ -22,7 +22,7 @@ pub(crate) struct Doubts {
 }
 
 impl Doubts {
-    pub(crate) fn of(layout: &Layout, history: &History, index: usize) -> Self {
+    pub(crate) fn of(layout: &FeatureSpec, history: &History, index: usize) -> Self {
         let series = history.series;
         let named = |t: usize| {
             format!("{} at {} ({})", series.label(index), series.time_at(t), series.values[t])
@@ -57,7 +57,11 @@ impl Doubts {
     }
 
     /// `used_for` says what the histories were read for.
-    pub(crate) fn warnings(all: &[Self], description: &Description, used_for: &str) -> Vec<String> {
+    pub(crate) fn warnings(
+        all: &[Self],
+        description: &ModelMetadata,
+        used_for: &str,
+    ) -> Vec<String> {
         let mut warnings = Vec::new();
         // A series' latest outlier matters most, and every series should be named before any twice.
         let latest = all.iter().filter_map(|own| own.outliers.last());

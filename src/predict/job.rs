@@ -7,9 +7,9 @@ use crate::batch::Batch;
 use crate::device::Device;
 use crate::engine::Ensemble;
 use crate::error::{Error, Result, ensure};
-use crate::features::{Cut, History, Layout, Scale};
+use crate::features::{FeatureSpec, History, Scale, WindowPosition};
 use crate::forecast::{Forecast, Subject};
-use crate::model::Description;
+use crate::model::ModelMetadata;
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
@@ -21,11 +21,11 @@ pub(super) type Forecasts<'a> = Box<dyn Iterator<Item = Result<Forecast>> + Send
 /// What stays the same for all forecasts of one call.
 #[derive(Clone)]
 pub(crate) struct Job<'a> {
-    pub(super) model: &'a Description,
+    pub(super) model: &'a ModelMetadata,
     pub(super) device: &'a Device,
     pub(super) engine: &'a dyn Ensemble,
     pub(super) panel: &'a Panel,
-    pub(super) layout: Layout<'a>,
+    pub(super) layout: FeatureSpec<'a>,
     pub(super) paths: usize,
     pub(super) seed: u64,
     /// The name of a covariate that is held at its usual value.
@@ -131,7 +131,7 @@ impl<'a> Job<'a> {
             let time = series.timeline.units_at(origin as i64);
             window.key = key.child(series.fingerprint(past)).child(time.cast_unsigned());
             let history = History::before(&self.layout, series, origin);
-            let cut = Cut { history: &history, origin, end: origin, training: None };
+            let cut = WindowPosition { history: &history, origin, end: origin, training: None };
             let scale = self.layout.write(cut, window);
             (index, history, scale)
         });

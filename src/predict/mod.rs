@@ -18,9 +18,9 @@ pub(crate) use subjects::{Outcome, Subjects};
 use crate::device::{Ctx, Device};
 use crate::engine::{Ensemble, Peers, State};
 use crate::error::{Error, Result, ensure, error};
-use crate::features::{Layout, name_hash};
+use crate::features::{FeatureSpec, name_hash};
 use crate::forecast::Forecast;
-use crate::model::{Identity, Model, ModelConfig, Provenance};
+use crate::model::{Model, ModelConfig, Provenance, RunFingerprint};
 use crate::panel::{DataConfig, Panel, Series, TrainingRows};
 use crate::store;
 
@@ -215,7 +215,7 @@ impl Predictor {
                 "num_samples": num_samples, "prediction_length": prediction_length, "seed": seed,
                 "group_by": group_by, "windows": windows.len(),
             });
-            Identity::new(&self.model.description, subjects.panel, Some(&self.model))
+            RunFingerprint::new(&self.model.description, subjects.panel, Some(&self.model))
                 .with("predict", &asked)
         })?;
         Ok(subjects.outcomes(self.job(subjects.panel, options)?, windows, options))
@@ -241,7 +241,7 @@ impl Predictor {
             device: &self.device,
             engine: &*self.engine,
             panel,
-            layout: Layout {
+            layout: FeatureSpec {
                 held_occasion: occasion,
                 ..model.layout_for(panel, options.check(self.config())?)
             },

@@ -6,7 +6,7 @@ use super::job::{Forecasts, Job, Window};
 use super::options::{OnError, PredictOptions};
 use crate::error::{Result, error, list_some};
 use crate::forecast::{Forecast, Subject};
-use crate::model::{Description, Shocks};
+use crate::model::{ModelMetadata, Shocks};
 use crate::panel::{Groups, Panel, Series, any_observed};
 use crate::random::{Key, Purpose};
 
@@ -61,7 +61,12 @@ impl<'a> Subjects<'a> {
     }
 
     /// The series that a window's forecast is made of, each with its own origin.
-    pub(crate) fn parts(&self, window: Window, model: &Description, horizon: usize) -> Vec<Window> {
+    pub(crate) fn parts(
+        &self,
+        window: Window,
+        model: &ModelMetadata,
+        horizon: usize,
+    ) -> Vec<Window> {
         let Some(groups) = &self.groups else { return vec![window] };
         self.members(groups, window, model, horizon).map(|own| (own.index, own.origin)).collect()
     }
@@ -72,7 +77,7 @@ impl<'a> Subjects<'a> {
         &self,
         groups: &Groups,
         (group, origin): Window,
-        model: &Description,
+        model: &ModelMetadata,
         horizon: usize,
     ) -> impl Iterator<Item = Member> {
         let from_end = (groups.totals.series()[group].values.len() - origin) as i64;
@@ -94,7 +99,7 @@ impl<'a> Subjects<'a> {
     /// are out of step, if the totals are of the `future`.
     pub(crate) fn warnings(
         &self,
-        model: &Description,
+        model: &ModelMetadata,
         horizon: usize,
         future: bool,
     ) -> Vec<String> {
@@ -214,7 +219,7 @@ fn running_totals((forecast, mut actual): Outcome) -> Outcome {
 /// Adds up the paths of a group's series.
 struct Summer<'a> {
     panel: &'a Panel,
-    model: &'a Description,
+    model: &'a ModelMetadata,
     key: Key,
     paths: usize,
     horizon: usize,

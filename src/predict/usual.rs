@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::features::Input;
-use crate::model::Description;
+use crate::model::ModelMetadata;
 use crate::panel::{Covariate, Role, Series};
 
 /// What is usual is judged from at least this many steps, so that no season or campaign decides it.
@@ -32,7 +32,7 @@ fn usual(values: &[f64], input: &Input) -> Option<f64> {
 }
 
 /// Holds the covariate `name` over the `horizon`, or throughout if it isn't known ahead.
-pub(super) fn hold(series: &mut Series, model: &Description, name: &str, horizon: Range<usize>) {
+pub(super) fn hold(series: &mut Series, model: &ModelMetadata, name: &str, horizon: Range<usize>) {
     let Some(own) = series.covariates.iter_mut().find(|own| *own.name == *name) else { return };
     let available = Input::named(name.to_owned(), Role::Available, Some("1".to_owned()));
     let (input, origin) = (model.input(name).unwrap_or(&available), horizon.start);

@@ -73,7 +73,7 @@ impl Covariates<'_> {
         let Some(name) = given.find(|given| known().all(|name| name != *given)) else {
             return Ok(());
         };
-        let known = list_some(known().map(|name| quoted(name)));
+        let known = list_some(known().map(quoted));
         Err(error!(Data, "features has {}, but the covariates are [{known}]", quoted(name)))
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{version_1, version_2};
 use crate::error::{Error, Result, ensure, error};
-use crate::model::{Description, Model, TrainingSpans};
+use crate::model::{Model, ModelMetadata, TrainingSpans};
 use crate::spec::Parameter;
 
 const FORMAT: &str = "deepar";
@@ -29,7 +29,7 @@ impl Header {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Manifest<D = Description> {
+pub(super) struct Manifest<D = ModelMetadata> {
     #[serde(flatten)]
     header: Header,
     /// Of this file, with zeros in its own place and without white space.
@@ -112,8 +112,8 @@ impl Manifest {
         let Manifest::<Nothing> { header, checksum, weights_checksum, .. } =
             serde_json::from_slice(json).map_err(damaged)?;
         let description = match version {
-            1 => serde_json::from_slice::<version_1::Metadata>(json).map(Description::from),
-            _ => serde_json::from_slice::<version_2::Metadata>(json).map(Description::from),
+            1 => serde_json::from_slice::<version_1::Metadata>(json).map(ModelMetadata::from),
+            _ => serde_json::from_slice::<version_2::Metadata>(json).map(ModelMetadata::from),
         };
         let manifest =
             Self { header, checksum, weights_checksum, description: description.map_err(damaged)? };

@@ -125,7 +125,7 @@ pub(crate) fn from_bytes(json: &[u8], tensors: &[u8]) -> Result<Model> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Description, ModelConfig};
+    use crate::model::{ModelConfig, ModelMetadata};
     use crate::panel::{Panel, Series};
     use crate::time::Time;
 
@@ -133,7 +133,7 @@ mod tests {
         let series = Series::new("step".parse().unwrap(), Time::step(0), vec![1.0; 30]).unwrap();
         let panel = Panel::new(vec![series]).unwrap();
         let config = ModelConfig { prediction_length: 2, ..ModelConfig::default() };
-        let description = Description { seed, ..Description::new(&config, &panel).unwrap() };
+        let description = ModelMetadata { seed, ..ModelMetadata::new(&config, &panel).unwrap() };
         let weights = description.spec().initial_weights(seed, 0);
         Model::new(description, vec![weights], &panel, None)
     }

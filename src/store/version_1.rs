@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use crate::error::Result;
-use crate::features::{Cycle, Input, LaunchLevels, LevelStatistics, Outliers, Real, Rules};
+use crate::features::{ColdStartLevels, Cycle, Input, LevelStatistics, Outliers, Real, Rules};
 use crate::likelihood::Emphasis;
-use crate::model::{Description, ModelConfig, Widening};
+use crate::model::{ModelConfig, ModelMetadata, Widening};
 use crate::panel::{DataConfig, Panel, Role};
 use crate::time::Freq;
 
@@ -20,7 +20,8 @@ pub(super) struct Metadata {
     calendar: Vec<Cycle>,
     log_level: LevelStatistics,
     covariates: Vec<Covariate>,
-    launches: Option<LaunchLevels>,
+    #[serde(rename = "launches")]
+    cold_starts: Option<ColdStartLevels>,
     widening: f64,
     seed: u64,
     trainer: serde_json::Value,
@@ -37,7 +38,7 @@ struct Covariate {
     embedding_size: usize,
 }
 
-impl From<Metadata> for Description {
+impl From<Metadata> for ModelMetadata {
     fn from(old: Metadata) -> Self {
         let input = |old: Covariate| Input {
             mean: old.mean,
@@ -56,7 +57,7 @@ impl From<Metadata> for Description {
             reals: reals(&old.calendar, &covariates),
             log_level: old.log_level,
             covariates,
-            launches: old.launches,
+            cold_starts: old.cold_starts,
             occasions: Default::default(),
             effects: Default::default(),
             widening: Widening::even(old.widening),
@@ -84,7 +85,7 @@ fn rules() -> Rules {
 
 fn reals(calendar: &[Cycle], covariates: &[Input]) -> Vec<Real> {
     let numbers = covariates.iter().enumerate().filter(|(_, own)| !own.role.is_categorical());
-    (calendar.iter().map(|&cycle| Real::Position(cycle)))
+    (calendar.iter().map(|&cycle| Real::TrainingProgress(cycle)))
         .chain([Real::Age, Real::Level, Real::RelativeScale])
         .chain(numbers.map(|(input, _)| Real::Covariate { input }))
         .collect()
@@ -93,10 +94,10 @@ fn reals(calendar: &[Cycle], covariates: &[Input]) -> Vec<Real> {
 /// A version 1 checkpoint holds only its `model` settings, and the rest followed from the data.
 /// `fresh` describes a new run on the same data.
 pub(crate) fn checkpoint_description(
-    fresh: Description,
+    fresh: ModelMetadata,
     model: ModelConfig,
     panel: &Panel,
-) -> Result<Description> {
+) -> Result<ModelMetadata> {
     const WIDENING_DOUBLES_AT: f64 = 150.0;
     const MOST_WIDENING: f64 = 3.5;
     let widening = 1.0 + WIDENING_DOUBLES_AT / panel.observed_values() as f64;
@@ -104,11 +105,11 @@ pub(crate) fn checkpoint_description(
         if model.likelihood.facts().is_discrete { 1.0 } else { widening.min(MOST_WIDENING) };
     let covariates: Vec<Input> = fresh.covariates.iter().map(|input| input.pooled(panel)).collect();
     let values = panel.series().iter().map(|series| (series, series.values()));
-    let description = Description {
+    let description = ModelMetadata {
         model: ModelConfig { outliers: Outliers::Keep, ..model },
         rules: rules(),
         reals: reals(&Cycle::resolved_by(panel.freq(), panel.typical_length()), &covariates),
-        launches: LaunchLevels::of(values.collect(), &covariates),
+        cold_starts: ColdStartLevels::of(values.collect(), &covariates),
         covariates,
         effects: Default::default(),
         widening: Widening::even(widening),

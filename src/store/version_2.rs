@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::features::{Effects, Input, LaunchLevels, LevelStatistics, Occasions, Real, Rules};
-use crate::model::{Dependence, Description, ModelConfig, Provenance, Widening};
+use crate::features::{ColdStartLevels, Effects, Input, LevelStatistics, Occasions, Real, Rules};
+use crate::model::{Dependence, ModelConfig, ModelMetadata, Provenance, Widening};
 use crate::panel::{Conventions, DataConfig};
 use crate::time::Freq;
 
@@ -19,7 +19,7 @@ pub(crate) struct Metadata {
     reals: Vec<Real>,
     log_level: LevelStatistics,
     covariates: Vec<Input>,
-    launches: Option<LaunchLevels>,
+    cold_starts: Option<ColdStartLevels>,
     occasions: Occasions,
     effects: Effects,
     widening: Widening,
@@ -29,7 +29,7 @@ pub(crate) struct Metadata {
     trainer: serde_json::Value,
 }
 
-impl From<Metadata> for Description {
+impl From<Metadata> for ModelMetadata {
     fn from(stored: Metadata) -> Self {
         Self {
             freq: stored.freq,
@@ -40,7 +40,7 @@ impl From<Metadata> for Description {
             reals: stored.reals,
             log_level: stored.log_level,
             covariates: stored.covariates,
-            launches: stored.launches,
+            cold_starts: stored.cold_starts,
             occasions: stored.occasions,
             effects: stored.effects,
             widening: stored.widening,
@@ -52,8 +52,8 @@ impl From<Metadata> for Description {
     }
 }
 
-impl From<Description> for Metadata {
-    fn from(model: Description) -> Self {
+impl From<ModelMetadata> for Metadata {
+    fn from(model: ModelMetadata) -> Self {
         Self {
             freq: model.freq,
             conventions: model.data.conventions.clone(),
@@ -64,7 +64,7 @@ impl From<Description> for Metadata {
             reals: model.reals,
             log_level: model.log_level,
             covariates: model.covariates,
-            launches: model.launches,
+            cold_starts: model.cold_starts,
             occasions: model.occasions,
             effects: model.effects,
             widening: model.widening,
@@ -78,7 +78,7 @@ impl From<Description> for Metadata {
 
 /// For `#[serde(with)]`.
 pub(crate) fn serialize<S: Serializer>(
-    model: &Description,
+    model: &ModelMetadata,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     Metadata::from(model.clone()).serialize(serializer)
@@ -86,6 +86,6 @@ pub(crate) fn serialize<S: Serializer>(
 
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
     deserializer: D,
-) -> Result<Description, D::Error> {
-    Metadata::deserialize(deserializer).map(Description::from)
+) -> Result<ModelMetadata, D::Error> {
+    Metadata::deserialize(deserializer).map(ModelMetadata::from)
 }

@@ -6,7 +6,7 @@ use crate::device::memory;
 use crate::error::{Result, ensure, error};
 use crate::features::Scaling;
 use crate::likelihood::Likelihood;
-use crate::model::{Description, is_count};
+use crate::model::{ModelMetadata, is_count};
 use crate::panel::Panel;
 
 /// The most numbers that a batch's windows may hold, and likewise one thread's activations: 4 GB.
@@ -17,7 +17,7 @@ const TILE_ROWS: usize = 16;
 /// The weights, their gradient, Adam's two moments, the best so far, and a checkpoint of those.
 const COPIES_OF_WEIGHTS: usize = 9;
 
-fn check_memory(trainer: &Trainer, description: &Description) -> Result<()> {
+fn check_memory(trainer: &Trainer, description: &ModelMetadata) -> Result<()> {
     const CURE: &str =
         "lower trainer.batch_size, model.context_length, model.hidden_size or the longest lag";
     let (model, shape, rows) =
@@ -54,7 +54,7 @@ fn check_memory(trainer: &Trainer, description: &Description) -> Result<()> {
 /// Refuses settings that can't work, and gives the notes and warnings on the rest.
 pub(super) fn before_training(
     trainer: &Trainer,
-    description: &Description,
+    description: &ModelMetadata,
     panel: &Panel,
 ) -> Result<Vec<Event>> {
     let (model, rows) = (&description.model, trainer.config.batch_size);

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::batch::{Batch, Window};
 use crate::engine::Ensemble;
 use crate::error::Result;
-use crate::features::{Cut, Layout};
+use crate::features::{FeatureSpec, WindowPosition};
 use crate::model::Widening;
 use crate::random::Key;
 
@@ -30,8 +30,8 @@ struct Losses(Vec<Vec<f64>>);
 
 /// The windows with their true values, and `[windows, paths, horizon]` drawn without those.
 pub(super) fn held_out_draws(
-    layout: Layout,
-    cuts: &[Cut],
+    layout: FeatureSpec,
+    cuts: &[WindowPosition],
     paths: usize,
     engine: &dyn Ensemble,
     key: Key,
@@ -41,7 +41,7 @@ pub(super) fn held_out_draws(
     let mut asked = truth.clone();
     asked.fill(|row, window| {
         window.key = key.child(row as u64);
-        layout.write(Cut { end: cuts[row].origin, ..cuts[row] }, window)
+        layout.write(WindowPosition { end: cuts[row].origin, ..cuts[row] }, window)
     });
     let mut draws = vec![0.0; cuts.len() * paths * layout.prediction_length];
     engine.sample(&asked, paths, &mut draws)?;
@@ -49,14 +49,14 @@ pub(super) fn held_out_draws(
 }
 
 pub(super) fn widening(
-    layout: Layout,
-    cuts: &[Cut],
+    layout: FeatureSpec,
+    cuts: &[WindowPosition],
     engine: &dyn Ensemble,
     key: Key,
 ) -> Result<Widening> {
     let shape = layout.shape();
     let spacing = cuts.len().div_ceil((STEPS / shape.horizon).clamp(WINDOWS.0, WINDOWS.1));
-    let cuts: Vec<Cut> = cuts.iter().copied().step_by(spacing.max(1)).collect();
+    let cuts: Vec<WindowPosition> = cuts.iter().copied().step_by(spacing.max(1)).collect();
     let (truth, draws) = held_out_draws(layout, &cuts, PATHS, engine, key)?;
 
     let of_step = |ahead: usize| {

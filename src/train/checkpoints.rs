@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::Event;
 use super::event::{Observer, emit};
-use super::position::{Position, Snapshot};
+use super::position::{Snapshot, TrainingProgress};
 use crate::engine::{State, Tally};
 use crate::error::{Result, error};
-use crate::model::{Description, Identity};
+use crate::model::{ModelMetadata, RunFingerprint};
 use crate::panel::Panel;
 use crate::store::{CheckpointFile, damaged_checkpoint, version_1, version_2};
 
@@ -24,25 +24,29 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(45);
 /// the best weights.
 #[derive(Serialize, Deserialize)]
 struct Record {
-    identity: Identity,
+    identity: RunFingerprint,
     /// The settings and inputs as the run resolved them. Version 1 has none.
     description: Option<version_2::Metadata>,
-    position: Position,
+    position: TrainingProgress,
     /// Each member's Adam steps, and its epoch so far.
     members: Vec<(i32, Tally)>,
 }
 
 pub(super) struct Checkpoints {
     file: CheckpointFile,
-    identity: Identity,
+    identity: RunFingerprint,
     /// The part of `identity` that must not change: all but the defaults.
-    given: Identity,
+    given: RunFingerprint,
     due: Instant,
     has_failed: bool,
 }
 
 impl Checkpoints {
-    pub(super) fn new(folder: &Path, identity: Identity, given: Identity) -> Result<Self> {
+    pub(super) fn new(
+        folder: &Path,
+        identity: RunFingerprint,
+        given: RunFingerprint,
+    ) -> Result<Self> {
         let due = Instant::now() + SHORTEST_INTERVAL;
         Ok(Self { file: CheckpointFile::claim(folder)?, identity, given, due, has_failed: false })
     }
@@ -77,7 +81,7 @@ impl Checkpoints {
         let start = self
             .restore(record, arrays, fresh.description, panel)
             .map_err(|error| error.at(self.file.path().display()))?;
-        let Position { updates, losses, .. } = start.position.clone();
+        let TrainingProgress { updates, losses, .. } = start.position.clone();
         emit(observe, &Event::Resumed { updates, losses })?;
         Ok(start)
     }
@@ -86,7 +90,7 @@ impl Checkpoints {
         &self,
         record: Value,
         arrays: Vec<Vec<f32>>,
-        fresh: Description,
+        fresh: ModelMetadata,
         panel: &Panel,
     ) -> Result<Snapshot> {
         let record = Record::deserialize(record).map_err(damaged_checkpoint)?;
@@ -101,7 +105,7 @@ impl Checkpoints {
             None => {
                 let model = serde_json::from_value(record.identity.table("model"))
                     .map_err(damaged_checkpoint)?;
-                let fresh = Description { trainer: record.identity.table("trainer"), ..fresh };
+                let fresh = ModelMetadata { trainer: record.identity.table("trainer"), ..fresh };
                 version_1::checkpoint_description(fresh, model, panel)?
             }
         };

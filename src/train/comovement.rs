@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::calibration::held_out_draws;
 use crate::engine::Ensemble;
 use crate::error::Result;
-use crate::features::{Cut, History, Layout};
+use crate::features::{FeatureSpec, History, WindowPosition};
 use crate::model::{Dependence, FACTORS, Loadings};
 use crate::random::Key;
 
@@ -31,9 +31,9 @@ fn dot(a: &[f32], b: &[f32]) -> f32 {
 /// `windows` gives a series' held-out windows, each under a number that is the same for all series
 /// at that time, and greater further back.
 pub(super) fn measure<'a>(
-    layout: Layout<'a>,
+    layout: FeatureSpec<'a>,
     histories: &'a [History<'a>],
-    windows: impl Fn(&'a History<'a>) -> Vec<(usize, Cut<'a>)>,
+    windows: impl Fn(&'a History<'a>) -> Vec<(usize, WindowPosition<'a>)>,
     (engine, key): (&dyn Ensemble, Key),
 ) -> Result<Option<Dependence>> {
     let longest =
@@ -54,14 +54,14 @@ pub(super) fn measure<'a>(
     numbers.dedup();
     let places: BTreeMap<usize, usize> = numbers.into_iter().zip(0..count).collect();
 
-    let layout = Layout { prediction_length: steps, ..layout };
+    let layout = FeatureSpec { prediction_length: steps, ..layout };
     let mut measured = Vec::new();
     for (series, own) in &all {
         let kept = own.iter().filter_map(|(number, cut)| Some((*places.get(number)?, *cut)));
-        let (own_places, cuts): (Vec<usize>, Vec<Cut>) = kept.unzip();
+        let (own_places, cuts): (Vec<usize>, Vec<WindowPosition>) = kept.unzip();
         measured.push((*series, own_places, cuts));
     }
-    let cuts: Vec<Cut> = measured.iter().flat_map(|(.., cuts)| cuts).copied().collect();
+    let cuts: Vec<WindowPosition> = measured.iter().flat_map(|(.., cuts)| cuts).copied().collect();
     if cuts.is_empty() {
         return Ok(None);
     }
@@ -88,8 +88,8 @@ pub(super) fn measure<'a>(
 
 /// `[cuts][steps]`: how many of its own standard deviations each forecast was off.
 fn standardised_errors(
-    layout: Layout,
-    cuts: &[Cut],
+    layout: FeatureSpec,
+    cuts: &[WindowPosition],
     engine: &dyn Ensemble,
     key: Key,
 ) -> Result<Vec<Vec<f32>>> {

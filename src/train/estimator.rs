@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::checkpoints::Checkpoints;
 use super::event::emit;
-use super::position::{Position, Snapshot};
+use super::position::{Snapshot, TrainingProgress};
 use super::run::Run;
 use super::{Event, Trainer, advice};
 use crate::device::Device;
@@ -15,7 +15,7 @@ use crate::engine::State;
 use crate::error::{Result, ensure};
 use crate::features::{Outliers, Scaling};
 use crate::likelihood::Likelihood;
-use crate::model::{Description, Doubts, Identity, Model, ModelConfig};
+use crate::model::{Doubts, Model, ModelConfig, ModelMetadata, RunFingerprint};
 use crate::panel::Panel;
 use crate::predict::Predictor;
 use crate::store;
@@ -78,7 +78,7 @@ impl Estimator {
         for event in advice::before_training(&self.trainer, &start.description, panel)? {
             emit(&mut observe, &event)?;
         }
-        let identity = || Identity::new(&start.description, panel, parent.as_ref());
+        let identity = || RunFingerprint::new(&start.description, panel, parent.as_ref());
         device.agree_on(identity)?;
         let folder = folder.as_ref().filter(|_| device.is_first());
         let claim = |folder: &PathBuf| {
@@ -127,10 +127,10 @@ impl Estimator {
         let epochs = settings.epochs_for(panel);
         let members = self.members();
         let config = ModelConfig { ensemble_size: Some(members), ..self.config.clone() };
-        let fresh = Description {
+        let fresh = ModelMetadata {
             seed: settings.seed,
             trainer: settings.record(epochs),
-            ..Description::new(&config, panel)?
+            ..ModelMetadata::new(&config, panel)?
         };
         let (description, members) = match &self.plan.parent {
             Some(parent) => parent.carried_over(fresh, &self.config, panel)?,
@@ -142,7 +142,7 @@ impl Estimator {
         };
         Ok(Snapshot {
             description,
-            position: Position::start(settings, epochs),
+            position: TrainingProgress::start(settings, epochs),
             members: members.iter().map(|weights| State::new(weights)).collect(),
             best_weights: Vec::new(),
         })
@@ -150,7 +150,7 @@ impl Estimator {
 
     /// Finds out before training whether `panel` has the future covariates that forecasting it will need.
     pub fn check_future(&self, panel: &Panel) -> Result<()> {
-        Description::new(&self.config, panel)?.check_future(panel, self.config.prediction_length)
+        ModelMetadata::new(&self.config, panel)?.check_future(panel, self.config.prediction_length)
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::TrainerConfig;
 use super::schedule::Schedule;
 use crate::engine::State;
-use crate::model::{Dependence, Description, Widening};
+use crate::model::{Dependence, ModelMetadata, Widening};
 use crate::store::version_2;
 
 /// With validation, one epoch in this many comes at the end and learns from all the data.
@@ -18,7 +18,7 @@ pub(super) struct Best {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Position {
+pub(super) struct TrainingProgress {
     pub(super) updates: usize,
     pub(super) skipped: u64,
     pub(super) schedule: Schedule,
@@ -36,14 +36,14 @@ pub(super) struct Position {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
     #[serde(with = "version_2")]
-    pub(super) description: Description,
-    pub(super) position: Position,
+    pub(super) description: ModelMetadata,
+    pub(super) position: TrainingProgress,
     pub(super) members: Vec<State>,
     /// Each member's weights at the best epoch, while validation goes on.
     pub(super) best_weights: Vec<Vec<f32>>,
 }
 
-impl Position {
+impl TrainingProgress {
     pub(super) fn start(config: &TrainerConfig, epochs: usize) -> Self {
         let batches = config.num_batches_per_epoch;
         let validated = epochs - epochs.div_ceil(EPOCHS_PER_CLOSING_EPOCH);

@@ -8,14 +8,14 @@ use rayon::prelude::*;
 use super::checkpoints::Checkpoints;
 use super::event::{Observer, emit};
 use super::group::Group;
-use super::position::{Best, Position, Snapshot};
+use super::position::{Best, Snapshot, TrainingProgress};
 use super::validation::{Source, Validation};
 use super::{Event, Progress, Trainer, calibration, comovement};
 use crate::batch::Batch;
 use crate::engine::{AdamStep, State, Tally};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::features::{History, Sampler};
-use crate::model::Description;
+use crate::model::ModelMetadata;
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
@@ -24,12 +24,12 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 
 pub(super) struct Run<'a> {
     trainer: &'a Trainer,
-    description: &'a Description,
+    description: &'a ModelMetadata,
     source: Source<'a>,
     validation: Option<Validation<'a>>,
     /// The members, in their order.
     groups: Vec<Group>,
-    position: Position,
+    position: TrainingProgress,
     best_weights: Vec<Vec<f32>>,
     /// When this process began to train, and from which update.
     started: (Instant, usize),
@@ -38,7 +38,7 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub(super) fn new(
         trainer: &'a Trainer,
-        description: &'a Description,
+        description: &'a ModelMetadata,
         (panel, histories): (&Panel, &'a [History<'a>]),
         start: Snapshot,
     ) -> Result<Self> {
@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
         mut self,
         mut checkpoints: Option<&mut Checkpoints>,
         observe: Observer,
-    ) -> Result<(Vec<Vec<f32>>, Position)> {
+    ) -> Result<(Vec<Vec<f32>>, TrainingProgress)> {
         while self.position.updates < self.position.schedule.end {
             let outcome = self.advance()?.iter().try_for_each(|event| emit(observe, event));
             let is_cancelled =
@@ -86,7 +86,7 @@ impl<'a> Run<'a> {
             }
             outcome?;
         }
-        if let Position { skipped: skipped @ 1.., .. } = self.position {
+        if let TrainingProgress { skipped: skipped @ 1.., .. } = self.position {
             let warning =
                 format!("{skipped} updates were skipped, because their loss wasn't finite");
             emit(observe, &Event::Warning(warning))?;
@@ -277,7 +277,8 @@ impl<'a> Run<'a> {
     }
 
     fn progress(&self) -> Progress {
-        let (config, Position { updates, schedule, .. }) = (&self.trainer.config, &self.position);
+        let (config, TrainingProgress { updates, schedule, .. }) =
+            (&self.trainer.config, &self.position);
         let seconds_left = self.seconds_per_update() * (schedule.end - updates) as f64;
         let waited = self.groups.iter().map(|group| group.waited).sum::<Duration>()
             / self.groups.len() as u32;

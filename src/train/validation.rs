@@ -4,7 +4,7 @@ use super::held_out::Blocks;
 use crate::batch::{Batch, Window};
 use crate::engine::{Ensemble, LossSum};
 use crate::error::{Result, error};
-use crate::features::{Cut, History, Layout, Sampler};
+use crate::features::{FeatureSpec, History, Sampler, WindowPosition};
 use crate::panel::Panel;
 
 /// A larger panel is judged on an evenly spaced sample, so that validating costs less than an epoch.
@@ -40,8 +40,12 @@ enum HeldOut {
 
 impl HeldOut {
     /// A series' windows that can be judged, each with a number that is greater further back.
-    fn windows<'a>(self, layout: &Layout, history: &'a History<'a>) -> Vec<(usize, Cut<'a>)> {
-        let cut = |origin, end| Cut { history, origin, end, training: None };
+    fn windows<'a>(
+        self,
+        layout: &FeatureSpec,
+        history: &'a History<'a>,
+    ) -> Vec<(usize, WindowPosition<'a>)> {
+        let cut = |origin, end| WindowPosition { history, origin, end, training: None };
         let mut all: Vec<_> = match self {
             Self::Ends(windows) => {
                 let origin =
@@ -67,10 +71,10 @@ impl HeldOut {
     /// At most `most` of all series' windows.
     fn spaced<'a>(
         self,
-        layout: &Layout,
+        layout: &FeatureSpec,
         histories: &'a [History<'a>],
         most: usize,
-    ) -> Vec<Cut<'a>> {
+    ) -> Vec<WindowPosition<'a>> {
         let all = || {
             histories.iter().flat_map(|history| self.windows(layout, history)).map(|(_, cut)| cut)
         };
@@ -80,8 +84,8 @@ impl HeldOut {
 
 pub(super) struct Validation<'a> {
     pub(super) source: Source<'a>,
-    pub(super) layout: Layout<'a>,
-    pub(super) cuts: Vec<Cut<'a>>,
+    pub(super) layout: FeatureSpec<'a>,
+    pub(super) cuts: Vec<WindowPosition<'a>>,
     pub(super) histories: &'a [History<'a>],
     held_out: HeldOut,
 }
@@ -89,7 +93,7 @@ pub(super) struct Validation<'a> {
 impl<'a> Validation<'a> {
     /// Holds out the last `windows` horizons of each series.
     pub(super) fn at_ends(
-        layout: Layout<'a>,
+        layout: FeatureSpec<'a>,
         all: &'a [History<'a>],
         windows: usize,
     ) -> Result<Self> {
@@ -115,7 +119,7 @@ impl<'a> Validation<'a> {
 
     /// Holds out blocks all through the data. `None` if there is too little of it.
     pub(super) fn throughout(
-        layout: Layout<'a>,
+        layout: FeatureSpec<'a>,
         all: &'a [History<'a>],
         panel: &Panel,
     ) -> Option<Self> {
@@ -135,7 +139,7 @@ impl<'a> Validation<'a> {
     }
 
     /// All of one series' windows, each with a number that is greater further back.
-    pub(super) fn windows(&self, history: &'a History<'a>) -> Vec<(usize, Cut<'a>)> {
+    pub(super) fn windows(&self, history: &'a History<'a>) -> Vec<(usize, WindowPosition<'a>)> {
         self.held_out.windows(&self.layout, history)
     }
 

@@ -14,7 +14,7 @@ use moves::Move;
 
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::evaluate::EvaluateOptions;
-use crate::model::{Description, ModelConfig};
+use crate::model::{ModelConfig, ModelMetadata};
 use crate::panel::Panel;
 use crate::predict::PredictOptions;
 use crate::random::{Key, Purpose};
@@ -177,7 +177,7 @@ impl Estimator {
         };
         let resolved = ModelConfig {
             ensemble_size: Some(self.members()),
-            ..Description::new(&start.model, panel)?.model
+            ..ModelMetadata::new(&start.model, panel)?.model
         };
         let moves = Move::all(&start, &resolved, panel);
 

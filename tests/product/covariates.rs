@@ -1,4 +1,4 @@
-//! Covariates, future values and launches, through the real binary.
+//! Covariates, future values and cold starts, through the real binary.
 
 use std::fmt::Write;
 
@@ -57,7 +57,7 @@ pub(crate) fn shop() -> Desk {
 }
 
 #[test]
-fn covariates_move_the_forecast_and_a_launch_gets_its_categorys_level() {
+fn covariates_move_the_forecast_and_a_cold_start_gets_its_categorys_level() {
     let desk = shop();
     let launches = [("new small".to_owned(), "small"), ("new large".to_owned(), "large")];
     desk.write("future.csv", HEADER.to_owned() + &future(skus().chain(launches)));

@@ -9,12 +9,12 @@ mod terms;
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
+pub(crate) use regression::Link;
 use regression::{Design, FEWEST_OCCURRENCES, Sample};
 use serde::{Deserialize, Serialize};
 pub(super) use terms::Steps;
 use terms::Term;
 
-use super::Layout;
 use super::covariates::Input;
 use super::occasions::Occasion;
 use super::scaling::Moments;
@@ -36,13 +36,8 @@ const LEAST_DAILY_WIDTH: usize = 56;
 /// Keeps the factor of several effects together from 1/400 to 55.
 const LOG_EFFECTS: (f64, f64) = (-6.0, 4.0);
 
-/// Effects multiply a series that is never negative, and are added to any other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Link {
-    Log,
-    Identity,
-}
+/// Whether a series could sell at a position.
+type Availability<'a> = &'a (dyn Fn(&Series, usize) -> bool + Sync);
 
 /// Sorted by term.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -172,8 +167,13 @@ impl Effects {
     }
 
     /// Adds what `all` show beyond the effects that are here already.
-    pub(super) fn fit(&mut self, all: &[Observed], layout: &Layout, freq: Freq) {
-        let (inputs, horizon) = (layout.covariates, layout.prediction_length);
+    pub(super) fn fit(
+        &mut self,
+        all: &[Observed],
+        (inputs, is_available): (&[Input], Availability),
+        horizon: usize,
+        freq: Freq,
+    ) {
         let longest = all.iter().map(|own| own.series.values.len()).max().unwrap_or(0);
         let has_indicators = all.iter().any(|own| !own.occasions.is_empty())
             || inputs.iter().any(|input| input.role == Role::DynamicCat);
@@ -192,7 +192,7 @@ impl Effects {
             }
             let mut hierarchy = self.by_link.remove(&link).unwrap_or_default();
             for design in &designs {
-                Fitter { effects: self, design, link, inputs, layout }
+                Fitter { effects: self, design, link, inputs, is_available }
                     .fit_all(&members, &mut hierarchy);
             }
             self.by_link.insert(link, hierarchy);
@@ -235,7 +235,7 @@ struct Fitter<'a> {
     design: &'a Design,
     link: Link,
     inputs: &'a [Input],
-    layout: &'a Layout<'a>,
+    is_available: Availability<'a>,
 }
 
 impl Fitter<'_> {
@@ -295,7 +295,7 @@ impl Fitter<'_> {
         let steps = Steps { series, positions, inputs: self.inputs, occasions: &own.occasions };
         let unit = self.effects.unit(series, self.link, &series.values);
         let value = |t| {
-            if self.layout.is_available(series, t) { series.values[t] / unit } else { f64::NAN }
+            if (self.is_available)(series, t) { series.values[t] / unit } else { f64::NAN }
         };
         let effects = known.of(series, self.inputs).along(&steps, self.link);
         Sample { steps, values: (first..len).map(value).collect(), effects }

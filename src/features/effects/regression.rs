@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashMapExt};
+use serde::{Deserialize, Serialize};
 
-use super::Link;
 use super::terms::{Steps, Term};
 use crate::features::baseline::Baseline;
 
@@ -23,6 +23,14 @@ const LEAST_NEW_SHARE: f64 = 1e-4;
 pub(super) const FEWEST_OCCURRENCES: usize = 3;
 /// The lowest factor of one indicator, which stands for "closed".
 const LEAST_FACTOR: f64 = 0.01;
+
+/// Effects multiply a series that is never negative, and are added to any other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Link {
+    Log,
+    Identity,
+}
 
 /// What is fitted, and beside which baseline.
 pub(super) struct Design {

@@ -50,8 +50,10 @@ impl TimeReader {
         let style = DateStyle::detect((&dataset.label, name), &cells, reading, || {
             let mut all = DateSurvey::default();
             let survey = |slice: Slice| DateSurvey::of(&slice.cells()[0]);
-            dataset
-                .scan(&columns[..1], survey, |found| Ok(ControlFlow::Continue(all.add(found))))?;
+            dataset.scan(&columns[..1], survey, |found| {
+                all.add(found);
+                Ok(ControlFlow::Continue(()))
+            })?;
             Ok(all)
         })?;
         let usual: &[Part] = match style {

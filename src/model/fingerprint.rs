@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Description, Model};
+use super::{Model, ModelMetadata};
 use crate::panel::Panel;
 
 /// Each part by the name that a person knows it by. Settings have a dot in theirs.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Identity(BTreeMap<String, Value>);
+pub(crate) struct RunFingerprint(BTreeMap<String, Value>);
 
-impl Identity {
+impl RunFingerprint {
     /// `weights` is the model that the job begins with, if any.
-    pub(crate) fn new(description: &Description, panel: &Panel, weights: Option<&Model>) -> Self {
+    pub(crate) fn new(description: &ModelMetadata, panel: &Panel, weights: Option<&Model>) -> Self {
         let mut data = Xxh3::new();
         panel.series().iter().for_each(|series| series.hash_into(&mut data));
         data.update(

@@ -13,7 +13,7 @@ const UNTESTED_ERROR: f64 = 0.5;
 
 /// A log level is a base plus an effect for each of the series' categories.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct LaunchLevels {
+pub(crate) struct ColdStartLevels {
     base: f64,
     /// For each input, the effect of each category. It is empty unless the input is a static
     /// category that series share.
@@ -25,7 +25,7 @@ pub(crate) struct LaunchLevels {
     relative_deviation: f64,
 }
 
-impl LaunchLevels {
+impl ColdStartLevels {
     /// `None` without a static category that is more than the series' own id. `all` has each series
     /// with its values as the network sees them.
     pub(crate) fn of(all: Vec<(&Series, &[f64])>, inputs: &[Input]) -> Option<Self> {
@@ -71,7 +71,7 @@ impl LaunchLevels {
         let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
         let error = match series.len().saturating_sub(fitted) {
             0 => UNTESTED_ERROR,
-            freedom => (squares / freedom as f64).sqrt().max(LEAST_ERROR),
+            degrees => (squares / degrees as f64).sqrt().max(LEAST_ERROR),
         };
         Some(Self {
             base,
@@ -82,7 +82,7 @@ impl LaunchLevels {
         })
     }
 
-    /// Whether a launch could have been trained on its category of input number `index`.
+    /// Whether a cold start could have been trained on its category of input number `index`.
     pub(super) fn is_shared(&self, index: usize) -> bool {
         self.effects.get(index).is_some_and(|effects| !effects.is_empty())
     }
