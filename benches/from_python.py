@@ -1,4 +1,4 @@
-"""Times `fit` and `predict` from pandas beside the command line. Needs deepar and pandas installed."""
+"""Times `fit` and `predict` from pandas beside the command line. Needs deepar and pandas."""
 
 import json
 import statistics

@@ -30,6 +30,8 @@ def flat(frame: Any) -> Any:
 
 def simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Categories become their values, and what the library has no type for becomes blank."""
+    if is_arrow_period(column.type):
+        return pa.chunked_array([from_pandas(column.to_pandas())])
     if pa.types.is_dictionary(column.type):
         is_view = column.type.value_type == pa.string_view()
         return column.cast(pa.large_string() if is_view else column.type.value_type)
@@ -80,6 +82,8 @@ class Table:
             self.kind = "polars" if wrapped.implementation.is_polars() else "pyarrow"
             schema = dict(zip(table.schema.names, table.schema.types, strict=True))
             self.types = dict(wrapped.to_native().schema) if self.kind == "polars" else schema
+        if not len(table):
+            raise DataError("the frame has no rows")
         self.arrow = pa.table([simple(own) for own in table.columns], table.column_names)
 
     def with_future(self, future: Any = None) -> _native.Data:
@@ -110,13 +114,21 @@ class Table:
             frame = table.to_pandas(date_as_object=bool(self.types))
             for name, kind in types.items():
                 is_period = isinstance(kind, get_pandas().PeriodDtype)
-                frame[name] = frame[name].dt.to_period(kind.freq) if is_period else frame[name].astype(kind)
+                frame[name] = (
+                    frame[name].dt.to_period(kind.freq) if is_period else frame[name].astype(kind)
+                )
             return frame
         for name, kind in types.items():
             column = pc.dictionary_encode(table[name]) if is_category(kind) else table[name]
+            if is_arrow_period(kind):
+                column = pa.array(column.to_pandas().dt.to_period(kind.freq))
             table = table.set_column(table.column_names.index(name), name, column.cast(kind))
         return table
 
 
 def is_category(kind: object) -> bool:
     return type(kind).__name__ in {"CategoricalDtype", "Categorical", "Enum", "DictionaryType"}
+
+
+def is_arrow_period(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "pandas.period"

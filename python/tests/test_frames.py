@@ -21,7 +21,9 @@ TIMES = {
     "years": np.arange(1960, 2020),
     "unix": DAYS.as_unit("s").astype("int64"),
 }
-PERIODS = {freq: pd.period_range("1990", periods=60, freq=freq) for freq in ["h", "W", "M", "Q-MAR", "Y"]}
+PERIODS = {
+    freq: pd.period_range("1990", periods=60, freq=freq) for freq in ["h", "W", "M", "Q-MAR", "Y"]
+}
 IDS = {
     "integers": ([7, 1000], "int16"),
     "nullable": ([7, 2**60 + 1], "Int64"),
@@ -35,7 +37,9 @@ KINDS = {"pandas": lambda own: own, "polars": pl.from_pandas, "pyarrow": pa.Tabl
 def assert_continues(frame, kind):
     """The forecast of all but the last five steps has exactly their ids and times."""
     held_out = frame.groupby("unique_id", observed=True).cumcount() >= 55
-    history, rest = (KINDS[kind](frame[rows].reset_index(drop=True)) for rows in (~held_out, held_out))
+    history, rest = (
+        KINDS[kind](frame[rows].reset_index(drop=True)) for rows in (~held_out, held_out)
+    )
     forecast = deepar.DeepAR(5, **BRIEFLY).fit(history).predict(history)
     keys = ["unique_id", "ds"]
     assert type(forecast) is type(history)
@@ -81,7 +85,14 @@ def test_every_shape_of_one_table_gives_one_forecast(model, tmp_path):
         tmp_path / "x.csv",
     ]:
         assert np.array_equal(model.sample(shape), model.sample(frame))
-    assert list(model.predict(tmp_path / "x.csv")) == ["unique_id", "ds", "mean", "0.1", "0.5", "0.9"]
+    assert list(model.predict(tmp_path / "x.csv")) == [
+        "unique_id",
+        "ds",
+        "mean",
+        "0.1",
+        "0.5",
+        "0.9",
+    ]
 
 
 def test_a_wide_frame_has_a_series_in_each_column():

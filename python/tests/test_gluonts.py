@@ -29,7 +29,11 @@ def shops():
         promo = random.random(300) < 0.2
         target = 100 + 20 * shop + 30 * promo + random.normal(0, 2, 300)
         target[random.random(300) < 0.05] = np.nan
-        features = {"feat_dynamic_real": [promo], "feat_static_cat": [shop % 2], "feat_static_real": [shop]}
+        features = {
+            "feat_dynamic_real": [promo],
+            "feat_static_cat": [shop % 2],
+            "feat_static_real": [shop],
+        }
         entries.append({"item_id": shop, "start": "2023-01-01", "target": target, **features})
     return ListDataset(entries, freq="D")
 
@@ -43,13 +47,17 @@ def predictor():
 
 def test_gluonts_scores_it_and_it_has_used_the_covariate(predictor):
     forecasts, truths = map(list, make_evaluation_predictions(shops(), predictor, num_samples=50))
-    assert [(type(own), own.item_id) for own in forecasts] == [(SampleForecast, at) for at in range(4)]
+    assert [(type(own), own.item_id) for own in forecasts] == [
+        (SampleForecast, str(at)) for at in range(4)
+    ]
     assert forecasts[0].samples.shape == (50, 7)
     assert forecasts[0].start_date == truths[0].index[-7]
     # Without the promotions, it would be over 0.04.
     assert Evaluator(num_workers=0)(truths, forecasts)[0]["mean_wQuantileLoss"] < 0.02
     windows = split(shops(), offset=-21)[1].generate_instances(7, windows=3)
-    scores = evaluate_model(predictor, test_data=windows, metrics=[MeanWeightedSumQuantileLoss([0.1, 0.5, 0.9])])
+    scores = evaluate_model(
+        predictor, test_data=windows, metrics=[MeanWeightedSumQuantileLoss([0.1, 0.5, 0.9])]
+    )
     assert scores.iloc[0, 0] < 0.02
 
 
@@ -80,15 +88,44 @@ def test_both_estimators_arguments_become_settings():
     lightning = {"max_epochs": 3, "accelerator": "gpu", "devices": [1], "logger": False}
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        torch = DeepAREstimator("h", 4, hidden_size=8, lr=0.1, lags_seq=[1, 24], distr_output=NegativeBinomialOutput(), trainer_kwargs=lightning)
+        torch = DeepAREstimator(
+            "h",
+            4,
+            hidden_size=8,
+            lr=0.1,
+            lags_seq=[1, 24],
+            distr_output=NegativeBinomialOutput(),
+            trainer_kwargs=lightning,
+        )
         trainer = Trainer("gpu(1)", 3, learning_rate=0.1, hybridize=False)
-        mxnet = DeepAREstimator("h", 4, num_cells=8, lags_seq=[1, 24], distr_output=NegativeBinomialOutput(), cell_type="lstm", trainer=trainer)
-    model = {"prediction_length": 4, "hidden_size": 8, "lags": [1, 24], "likelihood": "negative_binomial"}
-    assert torch.settings == mxnet.settings == {**model, "learning_rate": 0.1, "epochs": 3, "ctx": "gpu:1"}
+        mxnet = DeepAREstimator(
+            "h",
+            4,
+            num_cells=8,
+            lags_seq=[1, 24],
+            distr_output=NegativeBinomialOutput(),
+            cell_type="lstm",
+            trainer=trainer,
+        )
+    model = {
+        "prediction_length": 4,
+        "hidden_size": 8,
+        "lags": [1, 24],
+        "likelihood": "negative_binomial",
+    }
+    assert (
+        torch.settings
+        == mxnet.settings
+        == {**model, "learning_rate": 0.1, "epochs": 3, "ctx": "gpu:1"}
+    )
 
 
 def test_what_cannot_be_honoured_is_named():
-    for name, value in [("patience", 5), ("time_features", []), ("trainer_kwargs", {"precision": 16})]:
+    for name, value in [
+        ("patience", 5),
+        ("time_features", []),
+        ("trainer_kwargs", {"precision": 16}),
+    ]:
         with pytest.warns(deepar.DeepARWarning, match=name):
             DeepAREstimator("h", 4, **{name: value})
     for name, value in [("cell_type", "gru"), ("distr_output", object()), ("hiden_size", 3)]:

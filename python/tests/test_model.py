@@ -12,7 +12,10 @@ import pandas as pd
 import pytest
 from conftest import BRIEFLY, sales
 
-FLAGS = ["--prediction-length=5", *(f"--set=trainer.{key}={value}" for key, value in BRIEFLY.items())]
+FLAGS = [
+    "--prediction-length=5",
+    *(f"--set=trainer.{key}={value}" for key, value in BRIEFLY.items()),
+]
 
 
 def command(*arguments):
@@ -53,7 +56,10 @@ def test_paths_totals_and_charts_describe_one_forecast(model):
 
 def test_a_plan_may_be_a_frame_of_its_own_and_a_hole_in_it_may_be_skipped():
     frame = sales().assign(price=np.arange(120) % 3 + 1.0)
-    history, plan = frame[frame.ds < "2024-02-25"], frame[frame.ds >= "2024-02-25"].drop(columns="y")
+    history, plan = (
+        frame[frame.ds < "2024-02-25"],
+        frame[frame.ds >= "2024-02-25"].drop(columns="y"),
+    )
     model = deepar.DeepAR(5, dynamic_real=["price"], holidays="DE", **BRIEFLY).fit(history)
     assert model.predict(history, future=plan).equals(model.predict(pd.concat([history, plan])))
     assert "price" in set(model.explain(history, plan)["input"])

@@ -28,7 +28,7 @@ const STOPPED: f32 = 5.0;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Real {
     /// Rises through the cycle, and drops at its end.
-    TrainingProgress(Cycle),
+    Position(Cycle),
     /// Rises and falls once in the cycle, with its peak at this share of it.
     Wave(Cycle, f32),
     Weekend,
@@ -66,8 +66,8 @@ impl Real {
         let mut reals = Vec::new();
         for &cycle in cycles {
             match cycle {
-                Cycle::Week => reals.extend([Self::TrainingProgress(cycle), Self::Weekend]),
-                Cycle::Month => reals.push(Self::TrainingProgress(cycle)),
+                Cycle::Week => reals.extend([Self::Position(cycle), Self::Weekend]),
+                Cycle::Month => reals.push(Self::Position(cycle)),
                 _ => reals.extend([0.0, 0.25].map(|peak| Self::Wave(cycle, peak))),
             }
         }
@@ -112,7 +112,7 @@ impl Real {
     /// `None` for a covariate's.
     pub(super) fn name(self) -> Option<String> {
         Some(match self {
-            Self::TrainingProgress(cycle) | Self::Wave(cycle, _) => {
+            Self::Position(cycle) | Self::Wave(cycle, _) => {
                 format!("position in the {cycle:?}").to_lowercase()
             }
             Self::Weekend => "weekend".to_owned(),
@@ -149,9 +149,7 @@ pub(super) fn write(
     for (place, &real) in layout.reals.iter().enumerate() {
         let column = window.reals[place..].iter_mut().step_by(shape.reals);
         match real {
-            Real::TrainingProgress(cycle) => {
-                fill(column, calendar.iter().map(|step| step.position(cycle)))
-            }
+            Real::Position(cycle) => fill(column, calendar.iter().map(|step| step.position(cycle))),
             Real::Wave(cycle, peak) => {
                 fill(column, calendar.iter().map(|step| step.wave(cycle, peak)))
             }

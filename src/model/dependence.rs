@@ -13,6 +13,10 @@ use crate::random::Key;
 pub(crate) const FACTORS: usize = 8;
 /// The factors explain no more of a series' variance than this, so that it keeps some of its own.
 const MOST_SHARED: f32 = 0.98;
+/// The odds of shared to own variance are raised by this. Held-out windows understate what is shared:
+/// most lie inside the training data, whose known effects were fitted on them too, and few paths
+/// blur each error. Without it, totals were too sure on most of the panels that were tried.
+const MARGIN: f32 = 2.0;
 /// A category's mean loadings count half when they rest on this many series.
 const HALF_TRUST: f32 = 2.0;
 
@@ -134,7 +138,9 @@ impl Dependence {
                 .map(|loading| loading * loading)
                 .sum::<f32>()
                 .max(f32::MIN_POSITIVE);
-            let shared = (size * strength * strength).min(MOST_SHARED);
+            let measured = (size * strength * strength).min(MOST_SHARED);
+            let shared = MARGIN * measured / (MARGIN * measured + 1.0 - measured);
+            let shared = shared.min(MOST_SHARED);
             let mut latent = vec![0.0; draws.len()];
             for (&path, score) in own_order.iter().zip(&shocks.normal_scores) {
                 let common: f32 = loadings

@@ -85,7 +85,7 @@ fn rules() -> Rules {
 
 fn reals(calendar: &[Cycle], covariates: &[Input]) -> Vec<Real> {
     let numbers = covariates.iter().enumerate().filter(|(_, own)| !own.role.is_categorical());
-    (calendar.iter().map(|&cycle| Real::TrainingProgress(cycle)))
+    (calendar.iter().map(|&cycle| Real::Position(cycle)))
         .chain([Real::Age, Real::Level, Real::RelativeScale])
         .chain(numbers.map(|(input, _)| Real::Covariate { input }))
         .collect()

@@ -129,14 +129,18 @@ def to_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
             settings |= from_lightning(value)
         elif name == "ctx":
             # MXNet writes its contexts as cpu(0) and gpu(1).
-            settings["ctx"] = re.sub(r"gpu\((\d+)\)", r"gpu:\1", re.sub(r"cpu.*", "cpu", str(value)))
+            settings["ctx"] = re.sub(
+                r"gpu\((\d+)\)", r"gpu:\1", re.sub(r"cpu.*", "cpu", str(value))
+            )
         elif name == "distr_output":
             settings["likelihood"] = likelihood(value)
         elif name == "scaling":
             settings["scaling"] = "mean" if value else "none"
         elif name == "weight_decay":
             if value > NEGLIGIBLE_DECAY:
-                warn("weight_decay is applied as in AdamW, which is weaker than GluonTS's L2 penalty")
+                warn(
+                    "weight_decay is applied as in AdamW, which is weaker than GluonTS's L2 penalty"
+                )
             settings["weight_decay"] = value
         elif name == "cell_type":
             raise ConfigError(f"cell_type is {value!r}, but the cells are always LSTM")

@@ -68,6 +68,7 @@ class Schema:
         values = np.array(entry[field], float, ndmin=2 if field == "feat_dynamic_real" else 1)
         if self.counts[field] not in (None, len(values)):
             raise DataError(
-                f"entry {place} has {len(values)} of {field}, but num_{field} is {self.counts[field]}"
+                f"entry {place} has {len(values)} of {field}, "
+                f"but num_{field} is {self.counts[field]}"
             )
         return values

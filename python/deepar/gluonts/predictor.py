@@ -55,7 +55,9 @@ class DeepARPredictor(Predictor):
         super().serialize(path)
 
     @classmethod
-    def deserialize(cls, path: Path, device: object = None, ctx: object = None) -> "DeepARPredictor":
+    def deserialize(
+        cls, path: Path, device: object = None, ctx: object = None
+    ) -> "DeepARPredictor":
         """Opens what `serialize` wrote, on PyTorch's `device` or MXNet's `ctx`."""
         own = json.loads((Path(path) / "deepar.json").read_text())
         settings = own["settings"] | to_settings({"ctx": ctx or device})
