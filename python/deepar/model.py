@@ -197,6 +197,8 @@ class DeepAR:
     def _request(
         self, settings: dict[str, Any], group_by: Columns, cumulative: bool = False
     ) -> _native.Request:
+        if "ctx" in settings:
+            raise ConfigError("a model stays on its device; give ctx to DeepAR() or to load()")
         own = {
             key: value
             for key, value in self.settings.items()

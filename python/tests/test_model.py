@@ -83,6 +83,7 @@ def test_it_pickles(model):
         (deepar.ConfigError, "lower_bound", lambda _: deepar.DeepAR(5, lower_bound=float("nan"))),
         (deepar.ConfigError, "prediction_length", lambda _: deepar.DeepAR().fit(sales())),
         (deepar.ConfigError, "hidden_size", lambda own: own.predict(sales(), hidden_size=3)),
+        (deepar.ConfigError, "ctx", lambda own: own.predict(sales(), ctx="gpu")),
         (deepar.ConfigError, "1.5", lambda own: own.predict(sales(), quantiles=[1.5])),
         (deepar.DataError, "rows", lambda own: own.predict(sales()[:0])),
         (deepar.DataError, "duplicates", lambda own: own.predict(pd.concat([sales()] * 2))),

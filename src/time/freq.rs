@@ -46,6 +46,7 @@ pub struct Freq {
     /// `Q-MAR`, 2021 ends in March 2021, so this is -9.
     pub(crate) fiscal_shift: i64,
     /// Whether it was written as in `3m`, which is months to pandas and minutes to polars.
+    #[cfg_attr(not(feature = "polars"), expect(dead_code, reason = "only the reader asks"))]
     pub(crate) may_mean_minutes: bool,
 }
 
