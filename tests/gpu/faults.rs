@@ -46,15 +46,16 @@ fn install(desk: &Desk, path: &str) {
 #[ignore = "needs the stand-in driver"]
 fn launches_are_few_parallel_and_independent_of_the_window() {
     let desk = Desk::with_sales();
-    let train = |horizon: usize, updates: usize, more: &str| {
+    let run = |command: &str, horizon: usize, updates: usize, more: &str| {
         let sizes = format!(
             "--prediction-length {horizon} --set model.context_length={horizon} --set trainer.num_batches_per_epoch={updates}"
         );
-        trace(&desk, &format!("train --data sales.csv --set trainer.epochs=1 {sizes} {more}"))
+        trace(&desk, &format!("{command} --data sales.csv --set trainer.epochs=1 {sizes} {more}"))
     };
-    let predict = || trace(&desk, "predict --data sales.csv --num-samples 8").len();
-    let (short, short_rollout) = (train(2, 3, ""), predict());
-    assert_eq!((train(12, 3, "").len(), predict()), (short.len(), short_rollout));
+    let train = |horizon, updates, more: &str| run("train", horizon, updates, more);
+    // With no folder there are no checkpoints, which the clock decides and which read weights back.
+    let [short, long] = [2, 12].map(|horizon| run("forecast", horizon, 3, "--num-samples 8"));
+    assert_eq!(long.len(), short.len());
 
     let work: Vec<_> = short.iter().take_while(|line| !line.starts_with("read")).collect();
     assert_eq!(
