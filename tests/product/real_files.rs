@@ -305,3 +305,22 @@ fn what_would_grow_past_its_file_is_refused() {
     let far = "ds,y,a,b,c\n2020-01-01,1,1,1,1\n2022-01-01,1,1,1,1\n";
     assert_refused(far, json!({"freq": "s", "dynamic_real": ["a", "b", "c"]}), &["4 column(s)"]);
 }
+
+#[test]
+fn regularity_decides_the_date_order_and_the_century() {
+    let span = |dates: Vec<String>| {
+        let rows: String = dates.iter().map(|date| format!("{date},1\n")).collect();
+        let panel = read(format!("ds,y\n{rows}"), json!({})).map_err(|error| error.to_string())?;
+        Ok::<_, String>([panel.first_time(), panel.last_time()].map(|time| time.to_string()))
+    };
+    let months =
+        |format: fn(i64, i64) -> String| (0..30).map(|n| format(n % 12 + 1, 22 + n / 12)).collect();
+    assert_eq!(span(months(|month, year| format!("1/{month}/{year}"))).unwrap()[1], "2024-06-01");
+    assert_eq!(span(months(|month, year| format!("{month}/1/20{year}"))).unwrap()[1], "2024-06-01");
+    let days = (1..=28).flat_map(|day| [format!("24-01-{day:02}"), format!("24-02-{day:02}")]);
+    assert_eq!(span(days.collect()).unwrap()[1], "2024-02-28");
+    let years = (1950..2024).rev().map(|year| format!("Jan-{:02}", year % 100));
+    assert_eq!(span(years.collect()).unwrap(), ["1950-01-01", "2023-01-01"]);
+    let tied = (1..=12).map(|n| format!("01/{n:02}/2024"));
+    assert_mentions(&span(tied.collect()).unwrap_err(), &["data.date_format"]);
+}
