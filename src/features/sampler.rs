@@ -4,11 +4,15 @@ use super::scaling::Moments;
 use super::{FeatureSpec, History, WindowPosition, augment};
 use crate::batch::{UNBOUNDED, Window};
 use crate::random::Key;
+use crate::time::{DAY, Freq, WEEK};
 
 /// Draws that may miss before a window with nothing to teach is accepted.
 const ATTEMPTS: u64 = 8;
 /// Where a model can forecast cold starts, the share of windows that begin with their series.
 const COLD_START_SHARE: f64 = 0.02;
+/// Leaning to recent windows wastes the rest, so it rises by one for so many values, up to a limit.
+const VALUES_PER_RECENCY: f64 = 10_000.0;
+const MOST_RECENCY: f64 = 10.0;
 
 pub(crate) struct Sampler<'a> {
     layout: FeatureSpec<'a>,
@@ -16,7 +20,10 @@ pub(crate) struct Sampler<'a> {
     spans: Vec<(&'a History<'a>, usize, usize)>,
     /// The running total of the spans' weights.
     cumulative: Vec<f64>,
-    made_up_share: f64,
+    /// The steps in all spans.
+    values: usize,
+    /// How many times more often than evenly a series' latest windows are picked.
+    recency: f64,
 }
 
 impl<'a> Sampler<'a> {
@@ -38,8 +45,13 @@ impl<'a> Sampler<'a> {
             total
         };
         let cumulative = spans.iter().map(add_weight).collect();
-        let made_up_share = augment::made_up_share(spans.iter().map(|span| span.2 - span.1).sum());
-        (!spans.is_empty()).then_some(Self { layout, spans, cumulative, made_up_share })
+        let values = spans.iter().map(|span| span.2 - span.1).sum();
+        (!spans.is_empty()).then_some(Self { layout, spans, cumulative, values, recency: 1.0 })
+    }
+
+    /// Leans to each series' latest windows, which are the most like those to be forecast.
+    pub(crate) fn favouring_recent(self) -> Self {
+        Self { recency: (self.values as f64 / VALUES_PER_RECENCY).clamp(1.0, MOST_RECENCY), ..self }
     }
 
     /// Writes the window of `window.key`, and says where it lies unless it is made up.
@@ -50,7 +62,7 @@ impl<'a> Sampler<'a> {
         // What is made up knows no bounds, so it stands in only for values that keep clear of theirs.
         let is_clear = |value: &f64| low < *value && *value < high;
         if layout.rules.makes_up_series
-            && key.uniform(2) < self.made_up_share
+            && key.uniform(2) < augment::made_up_share(self.values)
             && past.iter().all(is_clear)
             && let Some(like) = Moments::of(past).filter(|like| like.deviation > 0.0)
         {
@@ -91,9 +103,42 @@ impl<'a> Sampler<'a> {
         // newest values would be the least often seen.
         let earliest = start + self.layout.context_length.min((end - start) / 2);
         let latest = end.saturating_sub(self.layout.prediction_length.div_ceil(2)).max(earliest);
-
-        let origin =
-            earliest + (key.uniform(2 * attempt + 1) * (latest - earliest + 1) as f64) as usize;
+        let (count, uniform) = ((latest - earliest + 1) as f64, key.uniform(2 * attempt + 1));
+        let place = if self.recency > 1.0 {
+            let back = count * (1.0 - uniform.powf(self.recency.recip()));
+            let phase = key.child(2).uniform(attempt);
+            count - within_season(back, phase, count, history.series.timeline.freq)
+        } else {
+            count * uniform
+        };
+        let origin = earliest + place as usize;
         WindowPosition { history, origin: origin.min(latest), end, training: Some(key.child(0)) }
+    }
+}
+
+/// Moves a place that is `back` steps from the last of `count` to `phase`, from 0 to 1, of its year,
+/// or of its week if they hold no year. Or a network would learn summer last, to forecast winter.
+fn within_season(back: f64, phase: f64, count: f64, freq: Freq) -> f64 {
+    let step = freq.seconds().unwrap_or(f64::INFINITY);
+    let lengths = [365.25 * DAY as f64, WEEK as f64].map(|seconds| seconds / step);
+    let season = lengths.into_iter().find(|&steps| steps <= count).unwrap_or(1.0).max(1.0);
+    let moved = ((back / season).floor() + phase) * season;
+    if moved < count { moved } else { moved - season }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recent_place_is_spread_over_its_whole_season() {
+        let moved = |back, phase, count, freq: &str| {
+            within_season(back, phase, count, freq.parse().unwrap())
+        };
+        assert_eq!(moved(3.0, 0.5, 1000.0, "D"), 182.625);
+        assert_eq!(moved(200.0, 0.25, 700.0, "h"), 210.0);
+        assert_eq!(moved(690.0, 0.5, 700.0, "h"), 588.0);
+        assert_eq!(moved(3.25, 0.5, 40.0, "W"), 3.5);
+        assert_eq!(moved(3.25, 0.5, 40.0, "step"), 3.5);
     }
 }

@@ -61,7 +61,7 @@ impl Default for ModelConfig {
             context_length: None,
             num_layers: 2,
             hidden_size: 40,
-            dropout_rate: 0.1,
+            dropout_rate: 0.0,
             likelihood: Likelihood::default(),
             lags: None,
             seasonality: None,

@@ -21,6 +21,9 @@ use crate::random::{Key, Purpose};
 
 /// Updates run on the device's threads for about this long before the caller hears of them.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
+/// A held-out loss that nobody reads costs a tenth of an epoch, so a long run takes it only about
+/// this often before patience runs out.
+const LOOKS_IN_PATIENCE: usize = 5;
 
 pub(super) struct Run<'a> {
     trainer: &'a Trainer,
@@ -57,6 +60,9 @@ impl<'a> Run<'a> {
             0 => Validation::throughout(layout, histories, panel),
             windows => Some(Validation::at_ends(layout, histories, windows)?),
         };
+        // Only epochs that close a run lean to recent windows, once all the rest have been seen.
+        let has_closing = validation.is_some() && start.position.validate_until > 0;
+        let sampler = if has_closing { sampler.favouring_recent() } else { sampler };
         Ok(Self {
             trainer,
             description,
@@ -173,8 +179,9 @@ impl<'a> Run<'a> {
         let is_validating = progress.updates <= self.position.validate_until;
         let (is_asked_for, patience) =
             (config.validation_windows > 0, config.patience_for(progress.epochs));
+        let is_watched = patience > 0 && epoch % (patience / LOOKS_IN_PATIENCE).max(1) == 0;
         let validation_loss = match &self.validation {
-            Some(validation) if is_validating && (is_asked_for || patience > 0) => {
+            Some(validation) if is_validating && (is_asked_for || is_watched) => {
                 let mut engines: Vec<_> =
                     self.groups.iter_mut().map(|group| &mut group.engine).collect();
                 Some(device.run(|| validation.loss(&mut engines))?)

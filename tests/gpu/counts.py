@@ -66,7 +66,7 @@ class Runner:
 
     def launches_per_round(self, members: int) -> int:
         """What lies between the ends of the last two updates."""
-        settings = [f"model.ensemble_size={members}", "trainer.epochs=1"]
+        settings = [f"model.ensemble_size={members}", "model.dropout_rate=0.1", "trainer.epochs=1"]
         flags = [f"--set={each}" for each in [*settings, "trainer.num_batches_per_epoch=2"]]
         trace = self.trace("train", "--prediction-length=48", *flags)
         work = [line for line in trace if line.startswith(("launch", "product"))]

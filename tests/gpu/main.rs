@@ -11,8 +11,8 @@ use std::ops::ControlFlow;
 use deepar::{Estimator, Event, Trainer};
 use support::*;
 
-const SMALL: &str =
-    "--data sales.csv --prediction-length 3 --set model.hidden_size=8 --set model.context_length=6";
+const SMALL: &str = "--data sales.csv --prediction-length 3 --set model.hidden_size=8 \
+    --set model.context_length=6 --set model.dropout_rate=0.1";
 const SHORT: &str =
     "--set trainer.epochs=2 --set trainer.num_batches_per_epoch=10 --set trainer.batch_size=12";
 /// Of each quantile and mean, after twenty updates.
@@ -35,7 +35,7 @@ fn training_and_predicting_agree_with_the_cpu_and_models_move_between_them() {
     for model in [
         "--set data.static_cat=store --set trainer.validation_windows=1",
         "--set model.likelihood=student_t --set model.ensemble_size=2",
-        "--set model.likelihood=negative_binomial",
+        "--set model.likelihood=negative_binomial --set model.dropout_rate=0",
         "--set model.hidden_size=65 --set model.ensemble_size=2 --set model.context_length=2",
     ] {
         let forecast = |ctx: &str| {

@@ -8,8 +8,8 @@ use std::process::{Command, Stdio};
 
 use support::*;
 
-const JOB: &str =
-    "--data sales.csv --prediction-length 4 --threads 1 --ctx cpu --set model.hidden_size=8";
+const JOB: &str = "--data sales.csv --prediction-length 4 --threads 1 --ctx cpu \
+    --set model.hidden_size=8 --set model.dropout_rate=0.1";
 /// Sums are made in another order, which 30 updates amplify to no more than this.
 const TOLERANCE: f64 = 1e-4;
 

@@ -31,7 +31,7 @@ fn one_seed_gives_the_same_bytes_on_any_number_of_threads() {
     let run = |name: &str, flags: &str| {
         let forecast = desk.ok(&format!(
             "forecast --data sales.csv --prediction-length 5 --model {name} --set trainer.batch_size=150 \
-             --ctx cpu {BRIEFLY} {flags}"
+             --set model.dropout_rate=0.1 --ctx cpu {BRIEFLY} {flags}"
         ));
         (
             desk.bytes(&format!("{name}/weights.safetensors")),

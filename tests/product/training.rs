@@ -110,6 +110,7 @@ fn short_series_of_each_kind_get_honest_intervals() {
 #[test]
 fn a_run_that_is_cancelled_again_and_again_ends_with_the_same_bytes() {
     let ((builder, panel), desk) = (stopping_early(), Desk::new());
+    let builder = builder.dropout_rate(0.1);
     let (_, unbroken) = events(builder.clone().save_to(desk.path("whole")), &panel, usize::MAX);
     let (mut reached, mut breaks) = (0, 0);
     let last = loop {
