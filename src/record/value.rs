@@ -12,14 +12,17 @@ use crate::error::{Error, Result, error, quoted};
 const EXACT_INTEGERS: i64 = 1 << 53;
 /// A list of covariates, each with a value for every step, is as deep as a record goes.
 const DEEPEST_ARRAY: usize = 2;
+/// No table has more columns. Tiny arrays take forty times their text, so later ones aren't kept.
+const MOST_INNER_ARRAYS: usize = 100_000;
 
-/// Objects and deeper arrays are never used, so they aren't kept, whatever their size.
 #[derive(Clone, Debug)]
 pub(crate) enum Value {
     One(OwnedCell),
     /// An array of nothing but numbers, in 8 bytes each. NaN is blank.
     Numbers(Vec<f64>),
     Array(Vec<Value>),
+    /// An object or a deeper array. These are never used, so they aren't kept, whatever their size.
+    Nested,
 }
 
 impl Value {
@@ -37,14 +40,14 @@ impl Value {
             Peek::Array if depth < DEEPEST_ARRAY => {
                 let (mut array, mut item) = (Self::Numbers(Vec::new()), json.known_array()?);
                 while let Some(next) = item {
-                    array.push(Self::from_json(json, next, depth + 1)?);
+                    let has_room = array.len() < Some(MOST_INNER_ARRAYS);
+                    let inner = if has_room { depth + 1 } else { DEEPEST_ARRAY };
+                    array.push(Self::from_json(json, next, inner)?);
                     item = json.array_step()?;
                 }
                 return Ok(array);
             }
-            Peek::Array | Peek::Object => {
-                json.known_skip(next).map(|()| Cell::Text(NESTED.into()))?
-            }
+            Peek::Array | Peek::Object => return json.known_skip(next).map(|()| Self::Nested),
             _ => number_cell(&String::from_utf8_lossy(json.known_number_bytes(next)?)),
         };
         Ok(Self::One(cell))
@@ -77,7 +80,7 @@ impl Value {
     /// `None` unless it is an array.
     pub(super) fn len(&self) -> Option<usize> {
         match self {
-            Self::One(_) => None,
+            Self::One(_) | Self::Nested => None,
             Self::Numbers(all) => Some(all.len()),
             Self::Array(all) => Some(all.len()),
         }
@@ -90,7 +93,7 @@ impl Value {
     /// An array's items, or a lone value as the only one.
     pub(super) fn items(&self) -> Cow<'_, [Self]> {
         match self {
-            Self::One(_) => std::slice::from_ref(self).into(),
+            Self::One(_) | Self::Nested => std::slice::from_ref(self).into(),
             Self::Numbers(all) => {
                 all.iter().map(|&one| Self::One(Cell::from_number(one))).collect()
             }
@@ -101,14 +104,14 @@ impl Value {
     pub(crate) fn cell(&self) -> Cell<&str> {
         match self {
             Self::One(cell) => cell.borrowed(),
-            Self::Numbers(_) | Self::Array(_) => Cell::Text(NESTED),
+            Self::Numbers(_) | Self::Array(_) | Self::Nested => Cell::Text(NESTED),
         }
     }
 
     /// Each item's cell, or a lone value's own.
     pub(super) fn cells(&self) -> impl Iterator<Item = Cell<&str>> {
         (0..self.len().unwrap_or(1)).map(|index| match self {
-            Self::One(cell) => cell.borrowed(),
+            Self::One(_) | Self::Nested => self.cell(),
             Self::Numbers(all) => Cell::from_number(all[index]),
             Self::Array(all) => all[index].cell(),
         })

@@ -104,6 +104,29 @@ fn ping_gets_in_when_idle_connections_take_every_descriptor() {
     assert_mentions(&ping(&all[100]), &["200"]);
 }
 
+/// A tree of JSON values takes about a hundred times the size of such bodies.
+#[test]
+#[cfg(target_os = "linux")]
+fn the_largest_requests_are_parsed_within_200_mb() {
+    let desk = Desk::with_model();
+    let server = Server::start(desk.command("serve"));
+    let bodies = [
+        ("\"target\":[1,2],\"notes\"", "{\"\":1},", 200),
+        ("\"target\"", "1,", 200),
+        ("\"target\"", "[[]],", 400),
+        ("\"target\":[1,2],\"notes\"", "[\"a\"],", 200),
+    ];
+    for (key, item, status) in bodies {
+        let items = item.repeat(5_900_000 / item.len());
+        let body = format!(r#"{{"instances":[{{"start":"1900-01-01",{key}:[{items}1]}}]}}"#);
+        let (found, text) = server.send("POST /invocations", "", &body);
+        assert_eq!(found, status, "{item} {text:.300}");
+    }
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    assert!(peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() < 200_000, "{peak}");
+}
+
 #[test]
 fn work_for_a_client_that_has_gone_is_dropped() {
     let desk = Desk::with_model();

@@ -159,11 +159,12 @@ fn open_json(stored: &Stored, config: &DataConfig) -> Result<Opened> {
     let (mut records, mut flat) = (Vec::new(), FlatRows::default());
     let has_array = |record: &Record| {
         let target = target_position(record.fields.iter().map(|(name, _)| name), config);
-        target.is_some_and(|place| !matches!(record.fields[place].1, Value::One(_)))
+        target.is_some_and(|place| !matches!(record.fields[place].1, Value::One(_) | Value::Nested))
     };
     json::read(stored, |row, record| {
         // Only an object with an array is searched for its target, which saves most of the time.
-        let is_flat = record.fields.iter().all(|(_, value)| matches!(value, Value::One(_)));
+        let is_flat =
+            record.fields.iter().all(|(_, value)| matches!(value, Value::One(_) | Value::Nested));
         if records.is_empty() && (is_flat || !has_array(&record)) {
             return flat.add(row, record);
         }
