@@ -53,18 +53,17 @@ impl Move {
         }
         moves.extend(droppable(panel).into_iter().take(MOST_DROPPED).map(Self::Without));
         moves.extend([
+            Self::LearningRate(2.0 * rate),
             Self::Context(context.div_ceil(2)),
+            Self::BatchesPerEpoch(4 * batches),
             Self::BatchesPerEpoch(batches.div_ceil(2)),
-            Self::HiddenSize(hidden.div_ceil(2)),
+            Self::Dropout(0.2),
             Self::Outliers(Outliers::Keep),
+            Self::HiddenSize(hidden.div_ceil(2)),
             Self::LearningRate(rate / 2.0),
-            Self::Members(2 * resolved.members()),
             Self::Likelihood(Likelihood::Gaussian),
             Self::Scaling(Scaling::Standard),
-            Self::LearningRate(2.0 * rate),
             Self::Layers(1),
-            Self::Dropout(0.25),
-            Self::BatchesPerEpoch(4 * batches),
             Self::Context(4 * context),
             Self::Layers(3),
             Self::Dropout(0.0),
@@ -72,7 +71,8 @@ impl Move {
         moves
     }
 
-    pub(super) fn applied_to(&self, mut candidate: Candidate) -> Candidate {
+    pub(super) fn applied_to(&self, candidate: &Candidate) -> Candidate {
+        let mut candidate = candidate.clone();
         let Candidate { model, trainer, without } = &mut candidate;
         match self.clone() {
             Self::Likelihood(likelihood) => model.likelihood = likelihood,
