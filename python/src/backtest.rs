@@ -1,10 +1,8 @@
 //! Training without the last horizons, and scoring them.
 
-use deepar::{
-    Backtest, EvaluateOptions, Evaluation, ForecastWriter, Report, Rows, ScoredWindow, Scores,
-};
+use deepar::{Backtest, EvaluateOptions, ForecastWriter, Report, Rows};
 use pyo3::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::arrow::Frame;
 use crate::data::Data;
@@ -18,22 +16,6 @@ pub(crate) struct Windows {
     windows: usize,
     stride: Option<usize>,
     refit: Option<usize>,
-}
-
-fn to_json(evaluation: &Evaluation) -> Value {
-    let metrics = |scores: &Scores, below: &[(f64, f64)]| {
-        let mut metrics = json!(scores);
-        metrics["below"] = below.iter().map(|&(level, share)| (level.to_string(), share)).collect();
-        metrics
-    };
-    let window = |own: &ScoredWindow| json!({"first": own.first.to_string(), "last": own.last.to_string(), "metrics": metrics(&own.scores.model, &own.below)});
-    json!({
-        "metrics": metrics(&evaluation.overall.model, &evaluation.below),
-        "seasonal_naive": evaluation.overall.seasonal_naive,
-        "seasonal_quantiles": evaluation.overall.seasonal_quantiles,
-        "by_window": evaluation.windows.iter().map(window).collect::<Value>(),
-        "failed": evaluation.failed,
-    })
 }
 
 /// Gives the scores as JSON, the forecasts, and the report. What isn't set is taken from `like`.
@@ -74,6 +56,8 @@ pub(crate) fn backtest(
         model::warn_of_failed(&evaluation.failed, link);
         let mut report = Report::of_backtest(&backtest, &evaluation);
         report.warnings.clone_from(&evaluation.warnings);
-        Ok((to_json(&evaluation).to_string(), Frame(writer.into_dataframe()?), report.to_html()?))
+        let mut scores = evaluation.scores_as_json();
+        scores["failed"] = json!(evaluation.failed);
+        Ok((scores.to_string(), Frame(writer.into_dataframe()?), report.to_html()?))
     })
 }

@@ -1,7 +1,7 @@
 //! An evaluation as a table for people, and as JSON.
 
-use deepar::{Evaluation, ScoredWindow, Scores};
-use serde_json::{Value, json};
+use deepar::{Evaluation, Scores};
+use serde_json::json;
 
 use super::console::Summary;
 
@@ -10,13 +10,6 @@ const WINDOWS_SHOWN: usize = 12;
 
 fn shown(score: Option<f64>) -> String {
     score.map_or("-".to_owned(), |score| format!("{score:.5}"))
-}
-
-fn metrics(scores: &Scores, below: &[(f64, f64)]) -> Value {
-    let mut metrics = json!(scores);
-    let shares = below.iter().map(|&(level, share)| (level.to_string(), share.into()));
-    metrics["below"] = Value::Object(shares.collect());
-    metrics
 }
 
 fn below_lines(evaluation: &Evaluation) -> impl Iterator<Item = String> {
@@ -35,12 +28,8 @@ pub(super) fn describe(evaluation: &Evaluation, summary: &mut Summary) {
     let (overall, windows) = (&evaluation.overall, &evaluation.windows);
     let unscaled =
         evaluation.series.iter().filter(|own| own.points > 0 && own.model.mase.is_none()).count();
-    let window = |own: &ScoredWindow| json!({"first": own.first.to_string(), "last": own.last.to_string(), "metrics": metrics(&own.scores.model, &own.below)});
+    summary.add(evaluation.scores_as_json());
     summary.add(json!({
-        "metrics": metrics(&overall.model, &evaluation.below),
-        "seasonal_naive": overall.seasonal_naive,
-        "seasonal_quantiles": overall.seasonal_quantiles,
-        "by_window": windows.iter().map(window).collect::<Value>(),
         "seasonality": evaluation.seasonality,
         "num_series": scored_series(evaluation),
         "points": overall.points,
@@ -91,7 +80,7 @@ pub(super) fn describe(evaluation: &Evaluation, summary: &mut Summary) {
 /// For `score`, which has only the scores that the file's columns allow.
 pub(super) fn describe_issued(evaluation: &Evaluation, summary: &mut Summary) {
     let (overall, series) = (&evaluation.overall, scored_series(evaluation));
-    let mut metrics = metrics(&overall.model, &evaluation.below);
+    let mut metrics = evaluation.scores_as_json()["metrics"].take();
     metrics.as_object_mut().into_iter().for_each(|all| all.retain(|_, score| !score.is_null()));
     summary.add(json!({
         "metrics": metrics,

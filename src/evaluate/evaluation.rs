@@ -1,5 +1,7 @@
 //! What scoring came to.
 
+use serde_json::{Value, json};
+
 use super::scores::Scores;
 use crate::predict::FailedSeries;
 use crate::time::Time;
@@ -66,7 +68,30 @@ pub struct Evaluation {
     pub(crate) calibration: Vec<(f64, f64)>,
 }
 
+fn metrics(scores: &Scores, below: &[(f64, f64)]) -> Value {
+    let mut metrics = json!(scores);
+    metrics["below"] = below.iter().map(|&(level, share)| (level.to_string(), share)).collect();
+    metrics
+}
+
 impl Evaluation {
+    /// The model's `metrics`, each baseline's, and the model's `by_window`.
+    pub fn scores_as_json(&self) -> Value {
+        let window = |window: &ScoredWindow| {
+            json!({
+                "first": window.first.to_string(),
+                "last": window.last.to_string(),
+                "metrics": metrics(&window.scores.model, &window.below),
+            })
+        };
+        json!({
+            "metrics": metrics(&self.overall.model, &self.below),
+            "seasonal_naive": self.overall.seasonal_naive,
+            "seasonal_quantiles": self.overall.seasonal_quantiles,
+            "by_window": self.windows.iter().map(window).collect::<Value>(),
+        })
+    }
+
     /// A sentence that says so, if a baseline has a better `wql` than the model.
     pub fn winning_baseline(&self) -> Option<String> {
         let Comparison { model, seasonal_naive, seasonal_quantiles, .. } = self.overall;

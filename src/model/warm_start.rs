@@ -20,38 +20,7 @@ impl Model {
         panel: &Panel,
     ) -> Result<(ModelMetadata, Vec<Vec<f32>>)> {
         let old = &self.description;
-        let names = |description: &ModelMetadata| {
-            let mut names: Vec<_> = description
-                .covariates
-                .iter()
-                .map(|input| format!("{} {}", input.role.key(), input.name))
-                .collect();
-            names.sort();
-            json!(names)
-        };
-        let (then, now, asked) = (json!(old.model), json!(fresh.model), json!(given));
-        let settings = ARCHITECTURE.into_iter().filter(|&key| !asked[key].is_null());
-        let mut compared: Vec<_> = settings
-            .map(|key| (format!("model.{key}"), then[key].clone(), now[key].clone()))
-            .collect();
-        compared.push(("the covariates".to_owned(), names(old), names(&fresh)));
-        compared.push((
-            "data.holidays".to_owned(),
-            json!(old.data.holidays),
-            json!(fresh.data.holidays),
-        ));
-        compared.extend(
-            (old.freq != fresh.freq)
-                .then(|| ("the frequency".to_owned(), json!(old.freq), json!(fresh.freq))),
-        );
-        for (what, then, now) in compared {
-            ensure!(
-                then == now,
-                Config,
-                "{what} would be {now}, but the model to start from has {then}; keep that, or train from nothing"
-            );
-        }
-
+        check_fit(old, &fresh, given)?;
         let covariates: Vec<Input> =
             old.covariates.iter().map(|input| input.extended(panel)).collect();
         let mut data = fresh.data;
@@ -95,6 +64,41 @@ impl Model {
             .collect();
         Ok((description, members))
     }
+}
+
+/// Refuses settings or data that the `old` weights weren't made for.
+fn check_fit(old: &ModelMetadata, fresh: &ModelMetadata, given: &ModelConfig) -> Result<()> {
+    let names = |description: &ModelMetadata| {
+        let mut names: Vec<_> = description
+            .covariates
+            .iter()
+            .map(|input| format!("{} {}", input.role.key(), input.name))
+            .collect();
+        names.sort();
+        json!(names)
+    };
+    let (then, now, asked) = (json!(old.model), json!(fresh.model), json!(given));
+    let settings = ARCHITECTURE.into_iter().filter(|&key| !asked[key].is_null());
+    let mut compared: Vec<_> =
+        settings.map(|key| (format!("model.{key}"), then[key].clone(), now[key].clone())).collect();
+    compared.push(("the covariates".to_owned(), names(old), names(fresh)));
+    compared.push((
+        "data.holidays".to_owned(),
+        json!(old.data.holidays),
+        json!(fresh.data.holidays),
+    ));
+    compared.extend(
+        (old.freq != fresh.freq)
+            .then(|| ("the frequency".to_owned(), json!(old.freq), json!(fresh.freq))),
+    );
+    for (what, then, now) in compared {
+        ensure!(
+            then == now,
+            Config,
+            "{what} would be {now}, but the model to start from has {then}; keep that, or train from nothing"
+        );
+    }
+    Ok(())
 }
 
 /// Each new category gets a copy of the "unknown" row.

@@ -217,7 +217,7 @@ impl<'a> Report<'a> {
         let (kind, options) = match &self.topic {
             Topic::Training => ("Training", &PredictOptions::default()),
             Topic::Forecast(options) => {
-                outlook::add_to(&mut page, self.predictor, panel, options)?;
+                outlook::add_to(&mut page, self.predictor, panel, options, &self.warnings)?;
                 // A lone series or group is the total, which has been drawn.
                 chosen.truncate(if count > 1 { MOST_NAMED } else { 0 });
                 ("Forecast", options)

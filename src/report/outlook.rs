@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::chart::{GREY, Layer};
+use super::chart::{Chart, GREY, Layer};
 use super::fan::Fan;
 use super::page::{Page, number};
 use crate::error::Result;
 use crate::forecast::Forecast;
 use crate::panel::{Panel, Series};
-use crate::predict::{OnError, PredictOptions, Predictor};
-use crate::time::{DAY, Unit, WEEK};
+use crate::predict::{OnError, PredictOptions, Predictor, Subjects};
+use crate::time::{DAY, Time, Unit, WEEK};
 
 const MOST_PERIODS: usize = 14;
 const MOST_DRIVERS: usize = 10;
@@ -44,76 +44,116 @@ fn change(now: f64, then: f64) -> String {
     if then > 0.0 { format!("{:+.1}%", 100.0 * (now / then - 1.0)) } else { "–".to_owned() }
 }
 
-/// Adds nothing where no series can be forecast.
+/// All series as one, and its forecast.
+struct Total<'a> {
+    history: &'a Series,
+    forecast: Forecast,
+    times: Vec<Time>,
+}
+
+impl Total<'_> {
+    fn period(&self, steps: Range<usize>) -> String {
+        match &self.times[steps] {
+            [first, .., last] => format!("{} to {}", first.brief(), last.brief()),
+            times => times[0].brief().to_string(),
+        }
+    }
+
+    fn last_year(&self, steps: Range<usize>) -> f64 {
+        steps_in_year(self.history).map_or(f64::NAN, |year| earlier(self.history, year, steps))
+    }
+
+    /// The mean over the whole horizon, and the sentences that say it.
+    fn lead(&self) -> Result<(f64, String)> {
+        let horizon = self.times.len();
+        let (mean, interval) = summed(&self.forecast, 0..horizon)?;
+        let comparison =
+            match (self.last_year(0..horizon), earlier(self.history, horizon, 0..horizon)) {
+                (then, _) if !then.is_nan() => {
+                    format!(
+                        " Last year it was {}, so that is {}.",
+                        number(then),
+                        change(mean, then)
+                    )
+                }
+                (_, then) if !then.is_nan() => format!(
+                    " The data doesn't have last year; the last {horizon} steps came to {}.",
+                    number(then)
+                ),
+                _ => String::new(),
+            };
+        let (period, total) = (self.period(0..horizon), number(mean));
+        let lead = format!(
+            "The total from {period} is forecast at {total}, and with 80% certainty at {interval}.{comparison}"
+        );
+        Ok((mean, lead))
+    }
+
+    fn chart(&self, predictor: &Predictor, panel: &Panel) -> Result<Chart> {
+        let first = &panel.series()[0];
+        let title = if panel.series().len() > 1 { "Total".to_owned() } else { first.name(0) };
+        let mut chart = Fan { series: self.history, marked_by: first, predictor, panel }
+            .chart(title, std::slice::from_ref(&self.forecast))?;
+        if !self.last_year(0..1).is_nan() {
+            let point =
+                |step| ((self.forecast.origin() + step) as f64, self.last_year(step..step + 1));
+            chart.layers.push(Layer::line("last year", GREY, (0..self.times.len()).map(point)));
+        }
+        Ok(chart)
+    }
+
+    /// A row for each step, day or week, whichever is the first to keep the table short.
+    fn periods(&self) -> Result<Vec<Vec<String>>> {
+        let (horizon, freq) = (self.times.len(), self.history.timeline.freq);
+        let seasons = [DAY, WEEK].into_iter().filter_map(|length| freq.steps_in(length));
+        let length = [1]
+            .into_iter()
+            .chain(seasons)
+            .find(|length| horizon <= length * MOST_PERIODS)
+            .unwrap_or(horizon.div_ceil(MOST_PERIODS));
+        let row = |first: usize| {
+            let steps = first..horizon.min(first + length);
+            let (mean, interval) = summed(&self.forecast, steps.clone())?;
+            let then = self.last_year(steps.clone());
+            Ok(vec![self.period(steps), number(mean), interval, number(then), change(mean, then)])
+        };
+        (0..horizon).step_by(length).map(row).collect()
+    }
+}
+
+/// Adds nothing where no series can be forecast. The page has the `warnings` already.
 pub(super) fn add_to(
     page: &mut Page,
     predictor: &Predictor,
     panel: &Panel,
     options: &PredictOptions,
+    warnings: &[String],
 ) -> Result<()> {
     let options = PredictOptions {
         group_by: vec!["total".to_owned()],
         on_error: OnError::Skip,
         ..options.clone()
     };
-    let totals = panel.totals(&options.group_by)?;
-    let (total, Some(Ok(forecast))) =
-        (&totals.series()[0], predictor.predict(panel, &options)?.next())
+    let subjects = Subjects::new(panel, &options.group_by)?;
+    let Some(Ok((forecast, _))) =
+        predictor.outcomes(&subjects, subjects.at_ends(), &options)?.next()
     else {
         return Ok(());
     };
-    let (times, year) = (forecast.times(), steps_in_year(total));
-    let (horizon, period) = (times.len(), |steps: &Range<usize>| match steps.len() {
-        1 => times[steps.start].brief().to_string(),
-        _ => format!("{} to {}", times[steps.start].brief(), times[steps.end - 1].brief()),
-    });
-    let last_year = |steps: Range<usize>| year.map_or(f64::NAN, |year| earlier(total, year, steps));
-    let (mean, interval) = summed(&forecast, 0..horizon)?;
-    let comparison = match (last_year(0..horizon), earlier(total, horizon, 0..horizon)) {
-        (then, _) if !then.is_nan() => {
-            format!(" Last year it was {}, so that is {}.", number(then), change(mean, then))
-        }
-        (_, then) if !then.is_nan() => format!(
-            " The data doesn't have last year; the last {horizon} steps came to {}.",
-            number(then)
-        ),
-        _ => String::new(),
-    };
-    page.paragraph("lead", &format!("The total from {} is forecast at {}, and with 80% certainty at {interval}.{comparison}", period(&(0..horizon)), number(mean)));
-    if panel.series().len() > 1 {
-        let doubts = crate::predict::Subjects::new(panel, &options.group_by)?.warnings(
-            &predictor.model.description,
-            horizon,
-            true,
-        );
-        doubts.iter().for_each(|doubt| page.paragraph("quiet", &format!("On the total: {doubt}.")));
+    let total = Total { history: &subjects.shown().series()[0], times: forecast.times(), forecast };
+    let (mean, lead) = total.lead()?;
+    page.paragraph("lead", &lead);
+    let doubts = subjects.warnings(&predictor.model.description, total.times.len(), true);
+    for doubt in doubts.iter().filter(|doubt| !warnings.contains(doubt)) {
+        page.paragraph("quiet", &format!("On the total: {doubt}."));
     }
-    let title =
-        if panel.series().len() > 1 { "Total".to_owned() } else { panel.series()[0].name(0) };
-    let mut chart = Fan { series: total, marked_by: &panel.series()[0], predictor, panel }
-        .chart(title, std::slice::from_ref(&forecast))?;
-    if !last_year(0..1).is_nan() {
-        let points =
-            (0..horizon).map(|step| ((forecast.origin() + step) as f64, last_year(step..step + 1)));
-        chart.layers.push(Layer::line("last year", GREY, points));
-    }
-    page.charts(&[chart])?;
-
+    page.charts(&[total.chart(predictor, panel)?])?;
     page.heading("The next periods");
-    let seasons = [DAY, WEEK].into_iter().filter_map(|length| total.timeline.freq.steps_in(length));
-    let length = [1]
-        .into_iter()
-        .chain(seasons)
-        .find(|length| horizon <= length * MOST_PERIODS)
-        .unwrap_or(horizon.div_ceil(MOST_PERIODS));
-    let row = |first: usize| {
-        let steps = first..horizon.min(first + length);
-        let ((mean, interval), then) =
-            (summed(&forecast, steps.clone())?, last_year(steps.clone()));
-        Ok(vec![period(&steps), number(mean), interval, number(then), change(mean, then)])
-    };
-    let rows = (0..horizon).step_by(length).map(row).collect::<Result<Vec<_>>>()?;
-    page.table("figures", &["", "Forecast", "80% interval", "Last year", "Change"], rows);
+    page.table(
+        "figures",
+        &["", "Forecast", "80% interval", "Last year", "Change"],
+        total.periods()?,
+    );
     add_drivers(page, predictor, panel, options, mean)
 }
 
