@@ -33,9 +33,13 @@ def files() -> Any:
 
     plain, number = long_table(5000), pl.col("item_id").str.slice(5).cast(pl.Int64)
     yield "Series by series", plain, {}
+    yield "Day by day", plain.sort("timestamp", maintain_order=True), {}
     yield "Shuffled", plain.sample(fraction=1, shuffle=True, seed=0), {}
     yield "100 long hourly series", long_table(100, 1), {"datetime_format": "%F %T"}
     yield "500,000 short series", long_table(500_000), {}
+    workday = pl.int_range(ROWS) % (ROWS // 5000)
+    workdays = pl.date(2019, 1, 7) + pl.duration(days=workday + workday // 5 * 2)
+    yield "Business days", plain.with_columns(timestamp=workdays), {}
     yield "Quoted cells and CRLF", plain, {"quote_style": "always", "line_terminator": "\r\n"}
     ids = {"store": pl.format("S{}", number // 100), "sku": 1000 + number % 100}
     yield "Two id columns to detect", plain.select(**ids, date="timestamp", sales="target"), {}
@@ -53,6 +57,9 @@ def compare() -> None:
         for description, table, options in files():
             table.write_csv(path, **options)
             told = {key: options[key] for key in options.keys() & {"separator", "decimal_comma"}}
+            seen = harness.run(binary, "inspect", "--data", path, "--json").json()
+            values = sum(series["length"] for series in seen["series"]) - seen["missing"]
+            assert values == ROWS, f"{description}: deepar read {values} values"
             ours, theirs = [], []
             # They take turns, so that a busy spell slows both.
             for _ in range(RUNS):
