@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Event;
 use super::event::{Observer, emit};
@@ -19,6 +19,7 @@ use crate::store::{CheckpointFile, damaged_checkpoint, version_1, version_2};
 const WORK_PER_WRITE: u32 = 200;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(45);
+const FIRST_RELEASE_DROPOUT: f64 = 0.1;
 
 /// All of a checkpoint but its arrays, which are each member's weights and two moments, and then
 /// the best weights.
@@ -94,7 +95,14 @@ impl Checkpoints {
         panel: &Panel,
     ) -> Result<Snapshot> {
         let record = Record::deserialize(record).map_err(damaged_checkpoint)?;
-        if let Some(changes) = self.given.changes_since(&record.identity) {
+        // A config that names no dropout must still resume what the first release began with it.
+        let dropout = |own: &RunFingerprint| own.table("model")["dropout_rate"].as_f64();
+        let mut given = self.given.clone();
+        if (dropout(&record.identity), dropout(&given)) == (Some(FIRST_RELEASE_DROPOUT), Some(0.0))
+        {
+            given = given.with("model", &json!({"dropout_rate": FIRST_RELEASE_DROPOUT}));
+        }
+        if let Some(changes) = given.changes_since(&record.identity) {
             return Err(error!(
                 Config,
                 "cannot resume, because {changes}; undo that, or train without --resume"
@@ -154,7 +162,7 @@ impl Checkpoints {
         let states = members
             .iter()
             .flat_map(|state| [&state.weights, &state.first_moment, &state.second_moment]);
-        let outcome = self.file.write(&serde_json::json!(record), states.chain(&best_weights));
+        let outcome = self.file.write(&json!(record), states.chain(&best_weights));
         self.due = Instant::now()
             + (WORK_PER_WRITE * started.elapsed()).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
         match (outcome, std::mem::replace(&mut self.has_failed, false)) {

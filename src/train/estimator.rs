@@ -83,12 +83,7 @@ impl Estimator {
         let folder = folder.as_ref().filter(|_| device.is_first());
         let claim = |folder: &PathBuf| {
             let identity = identity();
-            // The first release had dropout by default, and its checkpoints go on with that.
-            let mut model = json!(self.config);
-            if self.config.dropout_rate == 0.0 {
-                model["dropout_rate"].take();
-            }
-            let given = identity.clone().without_defaults("model", &model);
+            let given = identity.clone().without_defaults("model", &json!(self.config));
             Checkpoints::new(
                 folder,
                 identity,

@@ -69,6 +69,32 @@ fn patience_stops_early_and_the_model_still_learns_from_the_newest_points() {
 }
 
 #[test]
+fn the_closing_epochs_of_a_large_panel_lean_to_its_latest_windows() {
+    // Only the last third can be predicted, so the loss shows where the windows came from.
+    let mut noise = noise(4);
+    let mut value = |day: u32| match day {
+        ..200 => 130.0 + 20.0 * noise(),
+        _ => 100.0 + f64::from(10 * (day % 7)) + noise(),
+    };
+    let panel = panel_of(400, |_| (0..300).map(&mut value).collect());
+    let trainer = Trainer::builder().epochs(10).build().unwrap();
+    let (_, seen) = events(Estimator::builder(5).trainer(trainer), &panel, usize::MAX);
+    let all = losses(&seen);
+    let (before, last_even, first_closing) = (all[6].0, all[7].0, all[8].0);
+    assert!((before - last_even).abs() < 0.2 && first_closing < last_even - 0.5, "{all:?}");
+}
+
+#[test]
+fn a_run_does_not_resume_without_the_dropout_that_it_was_given() {
+    let ((builder, panel), desk) = (stopping_early(), Desk::new());
+    let builder = builder.save_to(desk.path("model"));
+    let (cancelled, _) = events(builder.clone().dropout_rate(0.3), &panel, 1);
+    assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
+    let (refused, _) = events(builder.resume(true), &panel, usize::MAX);
+    assert_mentions(&format!("{:#}", refused.unwrap_err()), &["dropout_rate was 0.3 and is 0"]);
+}
+
+#[test]
 fn an_ensemble_pools_the_paths_of_different_members() {
     let desk = Desk::with_sales();
     let draws = |members: usize, paths: usize| {
