@@ -76,8 +76,11 @@ pub struct Tuning {
     pub windows: usize,
 }
 
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
+impl Tuning {
+    /// The `wql` that a trial must beat to replace the defaults.
+    fn bar(&self) -> f64 {
+        self.trials[0].wql - self.noise
+    }
 }
 
 fn usual_windows(panel: &Panel, horizon: usize) -> usize {
@@ -116,14 +119,14 @@ impl Estimator {
             ..ModelMetadata::new(&start.model, panel)?.model
         };
         let defaults = judge.scores(&start, 0..SEEDS)?;
-        let first = Trial { candidate: start.clone(), wql: mean(&defaults), was_dropped: false };
-        let (wql, noise) = (first.wql, defaults.std_dev());
+        let (wql, noise) = (defaults.iter().mean(), defaults.std_dev());
+        let first = Trial { candidate: start.clone(), wql, was_dropped: false };
         let mut tuning = Tuning { trials: vec![first], best: 0, noise, windows };
         judge.report(&tuning)?;
 
         let is_screened = self.members() > 1 && options.trials > 1;
         let screened = is_screened.then(|| judge.scores(&one_network(&start), SEEDS..2 * SEEDS));
-        let in_full = screened.transpose()?.map(|scores| wql / mean(&scores));
+        let in_full = screened.transpose()?.map(|scores| wql / scores.mean());
         let (mut plan, mut leader) = (Plan::new(start, resolved, panel, options.trials), 0);
         while tuning.trials.len() < options.trials
             && let Some((candidate, bar)) = plan.next(&tuning, &tuning.trials[leader])
@@ -138,7 +141,7 @@ impl Estimator {
             };
             if !trial.was_dropped && trial.wql < tuning.trials[leader].wql {
                 leader = tuning.trials.len();
-                tuning.best = if trial.wql < wql - noise { leader } else { 0 };
+                tuning.best = if trial.wql < tuning.bar() { leader } else { 0 };
             }
             tuning.trials.push(trial);
             judge.report(&tuning)?;
@@ -177,10 +180,11 @@ fn run_trial(
 
 /// Runs the best trial with the other seeds, and goes back to the defaults unless it still wins.
 fn confirm(judge: &mut Judge, tuning: &mut Tuning) -> Result<()> {
-    let (defaults, trial) = (tuning.trials[0].wql, &mut tuning.trials[tuning.best]);
+    let (defaults, bar) = (tuning.trials[0].wql, tuning.bar());
+    let trial = &mut tuning.trials[tuning.best];
     let again = judge.scores(&trial.candidate, 1..SEEDS)?;
-    trial.wql = mean(&[&[trial.wql], &again[..]].concat());
-    if mean(&again) >= defaults || trial.wql >= defaults - tuning.noise {
+    trial.wql = again.iter().chain([&trial.wql]).mean();
+    if again.mean() >= defaults || trial.wql >= bar {
         tuning.best = 0;
     }
     Ok(())

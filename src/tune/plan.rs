@@ -46,7 +46,7 @@ impl Plan {
         tuning: &Tuning,
         leader: &Trial,
     ) -> Option<(Candidate, Option<f64>)> {
-        let bar = tuning.trials[0].wql - tuning.noise;
+        let bar = tuning.bar();
         let (onward_bar, leader) = (leader.wql.min(bar), &leader.candidate);
         let is_early = tuning.trials.len() + self.trials / TRIALS_PER_COMBINATION < self.trials;
         let alone = self.moves.iter().filter(|_| is_early).map(|one| one.applied_to(&self.start));

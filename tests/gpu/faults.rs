@@ -56,6 +56,11 @@ fn launches_are_few_parallel_and_independent_of_the_window() {
     // With no folder there are no checkpoints, which the clock decides and which read weights back.
     let [short, long] = [2, 12].map(|horizon| run("forecast", horizon, 3, "--num-samples 8"));
     assert_eq!(long.len(), short.len());
+    let [short_rollout, long_rollout] = [2, 12].map(|horizon| {
+        train(horizon, 1, "");
+        trace(&desk, "predict --data sales.csv --num-samples 8").len()
+    });
+    assert_eq!(long_rollout, short_rollout);
 
     let work: Vec<_> = short.iter().take_while(|line| !line.starts_with("read")).collect();
     assert_eq!(
