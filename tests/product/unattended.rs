@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -31,11 +32,20 @@ fn names_in(desk: &Desk, folder: &str) -> Vec<String> {
 }
 
 #[test]
+#[expect(unsafe_code, reason = "no shell can undo a `nohup` that the tests were started under")]
 fn a_hang_up_ends_a_training_unless_it_was_started_under_nohup() {
     let desk = Desk::with_sales();
-    for (setup, status) in [("trap '' HUP", 0), (":", 130)] {
+    for (handling, status) in [(libc::SIG_IGN, 0), (libc::SIG_DFL, 130)] {
         let train = "train --data sales.csv --prediction-length 2 --set trainer.epochs=60";
-        let mut child = after(&desk, setup, train).spawn().unwrap();
+        let mut command = after(&desk, ":", train);
+        // SAFETY: `signal` may be called between a fork and an exec.
+        unsafe {
+            command.pre_exec(move || {
+                libc::signal(libc::SIGHUP, handling);
+                Ok(())
+            })
+        };
+        let mut child = command.spawn().unwrap();
         let mut lines = log(&mut child);
         assert!(lines.any(|line| line.starts_with("epoch 1/")));
         signal(&child, "HUP");
