@@ -29,7 +29,8 @@ const SEEDS: usize = 3;
 /// By default the windows hold about this many points, but at most this share of a typical series.
 const WANTED_POINTS: usize = 4000;
 const LARGEST_SHARE: usize = 5;
-const MOST_WINDOWS: usize = 60;
+/// Each window reads its series' whole history. A year of days still spans every season.
+const MOST_WINDOWS: usize = 365;
 
 /// How to search.
 #[derive(Clone, Debug)]
@@ -188,4 +189,20 @@ fn confirm(judge: &mut Judge, tuning: &mut Tuning) -> Result<()> {
         tuning.best = 0;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::panel::Series;
+    use crate::time::Time;
+
+    #[test]
+    fn the_windows_hold_the_wanted_points_where_the_series_can_spare_them() {
+        let windows = |steps: usize, horizon: usize| {
+            let series = Series::new("step".parse().unwrap(), Time::step(0), vec![1.0; steps]);
+            usual_windows(&Panel::new(vec![series.unwrap()]).unwrap(), horizon)
+        };
+        assert_eq!([windows(50_000, 20), windows(1000, 20), windows(50_000, 1)], [200, 10, 365]);
+    }
 }
