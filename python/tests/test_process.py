@@ -32,6 +32,8 @@ def test_the_readmes_example_runs():
 
 
 def test_other_threads_run_and_ctrl_c_ends_a_training():
+    # A shell's background job starts with Ctrl-C ignored, and Python then leaves it so.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         deepar.DeepAR(5, epochs=1_000_000).fit(sales())
