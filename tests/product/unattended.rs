@@ -37,7 +37,7 @@ fn a_hang_up_ends_a_training_unless_it_was_started_under_nohup() {
     let desk = Desk::with_sales();
     for (handling, status) in [(libc::SIG_IGN, 0), (libc::SIG_DFL, 130)] {
         let train = "train --data sales.csv --prediction-length 2 --set trainer.epochs=60";
-        let mut command = after(&desk, ":", train);
+        let mut command = desk.command(train);
         // SAFETY: `signal` may be called between a fork and an exec.
         unsafe {
             command.pre_exec(move || {
