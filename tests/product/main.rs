@@ -13,7 +13,7 @@ mod pictures;
 mod reading;
 mod reading_properties;
 mod real_files;
-mod release_1;
+mod releases;
 #[cfg(feature = "serve")]
 mod server;
 #[cfg(feature = "serve")]
