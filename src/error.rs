@@ -56,7 +56,7 @@ impl Error {
 
     /// Adds each as a line after the message.
     #[cfg(feature = "polars")]
-    pub(crate) fn with_remarks(mut self, remarks: &[String]) -> Self {
+    pub(crate) fn with_remarks(mut self, remarks: &[crate::warning::Warning]) -> Self {
         remarks.iter().for_each(|remark| self.message.extend(["\n  ", remark]));
         self
     }

@@ -32,76 +32,75 @@
 #[cfg(feature = "cli")]
 extern crate self as deepar;
 
-mod batch;
-#[cfg(feature = "polars")]
-mod cell;
+mod builders;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "config")]
 mod config;
-mod device;
 #[allow(missing_docs, reason = "public only to the benchmarks")]
 mod engine;
 mod error;
 mod evaluate;
-mod features;
 pub mod files;
 mod forecast;
 #[cfg(feature = "polars")]
 mod io;
-mod likelihood;
 mod model;
+mod moments;
+mod network;
 mod panel;
 mod predict;
 mod random;
-#[cfg(feature = "polars")]
-mod record;
 #[cfg(feature = "report")]
 mod report;
-mod spec;
-mod store;
 #[cfg(test)]
 mod testing;
 mod time;
 mod train;
+mod transform;
 mod tune;
+mod view;
+mod warning;
 
 #[cfg(feature = "config")]
 pub use config::{Config, Settings};
-pub use device::{Ctx, Device, GpuStatus, Timing};
 pub use engine::Peers;
+pub use engine::device::{Ctx, Device, GpuStatus, Timing};
+pub use engine::likelihood::Likelihood;
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::{Backtest, Comparison, EvaluateOptions, Evaluation, ScoredWindow, Scores};
-pub use features::{Outliers, Scaling};
 pub use forecast::{Effect, Forecast};
 #[cfg(feature = "polars")]
-pub use io::{ForecastWriter, OutputOptions, Rows, SpareColumn};
-pub use likelihood::Likelihood;
+pub use io::{ForecastWriter, OutputOptions, Record, Rows, SpareColumn};
+/// The version of jiff whose dates and times [`Time`] converts to and from.
+pub use jiff;
 pub use model::{ModelConfig, Provenance};
+pub use network::Scaling;
 pub use panel::{BadRows, DataConfig, Duplicates, End, Gaps, Panel, Reading, Series};
 /// The version of polars whose DataFrames this crate takes and gives.
 #[cfg(feature = "polars")]
 pub use polars;
 pub use predict::{FailedSeries, OnError, PredictOptions, Predictor};
-#[cfg(feature = "polars")]
-pub use record::Record;
 #[cfg(feature = "report")]
 pub use report::{Report, Run};
 pub use time::{Freq, Time};
 pub use train::{
-    Estimator, EstimatorBuilder, Event, Progress, Trainer, TrainerBuilder, TrainerConfig,
+    Estimator, EstimatorBuilder, Event, Progress, Timings, Trainer, TrainerBuilder, TrainerConfig,
 };
+pub use transform::Outliers;
 pub use tune::{Candidate, Trial, TuneOptions, Tuning};
+pub use warning::{Warning, WarningKind};
 
 /// For this crate's benchmarks alone: anything here may change or go in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::batch::{Batch, Shape};
+    pub use crate::engine::batch::{Batch, Shape};
+    pub use crate::engine::spec::Spec;
     pub use crate::engine::{
         AdamStep, Engine, InstructionSet, LossSum, Problem, ReferenceEngine, SimdEngine, State,
         Tally,
     };
     pub use crate::random::Key;
-    pub use crate::spec::Spec;
+    pub use crate::train::{HostTiming, time_host};
 }

@@ -2,6 +2,9 @@
 //!
 //! A number depends only on its key and its counter, so it is the same on any thread or device.
 
+/// The fractions of its multiples spread evenly over 0 to 1, and fall in step with no season.
+pub(crate) const GOLDEN: f64 = 0.618_033_988_749_895;
+
 /// The independent uses of one seed.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {

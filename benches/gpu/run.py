@@ -1,7 +1,8 @@
 """On a GPU host: checks deepar's kernels, and times them beside the CPU and PyTorch.
 
-It runs from the folder that `bundle` makes. Each stage has a time-out, and a stage that fails
-doesn't stop the rest. results.json and log.txt are brought up to date as it goes.
+It runs from the folder that `bundle` makes, and changes none of the device's settings. Each stage
+has a time-out, and a stage that fails doesn't stop the rest.
+results.json and log.txt are brought up to date as it goes.
 """
 
 import argparse
@@ -25,6 +26,8 @@ Findings = dict[str, Any]
 # Of a forecast's largest value, between one model's forecasts on the two devices.
 TOLERANCE = 1e-3
 MEMBERS = 3
+# One call ends within this, however its stages go. A rehearsal has the same limits.
+MOST_SECONDS = 535
 NCU_METRICS = [
     "gpu__time_duration.sum",
     "sm__throughput.avg.pct_of_peak_sustained_elapsed",
@@ -38,16 +41,17 @@ def updates(count: int) -> list[str]:
     return [f"--set={each}" for each in [*settings, f"trainer.num_batches_per_epoch={count}"]]
 
 
-def write_hourly(path: Path, count: int) -> None:
-    """Series of M4 Hourly's length, with a daily season."""
+def write_hourly(path: Path, count: int, hours: int = 1008) -> None:
+    """Series with a daily season, by default of M4 Hourly's length."""
     noise = random.Random(0)
-    hours = [datetime(2024, 1, 1) + timedelta(hours=hour) for hour in range(1008)]
+    times = [str(datetime(2024, 1, 1) + timedelta(hours=hour)) for hour in range(hours)]
     with path.open("w") as file:
-        print("item_id,timestamp,target", file=file)
+        file.write("item_id,timestamp,target\n")
         for series in range(count):
-            for hour in hours:
-                value = 100 + 20 * math.sin(hour.hour / 3.82 + series) + noise.gauss(0, 3)
-                print(f"H{series},{hour},{value:.2f}", file=file)
+            day = [100 + 20 * math.sin(hour / 3.82 + series) for hour in range(24)]
+            values = (day[hour % 24] + 10 * noise.random() for hour in range(hours))
+            rows = zip(times, values, strict=True)
+            file.writelines(f"H{series},{when},{value:.2f}\n" for when, value in rows)
 
 
 def largest_difference(ours: Path, expected: Path) -> float:
@@ -142,6 +146,22 @@ class Stages:
                 raise Failure(f"on {panel}, the devices' forecasts differ by {difference}")
         return findings
 
+    def large(self) -> Findings:
+        """10,000 series, 128 units and a batch of 1,024: a job that a GPU is bought for."""
+        series, batch, count = (6, 8, 1) if self.rehearse else (10_000, 1024, 250)
+        write_hourly(self.host.scratch / "large.csv", series, hours=336)
+        settings = ["model.hidden_size=128", f"trainer.batch_size={batch}", "trainer.epochs=2"]
+        flags = [f"--set={each}" for each in [*settings, f"trainer.num_batches_per_epoch={count}"]]
+        place = ["--data", "large.csv", "--model", "large", "--ctx", "gpu", "--json"]
+        trained = self.host.deepar("train", *place, "--prediction-length", 24, *flags)
+        predicted = self.host.deepar("predict", *place, "--output", "large.parquet", *self.sampling)
+        return {
+            "train_seconds": trained.seconds,
+            "predict_seconds": predicted.seconds,
+            "train": trained.json(),
+            "predict": predicted.json(),
+        }
+
     def beside_pytorch(self, ours: float, *problem: object) -> Findings:
         device = "cpu" if self.rehearse else "cuda"
         peer = self.host.run(sys.executable, BUNDLE / "peer.py", *problem, device).json()
@@ -180,7 +200,9 @@ class Stages:
     def profile(self) -> Findings:
         """Each kernel's last launch, which is the job's and not the self-test's."""
         report = self.host.scratch / "ncu.csv"
-        ncu = ["ncu", "--csv", "--log-file", report, "--metrics", ",".join(NCU_METRICS)]
+        # Unless it is told not to, ncu locks the clocks, which a shared host forbids.
+        ncu = ["ncu", "--clock-control", "none", "--cache-control", "none", "--csv"]
+        ncu += ["--log-file", str(report), "--metrics", ",".join(NCU_METRICS)]
         commands = {
             "train": self.train_command("hourly", "gpu", *updates(2)),
             "predict": self.predict_command("hourly", "gpu"),
@@ -196,18 +218,21 @@ class Stages:
         return findings
 
 
-# In their order, with the seconds that each may take.
+# The most useful first, with the seconds that each may take.
 STAGES: dict[str, tuple[Callable[[Stages], Findings], int]] = {
-    "start_up": (Stages.start_up, 40),
-    "conformance": (Stages.conformance, 120),
-    "binary": (Stages.binary, 120),
-    "repeat": (Stages.repeat, 30),
-    "defaults": (Stages.defaults, 180),
-    "peer": (Stages.peer, 180),
-    "memcheck": (Stages.memcheck, 120),
-    "racecheck": (Stages.racecheck, 120),
-    "profile": (Stages.profile, 120),
+    "start_up": (Stages.start_up, 20),
+    "conformance": (Stages.conformance, 70),
+    "defaults": (Stages.defaults, 130),
+    "large": (Stages.large, 90),
+    "peer": (Stages.peer, 100),
+    "repeat": (Stages.repeat, 20),
+    "binary": (Stages.binary, 60),
+    "profile": (Stages.profile, 40),
+    "memcheck": (Stages.memcheck, 240),
+    "racecheck": (Stages.racecheck, 240),
 }
+# These fit in one call, and the sanitizers in another.
+DEFAULT_STAGES = [name for name in STAGES if not name.endswith("check")]
 
 
 def use_own_kernels(host: Host, architecture: str) -> None:
@@ -218,9 +243,9 @@ def use_own_kernels(host: Host, architecture: str) -> None:
     host.environment["DEEPAR_KERNELS"] = str(fatbin)
 
 
-def run_stage(stages: Stages, name: str) -> Findings:
+def run_stage(stages: Stages, name: str, deadline: float) -> Findings:
     (stage, allowed), started = STAGES[name], time.perf_counter()
-    stages.host.deadline = started + allowed
+    stages.host.deadline = min(started + allowed, deadline)
     print(f"==== {name}", file=stages.host.log, flush=True)
     try:
         outcome = {"status": "passed", **stage(stages)}
@@ -233,7 +258,7 @@ def run_stage(stages: Stages, name: str) -> Findings:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for results.json and log.txt")
-    parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
+    parser.add_argument("--stages", nargs="+", choices=STAGES, default=DEFAULT_STAGES)
     parser.add_argument(
         "--compile",
         metavar="ARCH",
@@ -245,12 +270,13 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     results: Findings = {}
+    deadline = time.perf_counter() + MOST_SECONDS
     with (args.folder / "log.txt").open("w") as log, tempfile.TemporaryDirectory() as scratch:
         stages = Stages(Host(log, Path(scratch)), args.rehearse)
         if args.compile:
             use_own_kernels(stages.host, args.compile)
         for name in args.stages:
-            results[name] = run_stage(stages, name)
+            results[name] = run_stage(stages, name, deadline)
             report = {"rehearsal": args.rehearse, "stages": results}
             (args.folder / "results.json").write_text(json.dumps(report, indent=1))
     sys.exit(any(stage["status"] != "passed" for stage in results.values()))

@@ -1,6 +1,10 @@
 """Fast DeepAR probabilistic forecasts for many time series."""
 
+import os
+import sys
+
 from ._native import VERSION as __version__
+from ._native import search_packages
 from .errors import (
     ComputeError,
     ConfigError,
@@ -12,6 +16,9 @@ from .errors import (
 )
 from .model import DeepAR, devices
 from .results import Backtest, Plot
+
+# A Jupyter kernel or a system Python names its packages in no environment variable.
+search_packages([folder for folder in sys.path if isinstance(folder, str) and os.path.isabs(folder)])
 
 __all__ = [
     "Backtest",

@@ -1,6 +1,6 @@
 //! Training without the last horizons, and scoring them.
 
-use deepar::{Backtest, EvaluateOptions, ForecastWriter, Report, Rows};
+use deepar::{EvaluateOptions, ForecastWriter, Report, Rows};
 use pyo3::prelude::*;
 use serde_json::json;
 
@@ -30,23 +30,20 @@ pub(crate) fn backtest(
 ) -> PyResult<(String, Frame, String)> {
     let like = like.map(Model::predictor).transpose()?;
     job::run(listener, move |link| {
-        let (Request { mut config, options: predict }, mut options) =
-            (request, EvaluateOptions::default());
+        let Request { mut config, options: predict } = request;
         like.iter().try_for_each(|like| config.inherit(like))?;
         let output = config.output_options(Rows::Scored, None);
         output.check(None)?;
+        let mut options = EvaluateOptions::default()
+            .with_predict(predict)
+            .with_quantiles(output.quantiles.clone());
         (options.windows, options.stride, options.refit) =
             (windows.windows, windows.stride, windows.refit);
-        (options.predict, options.quantiles) = (predict, output.quantiles.clone());
-        let (held_out, estimator) =
-            (options.held_out(config.model()?)?, model::estimator(&config, None, link)?);
+        options.check(config.model()?)?;
+        let estimator = model::estimator(&config, None, link)?;
         let panel = data.read(&config.data, config.trainer.threads, link)?;
-        panel.totals(&options.predict.group_by)?;
-        let models =
-            held_out.map(|steps| model::train(&estimator, &panel.without_last(steps)?, link));
-        let models = models.collect::<deepar::Result<Vec<_>>>()?;
-
-        let backtest = Backtest::new(&models, &panel, &options)?;
+        let backtest = estimator
+            .backtest_with(&panel, &options, |past| model::train(&estimator, past, link))?;
         let mut writer = ForecastWriter::in_memory(backtest.panel(), &output)?;
         let evaluation = backtest.evaluate_with(|forecast, actual| {
             writer.write(forecast, actual)?;
@@ -55,7 +52,7 @@ pub(crate) fn backtest(
         link.warn(&evaluation.warnings);
         model::warn_of_failed(&evaluation.failed, link);
         let mut report = Report::of_backtest(&backtest, &evaluation);
-        report.warnings.clone_from(&evaluation.warnings);
+        report.warnings = evaluation.warnings.iter().map(ToString::to_string).collect();
         let mut scores = evaluation.scores_as_json();
         scores["failed"] = json!(evaluation.failed);
         Ok((scores.to_string(), Frame(writer.into_dataframe()?), report.to_html()?))

@@ -42,9 +42,15 @@ mod native {
             "cuda_build": Device::CUDA_BUILD,
             "gpus": Device::all_gpus(),
             "cpu": {"threads": device.threads(), "instruction_set": device.instruction_set()},
-            "warnings": device.take_warnings(),
+            "warnings": Vec::from_iter(device.take_warnings().iter().map(ToString::to_string)),
         });
         Ok(survey.to_string())
+    }
+
+    /// Says where this interpreter's packages are, since cuBLAS may be among them.
+    #[pyfunction]
+    fn search_packages(folders: Vec<std::path::PathBuf>) {
+        Device::search_packages(folders);
     }
 
     /// Runs the `deepar` command, and gives its exit status.

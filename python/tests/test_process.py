@@ -94,3 +94,19 @@ model = deepar.DeepAR(2, num_samples=16, **conftest.BRIEFLY).fit(data)
 assert model.sample(data).shape == (2, 16, 2) and torch.ones(3).sum() == 3
 print(model.describe()["device"], deepar.devices()["selected"])"""
     assert python(code, env=variables).split() == [device, device]
+
+
+def test_cublas_is_found_among_the_interpreters_packages(tmp_path):
+    if "DEEPAR_STAND_IN" not in os.environ:
+        pytest.skip("DEEPAR_STAND_IN names no folder with the stand-in driver")
+    for place in ["driver/libcuda.so.1", "packages/nvidia/cublas/lib/libcublas.so.13"]:
+        (tmp_path / place).parent.mkdir(parents=True)
+        (tmp_path / place).symlink_to(os.environ["DEEPAR_STAND_IN"] + "/libcuda.so.1")
+    variables = dict(os.environ, LD_LIBRARY_PATH=str(tmp_path / "driver"))
+    for name in ["VIRTUAL_ENV", "CONDA_PREFIX"]:
+        variables.pop(name, None)
+    code = f"""sys.path.insert(0, {str(tmp_path / "packages")!r})
+import deepar, conftest
+model = deepar.DeepAR(2, hidden_size=65, context_length=2, **conftest.BRIEFLY).fit(conftest.sales())
+print(model.describe()["device"])"""
+    assert python(code, env=variables).split() == ["gpu:0"]

@@ -143,7 +143,7 @@ impl Console {
     pub(super) fn device_warnings(self, device: &Device) {
         for warning in device.take_warnings() {
             to_stderr(&format!("{}warning: {warning}", rank_label()));
-            warnings().push(warning);
+            warnings().push(warning.message);
         }
     }
 
@@ -185,6 +185,10 @@ impl Summary {
         if let Value::Object(keys) = object {
             self.json.extend(keys);
         }
+    }
+
+    pub(super) fn seconds(&self, phase: &str) -> f64 {
+        self.json.get("seconds").and_then(|all| all[phase].as_f64()).unwrap_or(0.0)
     }
 
     pub(super) fn add_seconds(&mut self, phase: &str, took: std::time::Duration) {

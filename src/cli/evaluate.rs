@@ -4,8 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use deepar::{
-    Backtest, Config, EvaluateOptions, Evaluation, ForecastWriter, OnError, Panel, Predictor,
-    Report, Rows,
+    Backtest, Config, EvaluateOptions, Evaluation, ForecastWriter, OnError, Report, Rows,
 };
 
 use super::args::{BacktestArgs, EvaluateArgs, ScoreArgs};
@@ -22,7 +21,7 @@ pub(super) fn evaluate(args: &EvaluateArgs) -> Result<()> {
     let mut summary = Summary::on(predictor.device());
     let panel = input::read(&config, &data, None, sources.console, &mut summary)?;
     report::check_items(&args.forecast.plots, &*panel.totals(&options.predict.group_by)?)?;
-    run(args, (&config, &options), &[predictor], &panel, summary)
+    run(args, &config, &options, &Backtest::new(&[predictor], &panel, &options)?, summary)
 }
 
 pub(super) fn backtest(BacktestArgs { evaluate: args, refit }: &BacktestArgs) -> Result<()> {
@@ -31,12 +30,13 @@ pub(super) fn backtest(BacktestArgs { evaluate: args, refit }: &BacktestArgs) ->
     let (config, mut options) = checked(args, folder)?;
     options.refit = *refit;
     let (training, mut summary) = Training::prepare(&config, folder, console, |builder| builder)?;
-    let held_out = options.held_out(config.model()?)?;
+    options.check(config.model()?)?;
     let panel = input::read(&config, &config.data, None, console, &mut summary)?;
     report::check_items(&args.forecast.plots, &*panel.totals(&options.predict.group_by)?)?;
-    let models = held_out.map(|steps| training.run(&panel.without_last(steps)?, &mut summary));
-    let models = models.collect::<Result<Vec<_>>>()?;
-    run(args, (&config, &options), &models, &panel, summary)
+    let backtest = training
+        .estimator
+        .backtest_with(&panel, &options, |past| training.run(past, &mut summary))?;
+    run(args, &config, &options, &backtest, summary)
 }
 
 pub(super) fn score(args: &ScoreArgs) -> Result<()> {
@@ -68,14 +68,14 @@ fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, Eva
 
 fn run(
     args: &EvaluateArgs,
-    (config, options): (&Config, &EvaluateOptions),
-    models: &[Predictor],
-    panel: &Panel,
+    config: &Config,
+    options: &EvaluateOptions,
+    backtest: &Backtest,
     mut summary: Summary,
 ) -> Result<()> {
     let (started, flags, console) =
         (Instant::now(), &args.forecast, args.forecast.run.sources.console);
-    let backtest = Backtest::new(models, panel, options)?;
+    let models = backtest.models();
     // With several models, no one id stands for all rows.
     let output = config.output_options(Rows::Scored, models.first().filter(|_| models.len() == 1));
     let create = |path| ForecastWriter::create(path, backtest.panel(), &output);
@@ -115,7 +115,7 @@ fn run(
         ));
     }
     report::write(
-        || Ok(Report::of_backtest(&backtest, &evaluation)),
+        || Ok(Report::of_backtest(backtest, &evaluation)),
         &flags.plots,
         config,
         &mut summary,

@@ -9,6 +9,25 @@ pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 pub(super) const INTERRUPTED: u8 = 130;
 
+/// The library's messages name settings, which every front has. These phrases gain the flags.
+const FLAGS: [(&str, &str); 8] = [
+    ("; set data.path", "; give --data FILE, or set data.path in a config"),
+    ("is named in data.path", "goes after --data"),
+    (
+        "; set model.prediction_length",
+        "; give --prediction-length N, or set model.prediction_length",
+    ),
+    ("in a table of future covariates", "with --future"),
+    ("without resuming", "without --resume"),
+    (" and resume", " and use --resume"),
+    ("an assignment", "--set"),
+    ("the assignment", "--set"),
+];
+
+pub(super) fn with_flags(message: &str) -> String {
+    FLAGS.iter().fold(message.to_owned(), |message, (phrase, flag)| message.replace(phrase, flag))
+}
+
 #[derive(Debug)]
 pub(super) struct Failure {
     pub(super) status: u8,
@@ -45,7 +64,7 @@ impl From<deepar::Error> for Failure {
         let cause = error.source().and_then(|source| source.downcast_ref::<io::Error>());
         let failure = match cause {
             Some(cause) => Self::io(&error.to_string(), cause),
-            None => Self::other(error.to_string()),
+            None => Self::other(with_flags(&error.to_string())),
         };
         match error.kind() {
             ErrorKind::Config | ErrorKind::Data | ErrorKind::Model | ErrorKind::Device => {

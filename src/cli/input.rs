@@ -24,7 +24,8 @@ pub(super) fn read(
     let started = Instant::now();
     let panel = Panel::read_with_threads(config.data_path()?, data, config.trainer.threads)?;
     let panel = future.into_iter().try_fold(panel, Panel::with_future)?;
-    summary.add_seconds("load", started.elapsed());
+    let took = started.elapsed();
+    ["load", "reading"].into_iter().for_each(|phase| summary.add_seconds(phase, took));
     interrupt::defer();
 
     let reading = panel.reading();

@@ -74,7 +74,7 @@ fn of_data(panel: &Panel) -> Summary {
         "columns": reading.roles().into_iter().collect::<Value>(),
         "unused_columns": reading.unused_columns,
         "notes": reading.notes,
-        "warnings": reading.warnings,
+        "warnings": Vec::from_iter(reading.warnings.iter().map(ToString::to_string)),
         "series": panel.series().iter().enumerate().map(describe).collect::<Value>(),
     }));
     summary
@@ -95,6 +95,7 @@ pub(super) fn of_model(predictor: &Predictor) -> Summary {
             format!("model {} doesn't say when it was trained, or on what span", predictor.id())
         }
     });
+    summary.lines.extend(predictor.stages());
     summary.lines.extend([
         format!("inputs beside the lags: {}", console::names(&predictor.features())),
         format!("a forecast reads a series' last {} steps", predictor.history_length()),
@@ -104,6 +105,7 @@ pub(super) fn of_model(predictor: &Predictor) -> Summary {
         "prediction_length": model["prediction_length"],
         "lags": model["lags"],
         "features": predictor.features(),
+        "stages": predictor.stages(),
         "history_length": predictor.history_length(),
         "data": data,
         "model": model,

@@ -6,6 +6,7 @@ use deepar::{Device, Event, Progress};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::console::Console;
+use super::failure::with_flags;
 use super::usage::Usage;
 
 /// Hidden unless a person is watching. It clears itself when dropped.
@@ -54,7 +55,8 @@ impl TrainingDisplay {
             }
             Event::ComparedWithCpu { speedup, .. } => self.usage.speedup = Some(*speedup),
             Event::Note(text) => self.bar.suspend(|| self.console.note(text)),
-            Event::Warning(text) => self.bar.suspend(|| self.console.warn(text)),
+            Event::Warning(text) => self.bar.suspend(|| self.console.warn(with_flags(text))),
+            Event::Timed(_) => {}
         }
     }
 

@@ -69,7 +69,7 @@ pub(super) fn describe(evaluation: &Evaluation, summary: &mut Summary) {
     ));
     let left_out = [
         (evaluation.missing_points, "missing point(s)"),
-        (evaluation.skipped_windows, "window(s) with no history"),
+        (evaluation.skipped_windows, "window(s) with no history, or after their series ended"),
         (unscaled, "series with no seasonal change, from mase and msis"),
     ];
     let any = left_out.into_iter().filter(|&(count, _)| count > 0);

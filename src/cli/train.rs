@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use deepar::{
-    Config, Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, Report,
+    Config, Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, Report, Timings,
     TrainerBuilder,
 };
 use serde_json::json;
@@ -14,6 +14,8 @@ use super::console::{Console, Summary, for_shell};
 use super::failure::{Failure, Result};
 use super::progress::TrainingDisplay;
 use super::{cluster, destinations, input, interrupt, report};
+
+const PHASES: [&str; 5] = ["reading", "preparing", "training", "calibrating", "waiting"];
 
 pub(super) fn train(args: &TrainArgs) -> Result<()> {
     let (mut config, sources) = (args.run.to_config()?, &args.run.sources);
@@ -83,6 +85,11 @@ impl<'a> Training<'a> {
                     losses.push(*loss);
                     validation_losses.extend(*validation_loss);
                 }
+                Event::Timed(Timings { preparing, training, calibrating, waiting, .. }) => {
+                    let phases =
+                        PHASES[1..].iter().zip([preparing, training, calibrating, waiting]);
+                    phases.for_each(|(phase, &took)| summary.add_seconds(phase, took));
+                }
                 _ => {}
             }
             interrupt::flow()
@@ -105,6 +112,8 @@ impl<'a> Training<'a> {
             losses.last().copied().unwrap_or(f64::NAN)
         );
         summary.lines.extend((!self.console.quiet).then_some(took));
+        let phases = PHASES.map(|phase| format!("{phase} {:.1} s", summary.seconds(phase)));
+        summary.lines.extend((!self.console.quiet).then(|| phases.join(", ")));
         usage.report(self.console, summary);
         let saved = self.folder.map(|folder| format!("the model is in {}", folder.display()));
         summary.lines.retain(|line| Some(line) != saved.as_ref());

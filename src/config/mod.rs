@@ -88,8 +88,7 @@ impl Config {
 
     /// [`data_path`](field@Self::data_path), or an error that says how to give it.
     pub fn data_path(&self) -> Result<&Path> {
-        let unnamed =
-            || error!(Config, "no data was named; give --data FILE, or set data.path in a config");
+        let unnamed = || error!(Config, "no data was named; set data.path");
         self.data_path.as_deref().ok_or_else(unnamed)
     }
 
@@ -98,7 +97,7 @@ impl Config {
         ensure!(
             self.has("model.prediction_length"),
             Config,
-            "the horizon is unknown; give --prediction-length N, or set model.prediction_length"
+            "the horizon is unknown; set model.prediction_length"
         );
         Ok(&self.model)
     }
@@ -153,7 +152,7 @@ impl Config {
             let name = format!("model.{key}");
             // New data may hold the first negative value.
             if !self.has(&name) && key != "non_negative" && !value.is_null() {
-                self.given.set("--from", &name, value.clone())?;
+                self.given.set("the model to start from", &name, value.clone())?;
             }
         }
         self.model = self.given.table("model")?;

@@ -12,6 +12,9 @@ use super::keys::{self, Kind};
 use crate::error::{Result, error};
 use crate::files;
 
+/// Where a setting came from, in a message.
+const ASSIGNMENT: &str = "an assignment";
+
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
@@ -33,7 +36,7 @@ fn read_text(path: &Path) -> Result<String> {
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|cause| fault(&format!("cannot be read: {cause}")))?;
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(fault("this is too large for a config; data goes after --data"));
+        return Err(fault("this is too large for a config; data is named in data.path"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) if !text.contains('\0') => {
@@ -105,10 +108,10 @@ impl Settings {
         Ok(())
     }
 
-    /// Adds `table.key=VALUE`, as `--set` takes it.
+    /// Adds `table.key=VALUE`.
     pub fn add_assignment(&mut self, assignment: &str) -> Result<()> {
         let (key, text) = assignment.split_once('=').ok_or_else(|| {
-            error!(Config, "--set {assignment:?} has no value; write table.key=VALUE")
+            error!(Config, "the assignment {assignment:?} has no value; write table.key=VALUE")
         })?;
         let key = key.trim();
         if let Some(covariate) = key.strip_prefix("data.fill.") {
@@ -118,9 +121,9 @@ impl Settings {
                 .and_then(|entry| entry.value.as_object().cloned())
                 .unwrap_or_default();
             fill.insert(covariate.to_owned(), parse_value(text, Kind::Text));
-            return self.set("--set", "data.fill", fill);
+            return self.set(ASSIGNMENT, "data.fill", fill);
         }
-        self.set("--set", key, parse_value(text, keys::kind(key, "--set")?))
+        self.set(ASSIGNMENT, key, parse_value(text, keys::kind(key, ASSIGNMENT)?))
     }
 
     /// Sets `key`, which may go without its table if only one table has it. `origin` says in

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::*;
-use crate::batch::UNBOUNDED;
-use crate::likelihood::{Emphasis, Likelihood};
+use crate::engine::batch::UNBOUNDED;
+use crate::engine::likelihood::{Likelihood, LossWeights};
+use crate::engine::spec::Spec;
 use crate::random::Key;
-use crate::spec::Spec;
 use crate::testing::assert_close;
 
 /// Each is relative to the largest magnitude in the tensor that is compared.
@@ -301,7 +301,7 @@ fn loss_gradient_and_ten_updates_match_pytorch() {
     let run: PyTorchRun =
         serde_json::from_str(include_str!("../../tests/pytorch/expected.json")).unwrap();
     let problem = Problem { dropout: 0.0, ..problem(run.values.len(), 6, 2) };
-    let spec = Spec { emphasis: Emphasis::PLAIN, ..problem.spec() };
+    let spec = Spec { loss_weights: LossWeights::PLAIN, ..problem.spec() };
     let mut batch = problem.training_batch(0);
     for (row, window) in batch.windows.iter_mut().enumerate() {
         window.values.clone_from(&run.values[row]);

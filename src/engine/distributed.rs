@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::ensemble::{Ensemble, Pending, nothing_pending};
 use super::{AdamStep, LossSum, State, Tally};
-use crate::batch::Batch;
+use crate::engine::batch::Batch;
 use crate::error::Result;
 
 /// Processes that do one job together, as MPI's ranks do. Every one of them makes the same calls in

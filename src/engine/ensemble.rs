@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{AdamStep, Engine, LossSum, State, Tally};
-use crate::batch::Batch;
+use crate::engine::batch::Batch;
 use crate::error::Result;
 
 /// A member's summed gradient and loss.

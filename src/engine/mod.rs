@@ -1,14 +1,20 @@
 //! The seam between the model's arithmetic and everything above it.
 
+pub(crate) mod batch;
 #[cfg(test)]
 mod conformance;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+#[deny(missing_docs)]
+pub(crate) mod device;
 mod distributed;
 mod ensemble;
+#[deny(missing_docs)]
+pub(crate) mod likelihood;
 mod reference;
 mod replicated;
 mod simd;
+pub(crate) mod spec;
 mod synthetic;
 
 pub use distributed::Peers;
@@ -21,7 +27,7 @@ pub use synthetic::Problem;
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::Batch;
+use crate::engine::batch::Batch;
 use crate::error::Result;
 
 const BETA_1: f64 = 0.9;

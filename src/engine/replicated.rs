@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::ensemble::{Ensemble, Pending, nothing_pending};
 use super::{AdamStep, LossSum, State, Tally};
-use crate::batch::Batch;
+use crate::engine::batch::Batch;
 use crate::error::Result;
 
 /// Never empty.

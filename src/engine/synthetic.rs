@@ -1,10 +1,10 @@
 //! Random networks and batches of any size, for the engines' tests and benchmarks.
 
 use super::State;
-use crate::batch::{Batch, Shape};
-use crate::likelihood::{Emphasis, Likelihood};
+use crate::engine::batch::{Batch, Shape};
+use crate::engine::likelihood::{Guards, Likelihood, LossWeights};
+use crate::engine::spec::{Embedding, Spec};
 use crate::random::{Key, Purpose};
-use crate::spec::{Embedding, Spec};
 
 /// The sizes of a made-up problem.
 #[derive(Clone, Debug)]
@@ -58,7 +58,8 @@ impl Problem {
                 .map(|&(categories, size)| Embedding { categories, size })
                 .collect(),
             likelihood: self.likelihood,
-            emphasis: Emphasis::USUAL,
+            loss_weights: LossWeights::USUAL,
+            guards: Guards::USUAL,
         }
     }
 

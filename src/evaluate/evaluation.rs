@@ -1,13 +1,15 @@
 //! What scoring came to.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::scores::Scores;
 use crate::predict::FailedSeries;
 use crate::time::Time;
+use crate::warning::Warning;
 
 /// The model's scores beside the baselines', over the same points.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Comparison {
     /// The model's scores.
@@ -22,7 +24,7 @@ pub struct Comparison {
 }
 
 /// One window of all series.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ScoredWindow {
     /// The earliest time that was forecast.
@@ -36,7 +38,7 @@ pub struct ScoredWindow {
 }
 
 /// The outcome of [`Predictor::evaluate`](crate::Predictor::evaluate).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Evaluation {
     /// Over all series.
@@ -53,7 +55,7 @@ pub struct Evaluation {
     pub seasonality: usize,
     /// The points left out because their value is missing.
     pub missing_points: usize,
-    /// The windows left out because nothing is observed before them.
+    /// The windows left out because nothing is observed before them, or the series had ended.
     pub skipped_windows: usize,
     /// The scored points that the model was trained on. Unless it is 0, the scores flatter.
     pub trained_points: usize,
@@ -62,9 +64,8 @@ pub struct Evaluation {
     /// The series that were skipped, under [`OnError::Skip`](crate::OnError::Skip).
     pub failed: Vec<FailedSeries>,
     /// What a person should know before trusting the scores.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// As `below`, for the levels that the scores use.
-    #[cfg_attr(not(feature = "report"), expect(dead_code, reason = "only a report shows it"))]
     pub(crate) calibration: Vec<(f64, f64)>,
 }
 

@@ -8,6 +8,7 @@ use super::scorer::{Case, Scorer};
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::io::column_names;
 use crate::panel::{DataConfig, Panel, Series};
+use crate::warning::WarningKind;
 
 /// The columns of a forecast that hold neither an id, nor its time, nor a summary.
 const EXTRAS: [&str; 3] = ["origin", "actual", "model"];
@@ -118,11 +119,11 @@ impl Evaluation {
             }
         })?;
         if !unknown.is_empty() {
-            evaluation.warnings.push(format!(
+            evaluation.warnings.push(WarningKind::Scores.of(format!(
                 "{} series of the forecast aren't in the data: {}",
                 unknown.len(),
                 list_some(&unknown)
-            ));
+            )));
         }
         Ok(evaluation)
     }

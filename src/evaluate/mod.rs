@@ -17,8 +17,10 @@ pub use scores::Scores;
 
 use crate::error::{Error, Result, ensure, error};
 use crate::forecast::Forecast;
-use crate::panel::{Panel, any_observed};
-use crate::predict::{FailedSeries, OnError, Outcome, Predictor, Subjects, Window};
+use crate::panel::{Ends, Panel, any_observed};
+use crate::predict::{FailedSeries, Items, OnError, Outcome, Predictor, Window};
+use crate::train::Estimator;
+use crate::warning::{Warning, WarningKind};
 
 impl Predictor {
     /// Forecasts the last horizons of each series from what precedes each, and scores them.
@@ -38,6 +40,31 @@ impl Predictor {
     }
 }
 
+impl Estimator {
+    /// Trains a model for each refit, on what came before its first window.
+    pub fn backtest<'a>(
+        &self,
+        panel: &'a Panel,
+        options: &EvaluateOptions,
+    ) -> Result<Backtest<'a>> {
+        self.backtest_with(panel, options, |past| self.train(past))
+    }
+
+    /// The same, where `train` makes each model from its past, so that it can follow the training.
+    pub fn backtest_with<'a, E: From<Error>>(
+        &self,
+        panel: &'a Panel,
+        options: &EvaluateOptions,
+        mut train: impl FnMut(&Panel) -> Result<Predictor, E>,
+    ) -> Result<Backtest<'a>, E> {
+        // A group that doesn't exist should fail before the training, and not after it.
+        panel.totals(&options.predict.group_by)?;
+        let models =
+            options.held_out(self.config())?.map(|steps| train(&panel.without_last(steps)?));
+        Ok(Backtest::new(&models.collect::<Result<Vec<_>, E>>()?, panel, options)?)
+    }
+}
+
 /// Models that were trained as time went on, and the windows that each is scored on.
 ///
 /// ```
@@ -45,19 +72,17 @@ impl Predictor {
 /// # let values = (0..60).map(|day| f64::from(day % 7)).collect();
 /// # let panel = Panel::new(vec![Series::new("D".parse()?, "2024-01-01".parse()?, values)?])?;
 /// # let estimator = Estimator::builder(7).trainer(Trainer::builder().epochs(1).build()?).build()?;
-/// let mut options = EvaluateOptions::default();
-/// (options.windows, options.refit) = (4, Some(2));
-/// let models = (options.held_out(estimator.config())?)
-///     .map(|steps| estimator.train(&panel.without_last(steps)?))
-///     .collect::<Result<Vec<_>>>()?;
-/// let evaluation = Backtest::new(&models, &panel, &options)?.evaluate()?;
-/// assert_eq!((models.len(), evaluation.windows.len(), evaluation.trained_points), (2, 4, 0));
+/// let options = EvaluateOptions::default().with_windows(4).with_refit(2);
+/// let backtest = estimator.backtest(&panel, &options)?;
+/// let evaluation = backtest.evaluate()?;
+/// assert_eq!((backtest.models().len(), evaluation.windows.len(), evaluation.trained_points), (2, 4, 0));
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Backtest<'a> {
-    pub(crate) models: &'a [Predictor],
-    pub(crate) subjects: Subjects<'a>,
+    models: Vec<Predictor>,
+    ends: Ends,
+    pub(crate) items: Items<'a>,
     pub(crate) options: EvaluateOptions,
     pub(crate) horizon: usize,
 }
@@ -70,11 +95,7 @@ impl std::fmt::Debug for Backtest<'_> {
 
 impl<'a> Backtest<'a> {
     /// `models` has one for each of [`EvaluateOptions::held_out`], or one for all windows.
-    pub fn new(
-        models: &'a [Predictor],
-        panel: &'a Panel,
-        options: &EvaluateOptions,
-    ) -> Result<Self> {
+    pub fn new(models: &[Predictor], panel: &'a Panel, options: &EvaluateOptions) -> Result<Self> {
         let first =
             models.first().ok_or_else(|| error!(Config, "a backtest needs a model"))?.config();
         let wanted = options.held_out(first)?.count();
@@ -84,33 +105,47 @@ impl<'a> Backtest<'a> {
             "refit asks for {wanted} models, and there are {}",
             models.len()
         );
-        let (subjects, horizon) =
-            (Subjects::new(panel, &options.predict.group_by)?, options.predict.check(first)?);
-        Ok(Self { models, subjects, options: options.clone(), horizon })
+        let (items, horizon) =
+            (Items::new(panel, &options.predict.group_by)?, options.predict.check(first)?);
+        Ok(Self {
+            models: models.to_vec(),
+            ends: Ends::of(panel),
+            items,
+            options: options.clone(),
+            horizon,
+        })
+    }
+
+    /// The models, from the earliest on.
+    pub fn models(&self) -> &[Predictor] {
+        &self.models
     }
 
     /// What is scored: the panel's series, or their groups' totals.
     pub fn panel(&self) -> &Panel {
-        self.subjects.shown()
+        self.items.shown()
     }
 
-    /// One subject's windows that have a history, from the earliest on, each with its number.
+    /// One item's windows that have a history and begin before its end, from the earliest on, each
+    /// with its number.
     fn windows_of(&self, index: usize) -> impl Iterator<Item = (usize, Window)> {
-        let (values, stride) =
-            (self.panel().series()[index].values(), self.options.stride.unwrap_or(self.horizon));
-        let first_observed = values.iter().position(|value| !value.is_nan()).unwrap_or(usize::MAX);
-        let latest = values.len().saturating_sub(self.horizon);
+        let (series, stride) =
+            (&self.panel().series()[index], self.options.stride.unwrap_or(self.horizon));
+        let first_observed =
+            series.values.iter().position(|value| !value.is_nan()).unwrap_or(usize::MAX);
+        let latest = self.ends.origin(series, self.horizon);
+        let after_end = (latest + 1).saturating_sub(series.values.len()).div_ceil(stride);
         let usable =
             latest.saturating_sub(first_observed).div_ceil(stride).min(self.options.windows);
-        let all = (0..usable)
+        let all = (after_end..usable)
             .rev()
             .map(move |back| (self.options.windows - 1 - back, (index, latest - back * stride)));
         all.filter(|&(_, window)| {
-            !self.subjects.parts(window, &self.models[0].model.description, self.horizon).is_empty()
+            !self.items.parts(window, &self.models[0].model.metadata, self.horizon).is_empty()
         })
     }
 
-    /// Shows `visit` each window of the subjects `chosen`, with its number and its model.
+    /// Shows `visit` each window of the items `chosen`, with its number and its model.
     pub(crate) fn forecast<E: From<Error>>(
         &self,
         chosen: impl Iterator<Item = usize> + Clone,
@@ -119,10 +154,10 @@ impl<'a> Backtest<'a> {
         let per_model = self.options.refit.filter(|_| self.models.len() > 1).unwrap_or(usize::MAX);
         for (place, model) in self.models.iter().enumerate() {
             let all = chosen.clone().flat_map(|index| self.windows_of(index));
-            let own: Vec<_> = all.filter(|(number, _)| number / per_model == place).collect();
-            let windows = own.iter().map(|&(_, window)| window).collect();
-            let outcomes = model.outcomes(&self.subjects, windows, &self.options.predict)?;
-            own.into_iter()
+            let due: Vec<_> = all.filter(|(number, _)| number / per_model == place).collect();
+            let windows = due.iter().map(|&(_, window)| window).collect();
+            let outcomes = model.outcomes(&self.items, windows, &self.options.predict)?;
+            due.into_iter()
                 .zip(outcomes)
                 .try_for_each(|(window, outcome)| visit(window, model, outcome))?;
         }
@@ -179,8 +214,13 @@ impl<'a> Backtest<'a> {
             Some(first) => error!(Data, "nothing can be scored: {}", first.message),
             None => error!(Data, "nothing can be scored: no series has values both before and within its last {steps} steps"),
         })?;
-        let known =
-            first.model.description.covariates.iter().filter(|input| input.role.is_known_ahead());
+        let known = first
+            .model
+            .metadata
+            .schema
+            .covariates
+            .iter()
+            .filter(|input| input.role.is_known_ahead());
         Ok(Evaluation {
             skipped_windows: options.windows.saturating_mul(all.len()) - scored,
             warnings: self.warnings(trained_points, evaluation.overall.points),
@@ -194,28 +234,33 @@ impl<'a> Backtest<'a> {
     /// A group's point counts as often as that of its most trained series.
     fn trained_points(&self, predictor: &Predictor, window: Window) -> usize {
         let count = |(index, origin): Window| {
-            let series = &self.subjects.panel.series()[index];
+            let series = &self.items.panel.series()[index];
             let positions = origin..(origin + self.horizon).min(series.values.len());
             predictor
                 .model
                 .spans
                 .count_within(series, positions.filter(|&t| any_observed(&series.values[t..=t])))
         };
-        self.subjects
-            .parts(window, &predictor.model.description, self.horizon)
+        self.items
+            .parts(window, &predictor.model.metadata, self.horizon)
             .into_iter()
             .map(count)
             .max()
             .unwrap_or(0)
     }
 
-    fn warnings(&self, trained_points: usize, points: usize) -> Vec<String> {
-        let mut warnings =
-            self.subjects.warnings(&self.models[0].model.description, self.horizon, false);
+    fn warnings(&self, trained_points: usize, points: usize) -> Vec<Warning> {
+        let mut warnings = self.items.warnings(&self.models[0].model.metadata, self.horizon, false);
         if trained_points > 0 {
-            warnings.push(format!(
+            warnings.push(WarningKind::Scores.of(format!(
                 "the model was trained on {trained_points} of the {points} points that were scored, so the scores flatter it; \
                  a backtest holds them out"
+            )));
+        }
+        if self.ends == Ends::Ragged {
+            warnings.push(WarningKind::Scores.of(
+                "the series have no common end, so each was cut by itself; if they move together, \
+                 the model has seen later times in some than it is scored on in others",
             ));
         }
         warnings
@@ -230,7 +275,7 @@ impl<'a> Backtest<'a> {
         let all = (0..self.panel().series().len()).flat_map(|index| self.windows_of(index));
         let windows: Vec<Window> = all.map(|(_, window)| window).collect();
         let mut worths = Vec::new();
-        for input in self.models[0].inputs(&self.subjects, &windows, self.horizon) {
+        for input in self.models[0].inputs(&self.items, &windows, self.horizon) {
             let mut held = self.clone();
             held.options.predict.held = Some(input.clone());
             worths.push((input, held.evaluate_with(|_, _| check())?.overall.model.wql));

@@ -1,5 +1,6 @@
 //! What to score.
 
+use crate::builders::builders;
 use crate::error::{Result, ensure};
 use crate::forecast::check_level;
 use crate::model::ModelConfig;
@@ -9,7 +10,8 @@ use crate::predict::PredictOptions;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct EvaluateOptions {
-    /// The forecasts for each series. The last ends with the series.
+    /// The forecasts for each series. The last ends where most series do, or with no
+    /// such time, with each series.
     pub windows: usize,
     /// The steps between their origins; by default, the horizon.
     pub stride: Option<usize>,
@@ -37,6 +39,10 @@ impl Default for EvaluateOptions {
 }
 
 impl EvaluateOptions {
+    builders!(with_windows => windows: usize, with_stride => stride: usize, with_refit => refit: usize);
+    builders!(with_seasonality => seasonality: usize, with_predict => predict: PredictOptions);
+    builders!(with_quantiles => quantiles: Vec<f64>);
+
     /// Checks the options against a model's settings, and gives the number of steps at each
     /// series' end that they score. A fair test trains on
     /// [`Panel::without_last`](crate::Panel::without_last) of these.

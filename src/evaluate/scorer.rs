@@ -80,11 +80,7 @@ impl Scorer {
             below: vec![(0, 0); self.levels.len()],
         };
         let window = self.windows.entry(case.window).or_insert_with(new);
-        let [first, last] = [0, 1].map(|end| [window.times[end], case.times[end]]);
-        window.times = [
-            first[usize::from(first[1].instant() < first[0].instant())],
-            last[usize::from(last[1].instant() > last[0].instant())],
-        ];
+        window.times = [window.times[0].min(case.times[0]), window.times[1].max(case.times[1])];
         let mut summed_steps = 0.0;
         for (step, &actual) in case.actual.iter().enumerate() {
             if actual.is_nan() {

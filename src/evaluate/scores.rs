@@ -1,6 +1,6 @@
 //! The scores, and the sums that they are made of.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The levels that `wql` averages over, those of `msis`'s 95% interval, and two for the tails.
 pub(super) const LEVELS: [f64; 13] =
@@ -9,7 +9,7 @@ const DECILES: usize = 9;
 const MSIS_ALPHA: f64 = 0.05;
 
 /// How good forecasts were. A score is `None` where no point defines it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Scores {
     /// The quantile loss at 0.1 to 0.9, averaged, over the summed magnitude of the truth.

@@ -7,25 +7,18 @@ use super::evaluation::{Comparison, Evaluation};
 use crate::error::Result;
 use crate::io::{OutputOptions, TableWriter, Value, header, id_cells};
 use crate::panel::Panel;
+use crate::warning::Warning;
 
-/// Each score with its column's name. The first seven of two forecasters come first, since
-/// programs may read those by their places.
+/// Each score with its column's name: the model's, and then each baseline's.
 fn columns_of(comparison: &Comparison) -> impl Iterator<Item = (String, Option<f64>)> + use<> {
-    let &Comparison { model, seasonal_naive: naive, seasonal_quantiles, .. } = comparison;
-    let (ours, theirs) = ("", "seasonal_naive_");
-    let blocks = [
-        (ours, model, 0..7),
-        (theirs, naive, 0..7),
-        (ours, model, 7..9),
-        (theirs, naive, 7..9),
-        ("seasonal_quantiles_", seasonal_quantiles, 0..9),
+    let &Comparison { model, seasonal_naive, seasonal_quantiles, .. } = comparison;
+    let all = [
+        ("", model),
+        ("seasonal_naive_", seasonal_naive),
+        ("seasonal_quantiles_", seasonal_quantiles),
     ];
-    blocks.into_iter().flat_map(|(prefix, scores, places)| {
-        scores
-            .named()
-            .take(places.end)
-            .skip(places.start)
-            .map(move |(name, score)| (format!("{prefix}{name}"), score))
+    all.into_iter().flat_map(|(prefix, scores)| {
+        scores.named().map(move |(name, score)| (format!("{prefix}{name}"), score))
     })
 }
 
@@ -35,7 +28,7 @@ impl Backtest<'_> {
         worths: &[(String, Option<f64>)],
         path: impl AsRef<Path>,
         options: &OutputOptions,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<Warning>> {
         let names = ["input", "wql_without"].map(String::from).to_vec();
         let mut table = TableWriter::create(path.as_ref(), names, options.escape_formulas)?;
         for (input, wql) in worths {
@@ -53,7 +46,7 @@ impl Evaluation {
         path: impl AsRef<Path>,
         panel: &Panel,
         options: &OutputOptions,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<Warning>> {
         let ids = panel.id_columns();
         let columns = ids.len();
         let ours = ["step", "points"]

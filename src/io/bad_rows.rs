@@ -93,7 +93,7 @@ impl<'a> BadRowLog<'a> {
             } else {
                 String::new()
             };
-            reading.warnings.push(format!(
+            reading.warn(format!(
                 "{} bad row(s) were skipped:\n  {}{more}",
                 self.count,
                 self.listed.join("\n  ")

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::formats::Row;
 use super::keys::Keys;
-use crate::cell::Cell;
-use crate::cell::number::{self, Decimal, MissingValues, Number};
+use crate::io::cell::Cell;
+use crate::io::cell::number::{self, Decimal, MissingValues, Number};
 use crate::panel::{Covariate, Duplicates, Labels, Role};
 
 /// A column that holds a covariate.

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use super::detect::TimeReader;
 use super::formats::{self, Contents, Dataset, Flaw, Row, Slice};
-use crate::cell::OwnedCell;
-use crate::cell::hints;
-use crate::cell::names::Names;
 use crate::error::{Result, ensure, error, list_some, quoted};
+use crate::io::cell::OwnedCell;
+use crate::io::cell::hints;
+use crate::io::cell::names::Names;
 use crate::panel::{Events, Reading, Series};
 use crate::time::{DAY, Notation};
 
@@ -57,7 +57,7 @@ pub(super) fn read(path: &Path, series: &[Series], reading: &mut Reading) -> Res
     }
     reading.warnings.extend(opened.warnings);
     let doubts = [unmatched(&events, series), spelled_twice(&events)].into_iter().flatten();
-    reading.warnings.extend(doubts.map(|doubt| format!("{}: {doubt}", dataset.label)));
+    reading.warn_all(doubts.map(|doubt| format!("{}: {doubt}", dataset.label)));
     Ok(events)
 }
 
@@ -100,7 +100,7 @@ fn selecting_columns(
         match known.position(name) {
             _ if taken.contains(&column) => {}
             Some(place) => selecting.push((column, known[place].clone())),
-            None => reading.warnings.push(format!(
+            None => reading.warn(format!(
                 "{}: the column {} is not used; to choose series by it, list it in data.static_cat",
                 dataset.label,
                 quoted(name)

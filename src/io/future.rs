@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use polars::prelude::DataFrame;
 
-use crate::cell::names::Names;
 use crate::error::{Result, ensure, error, list_some, quoted};
+use crate::io::cell::names::Names;
 use crate::panel::{
     Covariate, DataConfig, End, Gaps, ItemId, OWN_ID, Panel, Reading, Role, Series, TrainingRows,
 };
@@ -50,7 +50,7 @@ impl Panel {
         );
         let config = settings_for_future(&reading);
         let (future, found) = read(&config)?.into_parts();
-        reading.warnings.extend(found.warnings.iter().map(|warning| format!("{label}: {warning}")));
+        reading.warn_all(found.warnings.iter().map(|warning| format!("{label}: {warning}")));
         let (ids, present) = (
             config.item_id.unwrap_or_default(),
             Names::from_iter(found.config.item_id.clone().unwrap_or_default()),

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::cell::Cell;
+use crate::io::cell::Cell;
 use crate::panel::ItemId;
 
 /// Any number of columns as one text for each row, joined as the parts of an id are.

@@ -5,6 +5,7 @@
 
 mod apply;
 mod bad_rows;
+mod cell;
 mod covariates;
 mod detect;
 mod events;
@@ -14,11 +15,13 @@ mod grid;
 mod keys;
 mod parallel;
 mod read;
+mod record;
 mod records;
 mod spare_columns;
 mod write;
 
 pub(crate) use read::column_names;
+pub use record::Record;
 pub use spare_columns::SpareColumn;
 pub use write::{ForecastWriter, OutputOptions, Rows};
 pub(crate) use write::{TableWriter, Value, header, id_cells};

@@ -8,8 +8,8 @@ use polars::prelude::DataFrame;
 use super::bad_rows::BadRowLog;
 use super::formats::{self, Contents, Dataset};
 use super::{apply, detect, events, grid, parallel, records};
-use crate::cell::hints;
 use crate::error::{Result, list_some, quoted};
+use crate::io::cell::hints;
 use crate::panel::{DataConfig, Panel, Reading, Series, checks};
 use crate::time::{Timeline, Unit, civil, time_zone};
 
@@ -81,7 +81,7 @@ impl Panel {
         }
         let mut panel = Self::with_repeated_ids(series).map_err(|error| error.at(label))?;
         if !config.is_future {
-            reading.warnings.extend(checks::ends(&panel));
+            reading.warn_all(checks::ends(&panel));
             checks::compare_freq(&panel, &mut reading);
         }
         (reading.config.freq, reading.config.training_rows) = (Some(panel.freq()), None);
@@ -115,7 +115,7 @@ fn read_tables(dataset: &Dataset, reading: &mut Reading) -> Result<Vec<Series>> 
         .collect();
     if reading.duplicates > 0 && !are_ids_given && !entities.is_empty() && !plan.ids_are_doubted {
         let entities = list_some(entities);
-        reading.warnings.push(format!("rows were merged whatever their {entities}; if that tells series apart, list it in data.item_id"));
+        reading.warn(format!("rows were merged whatever their {entities}; if that tells series apart, list it in data.item_id"));
     }
     Ok(series)
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::detect::TimeReader;
 use crate::error::{Result, error, list_some, quoted};
+use crate::io::record::SeriesParts;
 use crate::panel::{OWN_ID, Reading, Series};
-use crate::record::SeriesParts;
 
 /// `files` has each file's name with its records, and those have their rows.
 pub(super) fn to_series(
@@ -27,7 +27,7 @@ pub(super) fn to_series(
     let repeated: BTreeSet<&str> =
         records().map(|own| &*own.id).filter(|id| !id.is_empty() && !ids.insert(*id)).collect();
     if !repeated.is_empty() {
-        reading.warnings.push(format!(
+        reading.warn(format!(
             "several records have the id {}, as in a rolling test set; each is a series of its own",
             list_some(repeated.into_iter().map(quoted))
         ));
@@ -39,7 +39,7 @@ pub(super) fn to_series(
             .map(move |(row, _)| format!("{label}: row {row}"))
     });
     if !ids.is_empty() && unnamed.clone().next().is_some() {
-        reading.warnings.push(format!(
+        reading.warn(format!(
             "{} has no id, though other records do, so it goes by its place among them, counted from 0; give it an item_id",
             list_some(unnamed)
         ));

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::cell::Cell;
-use crate::cell::number::{self, Decimal, MissingValues, Number};
 use crate::error::Result;
+use crate::io::cell::Cell;
+use crate::io::cell::number::{self, Decimal, MissingValues, Number};
 use crate::panel::{Covariate, DataConfig, Panel, Role, Series};
 
 /// The columns that are looked at, since each is held in memory.
@@ -65,8 +65,8 @@ fn role(panel: &Panel, name: &str, config: &DataConfig) -> Option<Role> {
             .iter()
             .any(|&mark| number::read_real(Cell::Text(label), mark, &missing) != Number::Bad)
     };
-    let is_real =
-        labels.iter().all(|label| is_number(label)) && !crate::cell::hints::names_an_entity(name);
+    let is_real = labels.iter().all(|label| is_number(label))
+        && !crate::io::cell::hints::names_an_entity(name);
     let filled = |own: &Covariate| {
         Vec::from_iter(own.values.iter().copied().filter(|value| !value.is_nan()))
     };

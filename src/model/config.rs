@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::likelihood::Likelihood;
+use crate::engine::spec::Architecture;
 use crate::error::{Result, ensure};
-use crate::features::{Outliers, Scaling, any_negative, default_lags};
-use crate::likelihood::Likelihood;
+use crate::network::{Scaling, default_lags};
 use crate::panel::Panel;
+use crate::transform::{self, Outliers};
 
 const MAX_STEPS: usize = 20_000;
 const MAX_LAG: usize = 1_000_000;
@@ -49,7 +51,7 @@ pub struct ModelConfig {
     pub lower_bound: Option<f64>,
     /// No forecast is above this.
     pub upper_bound: Option<f64>,
-    /// Whether a lone extreme value in a history may move the forecast.
+    /// Whether an outlier in a history may move the forecast.
     pub outliers: Outliers,
 }
 
@@ -78,6 +80,33 @@ impl Default for ModelConfig {
 impl ModelConfig {
     pub(crate) fn members(&self) -> usize {
         self.ensemble_size.unwrap_or(1)
+    }
+
+    /// Those of a resolved config.
+    pub(super) fn lags(&self) -> &[usize] {
+        self.lags.as_deref().unwrap_or(&[1])
+    }
+
+    pub(crate) fn architecture(&self) -> Architecture {
+        Architecture {
+            hidden: self.hidden_size,
+            layers: self.num_layers,
+            likelihood: self.likelihood,
+        }
+    }
+
+    /// `non_negative` is the setting as the user gave it, since resolving fills it in.
+    pub(super) fn of_stages(&self, non_negative: Option<bool>) -> transform::Settings<'_> {
+        transform::Settings {
+            horizon: self.prediction_length,
+            seasonality: self.seasonality.unwrap_or(1),
+            lags: self.lags(),
+            outliers: self.outliers,
+            non_negative,
+            lower_bound: self.lower_bound,
+            upper_bound: self.upper_bound,
+            is_discrete: self.likelihood.facts().is_discrete,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -158,12 +187,13 @@ impl ModelConfig {
             .unwrap_or_else(|| default_lags(panel.freq(), seasonality, supported.max(one_season)));
         lags.sort_unstable();
         lags.dedup();
-        let any_negative = || panel.series().iter().any(|series| any_negative(&series.values));
         Self {
             context_length: Some(self.context_length.unwrap_or(context.min(supported))),
             lags: Some(lags),
             seasonality: Some(seasonality),
-            non_negative: Some(self.non_negative.unwrap_or_else(|| !any_negative())),
+            non_negative: Some(
+                self.non_negative.unwrap_or_else(|| panel.count_values(|value| value < 0.0) == 0),
+            ),
             ..self.clone()
         }
     }

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Model, ModelMetadata};
+use crate::engine::device::Device;
+use crate::error::{Result, error};
 use crate::panel::Panel;
 
 /// Each part by the name that a person knows it by. Settings have a dot in theirs.
@@ -15,7 +17,7 @@ pub(crate) struct RunFingerprint(BTreeMap<String, Value>);
 
 impl RunFingerprint {
     /// `weights` is the model that the job begins with, if any.
-    pub(crate) fn new(description: &ModelMetadata, panel: &Panel, weights: Option<&Model>) -> Self {
+    pub(crate) fn new(metadata: &ModelMetadata, panel: &Panel, weights: Option<&Model>) -> Self {
         let mut data = Xxh3::new();
         panel.series().iter().for_each(|series| series.hash_into(&mut data));
         data.update(
@@ -23,15 +25,29 @@ impl RunFingerprint {
                 .reading
                 .events
                 .as_ref()
-                .map_or(String::new(), |own| json!(own).to_string())
+                .map_or(String::new(), |events| json!(events).to_string())
                 .as_bytes(),
         );
         let model = weights.map_or(Xxh3::new().digest(), Model::weights_hash);
         let hashes = [("the data", data.digest()), ("the model to start from", model)];
         Self(hashes.map(|(name, hash)| (name.to_owned(), json!(hash))).into())
-            .with("data", &json!(description.data))
-            .with("model", &json!(description.model))
-            .with("trainer", &description.trainer)
+            .with("data", &json!(metadata.data))
+            .with("model", &json!(metadata.config))
+            .with("trainer", &metadata.trainer)
+    }
+
+    /// Refuses a job that differs from that of the first of the device's peers, if it has any.
+    pub(crate) fn agree(device: &Device, fingerprint: impl FnOnce() -> Self) -> Result<()> {
+        let Some(peers) = &device.peers else { return Ok(()) };
+        let ours = fingerprint();
+        let Some(changes) = ours.changes_since(&device.first_peers(ours.clone())?) else {
+            return Ok(());
+        };
+        Err(error!(
+            Config,
+            "from rank 0 to rank {}, {changes}; give every rank the same data and settings",
+            peers.rank()
+        ))
     }
 
     /// Adds an object's keys.
@@ -39,14 +55,6 @@ impl RunFingerprint {
         let keys = keys.as_object().into_iter().flatten();
         self.0.extend(keys.map(|(key, value)| (format!("{table}.{key}"), value.clone())));
         self
-    }
-
-    /// The keys of a table, as an object.
-    pub(crate) fn table(&self, table: &str) -> Value {
-        let key = |(name, value): (&String, &Value)| {
-            Some((name.strip_prefix(table)?.strip_prefix('.')?.to_owned(), value.clone()))
-        };
-        Value::Object(self.0.iter().filter_map(key).collect())
     }
 
     /// Leaves out the keys that are null in `given`, since their defaults may have changed.

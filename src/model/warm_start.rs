@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::{Model, ModelConfig, ModelMetadata};
 use crate::error::{Result, ensure};
-use crate::features::{ColdStartLevels, Input, Rules};
 use crate::panel::Panel;
+use crate::transform::Stages;
+use crate::view::{Input, Schema};
 
 const ARCHITECTURE: [&str; 6] =
     ["num_layers", "hidden_size", "likelihood", "lags", "scaling", "ensemble_size"];
@@ -19,57 +20,52 @@ impl Model {
         given: &ModelConfig,
         panel: &Panel,
     ) -> Result<(ModelMetadata, Vec<Vec<f32>>)> {
-        let old = &self.description;
+        let old = &self.metadata;
         check_fit(old, &fresh, given)?;
-        let covariates: Vec<Input> =
-            old.covariates.iter().map(|input| input.extended(panel)).collect();
+        let extended =
+            |input: &Input| input.extended(fresh.schema.input(&input.name).unwrap_or(input));
+        let covariates: Vec<Input> = old.schema.covariates.iter().map(extended).collect();
         let mut data = fresh.data;
         data.set_covariates(covariates.iter().map(|input| (input.role, &*input.name)));
         data.fill.clone_from(&old.data.fill);
-        let values = panel.series().iter().map(|series| (series, series.values()));
-        let mut description = ModelMetadata {
+        let config = ModelConfig {
+            lags: old.config.lags.clone(),
+            ensemble_size: old.config.ensemble_size,
+            context_length: given.context_length.or(old.config.context_length),
+            seasonality: given.seasonality.or(old.config.seasonality),
+            non_negative: given
+                .non_negative
+                .or(fresh.config.non_negative.min(old.config.non_negative)),
+            ..fresh.config
+        };
+        let mut metadata = ModelMetadata {
             data,
-            model: ModelConfig {
-                lags: old.model.lags.clone(),
-                ensemble_size: old.model.ensemble_size,
-                context_length: given.context_length.or(old.model.context_length),
-                seasonality: given.seasonality.or(old.model.seasonality),
-                non_negative: given
-                    .non_negative
-                    .or(fresh.model.non_negative.min(old.model.non_negative)),
-                ..fresh.model
+            stages: Stages::new(config.of_stages(given.non_negative)).inheriting(&old.stages),
+            config,
+            schema: Schema {
+                covariates,
+                calendar: old.schema.calendar.extended(panel)?,
+                ..old.schema
             },
-            rules: Rules {
-                is_sign_fixed: fresh.rules.is_sign_fixed || old.rules.history_length.is_none(),
-                negative_series: &old.rules.negative_series | &fresh.rules.negative_series,
-                ..old.rules.clone()
-            },
-            reals: old.reals.clone(),
-            log_level: old.log_level,
-            occasions: old.occasions.extended(panel)?,
-            effects: old.effects.clone(),
-            widening: old.widening,
-            dependence: old.dependence.clone(),
-            cold_starts: ColdStartLevels::of(values.collect(), &covariates),
-            covariates,
+            inputs: old.inputs.clone(),
+            correlation: old.correlation.clone(),
             ..fresh
         };
-        description.check()?;
-        description.rules.history_length =
-            old.rules.history_length.map(|_| description.needed_history());
+        metadata.settle(panel)?;
         let members = self
             .members
             .iter()
-            .map(|weights| with_new_categories(old, &description, weights))
+            .map(|weights| with_new_categories(old, &metadata, weights))
             .collect();
-        Ok((description, members))
+        Ok((metadata, members))
     }
 }
 
 /// Refuses settings or data that the `old` weights weren't made for.
 fn check_fit(old: &ModelMetadata, fresh: &ModelMetadata, given: &ModelConfig) -> Result<()> {
-    let names = |description: &ModelMetadata| {
-        let mut names: Vec<_> = description
+    let names = |metadata: &ModelMetadata| {
+        let mut names: Vec<_> = metadata
+            .schema
             .covariates
             .iter()
             .map(|input| format!("{} {}", input.role.key(), input.name))
@@ -77,7 +73,7 @@ fn check_fit(old: &ModelMetadata, fresh: &ModelMetadata, given: &ModelConfig) ->
         names.sort();
         json!(names)
     };
-    let (then, now, asked) = (json!(old.model), json!(fresh.model), json!(given));
+    let (then, now, asked) = (json!(old.config), json!(fresh.config), json!(given));
     let settings = ARCHITECTURE.into_iter().filter(|&key| !asked[key].is_null());
     let mut compared: Vec<_> =
         settings.map(|key| (format!("model.{key}"), then[key].clone(), now[key].clone())).collect();
@@ -105,8 +101,12 @@ fn check_fit(old: &ModelMetadata, fresh: &ModelMetadata, given: &ModelConfig) ->
 fn with_new_categories(old: &ModelMetadata, new: &ModelMetadata, weights: &[f32]) -> Vec<f32> {
     let spec = old.spec();
     let mut grown = weights[..spec.linear_range().end].to_vec();
-    let inputs =
-        old.covariates.iter().zip(&new.covariates).filter(|(input, _)| input.role.is_categorical());
+    let inputs = old
+        .schema
+        .covariates
+        .iter()
+        .zip(&new.schema.covariates)
+        .filter(|(input, _)| input.role.is_categorical());
     for ((before, after), (embedding, first)) in inputs.zip(spec.placed_embeddings()) {
         for label in [None].into_iter().chain(after.labels.iter().map(|label| Some(&**label))) {
             grown.extend(
@@ -143,8 +143,8 @@ mod tests {
         let model = Model::new(old, vec![weights.clone()], &panel, None);
 
         let (fresh, config, panel) = described(&["a", "c", "d"]);
-        let (description, members) = model.carried_over(fresh, &config, &panel).unwrap();
-        assert_eq!(description.covariates[0].labels, ["a", "b", "c", "d"]);
+        let (metadata, members) = model.carried_over(fresh, &config, &panel).unwrap();
+        assert_eq!(metadata.schema.covariates[0].labels, ["a", "b", "c", "d"]);
         assert_eq!(members[0][..first], weights[..first]);
         assert_eq!(members[0][first..], [0.5, 0.5, 0.5, 0.5, 1.0, 1.0, 0.5, 0.5, 2.0, 2.0]);
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{Covariate, DataConfig, Duplicates, OWN_ID, Panel, Reading, Role, Series};
 use crate::error::{Result, error, list_some, quoted};
 use crate::time::Unit;
+use crate::warning::WarningKind;
 
 /// Adds the ids where they are a category, and counts the blanks that will be imputed.
 pub(crate) fn complete_covariates(all: &mut [Series], reading: &mut Reading) {
@@ -41,9 +42,9 @@ pub(crate) fn complete_covariates(all: &mut [Series], reading: &mut Reading) {
             Role::StaticCat | Role::DynamicCat | Role::PastCat => "count as unknown",
         };
         let name = quoted(name);
-        reading.warnings.push(format!(
+        reading.warnings.push(WarningKind::Reading.of(format!(
             "{name} has {blanks} blank(s), which {treated}; data.fill can say what a blank means"
-        ));
+        )));
     }
 }
 
@@ -75,7 +76,7 @@ pub(crate) fn compare_freq(panel: &Panel, reading: &mut Reading) {
     let Some(given) = reading.config.freq else { return };
     if given.may_mean_minutes {
         let count = given.count;
-        reading.warnings.push(format!(
+        reading.warn(format!(
             "data.freq was read as {count} month(s); write \"{count}min\" for minutes, or \"{count}M\" for months"
         ));
     }
@@ -88,9 +89,7 @@ pub(crate) fn compare_freq(panel: &Panel, reading: &mut Reading) {
     let own_dates = format!("data.freq is {given}, but the rows keep their own dates");
     if given.unit == Unit::Month && given.fiscal_shift != 0 && !panel.series().iter().all(is_fiscal)
     {
-        reading
-            .warnings
-            .push(format!("{own_dates}, which neither begin nor end those fiscal periods"));
+        reading.warn(format!("{own_dates}, which neither begin nor end those fiscal periods"));
     } else if given.anchor.is_some() && given.anchor != found.anchor && !is_models {
         reading.notes.push(format!("{own_dates}, which are {found}"));
     }

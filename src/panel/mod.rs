@@ -4,6 +4,7 @@
 pub(crate) mod checks;
 mod config;
 mod covariate;
+mod ends;
 mod events;
 mod groups;
 mod series;
@@ -11,6 +12,7 @@ mod series;
 use std::borrow::Cow;
 
 use foldhash::{HashSet, HashSetExt};
+use rayon::prelude::*;
 
 #[cfg(feature = "polars")]
 pub(crate) use config::OWN_ID;
@@ -19,6 +21,7 @@ pub(crate) use config::{Conventions, TrainingRows};
 #[cfg(feature = "polars")]
 pub(crate) use covariate::Labels;
 pub(crate) use covariate::{Covariate, Role};
+pub(crate) use ends::Ends;
 pub(crate) use events::Events;
 pub(crate) use groups::Groups;
 pub(crate) use series::ItemId;
@@ -27,6 +30,7 @@ pub(crate) use series::any_observed;
 
 use crate::error::{Result, ensure};
 use crate::time::{DAY, Freq, Time};
+use crate::warning::Warning;
 
 /// How a file was understood.
 #[derive(Clone, Debug, Default)]
@@ -45,13 +49,24 @@ pub struct Reading {
     /// What was detected or passed over, and is unlikely to be wrong.
     pub notes: Vec<String>,
     /// What a person should look at.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// Whether rows between the steps were gathered onto them.
     pub(crate) resampled: bool,
     pub(crate) events: Option<Events>,
     /// The bound on threads, which holds for a file of future covariates too.
     #[cfg(feature = "polars")]
     pub(crate) threads: usize,
+}
+
+#[cfg(feature = "polars")]
+impl Reading {
+    pub(crate) fn warn(&mut self, message: String) {
+        self.warnings.push(crate::warning::WarningKind::Reading.of(message));
+    }
+
+    pub(crate) fn warn_all(&mut self, messages: impl IntoIterator<Item = String>) {
+        messages.into_iter().for_each(|message| self.warn(message));
+    }
 }
 
 /// Series at one frequency, which may start and end at different times.
@@ -151,8 +166,19 @@ impl Panel {
         (self.series, self.reading)
     }
 
+    /// Counts on the current thread pool.
+    pub(crate) fn count_values(&self, counts: impl Fn(f64) -> bool + Sync) -> usize {
+        let count = |series: &Series| series.values.iter().filter(|&&value| counts(value)).count();
+        self.series.par_iter().map(count).sum()
+    }
+
     pub(crate) fn observed_values(&self) -> usize {
-        self.series.iter().flat_map(|series| &series.values).filter(|value| !value.is_nan()).count()
+        self.count_values(|value| !value.is_nan())
+    }
+
+    /// Whether at least one value in a hundred is zero.
+    pub(crate) fn has_zeros(&self) -> bool {
+        100 * self.count_values(|value| value == 0.0) >= self.observed_values()
     }
 
     /// The series, in input order.
@@ -167,36 +193,16 @@ impl Panel {
 
     /// The earliest time of any series.
     pub fn first_time(&self) -> Time {
-        let times = self.series.iter().map(Series::first_time);
-        times.min_by_key(|time| time.instant()).unwrap_or_else(|| self.series[0].first_time())
+        self.series.iter().map(Series::first_time).fold(self.series[0].first_time(), Time::min)
     }
 
     /// The latest time of any series.
     pub fn last_time(&self) -> Time {
-        let times = self.series.iter().map(Series::last_time);
-        times.max_by_key(|time| time.instant()).unwrap_or_else(|| self.series[0].last_time())
+        self.series.iter().map(Series::last_time).fold(self.series[0].last_time(), Time::max)
     }
 
     /// How the panel's file was understood.
     pub fn reading(&self) -> &Reading {
         &self.reading
-    }
-
-    /// A copy without each series' last `steps` steps, and without the series that this empties.
-    /// Covariates stay whole, so they are known over those steps.
-    pub fn without_last(&self, steps: usize) -> Result<Self> {
-        let shorten = |series: &Series| {
-            let kept = series.values.len().checked_sub(steps).filter(|&kept| kept > 0)?;
-            let mut shortened = series.clone();
-            shortened.values.truncate(kept);
-            Some(shortened)
-        };
-        let series: Vec<Series> = self.series.iter().filter_map(shorten).collect();
-        ensure!(
-            !series.is_empty(),
-            Data,
-            "no series is longer than the {steps} steps to hold out; hold out fewer"
-        );
-        Ok(Self { series, reading: self.reading.clone() })
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::items::Items;
 use super::job::Window;
-use super::subjects::Subjects;
 use super::{PredictOptions, Predictor};
 use crate::error::Result;
 use crate::forecast::{Effect, Forecast};
@@ -11,30 +11,24 @@ use crate::panel::Panel;
 
 impl Predictor {
     /// The covariates, and the holidays and events that can reach any of `windows`.
-    pub(crate) fn inputs(
-        &self,
-        subjects: &Subjects,
-        windows: &[Window],
-        horizon: usize,
-    ) -> Vec<String> {
-        let (model, panel) = (&self.model.description, subjects.panel);
-        let mut occasions = BTreeSet::new();
+    pub(crate) fn inputs(&self, items: &Items, windows: &[Window], horizon: usize) -> Vec<String> {
+        let (model, panel) = (&self.model.metadata, items.panel);
+        let mut events = BTreeSet::new();
         for (index, origin) in
-            windows.iter().flat_map(|&window| subjects.parts(window, model, horizon))
+            windows.iter().flat_map(|&window| items.parts(window, model, horizon))
         {
-            let (events, positions) =
-                (panel.reading.events.as_ref(), origin as i64..(origin + horizon) as i64);
-            model.occasions.visit(&panel.series()[index], events, positions, |name, _| {
-                if !occasions.contains(name) {
-                    occasions.insert(name.to_owned());
+            let view = model.view(panel, &panel.series()[index], origin, horizon).since(origin);
+            view.visit_events(|name, _| {
+                if !events.contains(name) {
+                    events.insert(name.to_owned());
                 }
             });
         }
         let covariates =
-            model.covariates.iter().map(|input| &input.name).chain(&model.data.available);
+            model.schema.covariates.iter().map(|input| &input.name).chain(&model.data.available);
         let mut inputs: Vec<String> = covariates.cloned().collect();
-        occasions.retain(|name| !inputs.contains(name));
-        inputs.extend(occasions);
+        events.retain(|name| !inputs.contains(name));
+        inputs.extend(events);
         inputs
     }
 
@@ -46,9 +40,9 @@ impl Predictor {
         panel: &'a Panel,
         options: &PredictOptions,
     ) -> Result<impl Iterator<Item = Result<Effect>> + use<'a>> {
-        let subjects = Subjects::new(panel, &options.group_by)?;
-        let inputs = self.inputs(&subjects, &subjects.at_ends(), options.check(self.config())?);
-        let mean = |forecast: Result<Forecast>| forecast.ok().map(|own| own.mean());
+        let items = Items::new(panel, &options.group_by)?;
+        let inputs = self.inputs(&items, &items.at_ends(), options.check(self.config())?);
+        let mean = |forecast: Result<Forecast>| forecast.ok().map(|forecast| forecast.mean());
         let means: std::sync::Arc<[_]> = if inputs.is_empty() {
             Default::default()
         } else {
@@ -67,9 +61,12 @@ impl Predictor {
                 forecasts.into_iter().flatten().enumerate().filter_map(move |(index, usual)| {
                     let mean = means[index].as_ref()?;
                     Some(usual.map(|usual| {
-                        let values =
-                            mean.iter().zip(usual.mean()).map(|(own, usual)| own - usual).collect();
-                        Effect { subject: usual.subject, input: input.clone(), values }
+                        let values = mean
+                            .iter()
+                            .zip(usual.mean())
+                            .map(|(mean, usual)| mean - usual)
+                            .collect();
+                        Effect { item: usual.item, input: input.clone(), values }
                     }))
                 });
             failure.into_iter().chain(effects)

@@ -1,34 +1,35 @@
 //! A trained model on a device, and the forecasts that it gives.
 
 mod explain;
+mod items;
 mod job;
 mod options;
-mod subjects;
-mod usual;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use items::{Items, Outcome};
 use job::Job;
 pub(crate) use job::Window;
 pub use options::{FailedSeries, OnError, PredictOptions};
-pub(crate) use subjects::{Outcome, Subjects};
 
-use crate::device::{Ctx, Device};
+use crate::engine::device::{Ctx, Device};
 use crate::engine::{Ensemble, Peers, State};
 use crate::error::{Error, Result, ensure, error};
-use crate::features::{FeatureSpec, name_hash};
 use crate::forecast::Forecast;
+use crate::model::store;
 use crate::model::{Model, ModelConfig, Provenance, RunFingerprint};
+use crate::network::Networks;
 use crate::panel::{DataConfig, Panel, Series, TrainingRows};
-use crate::store;
+use crate::warning::Warning;
 
-/// A trained model on a device. Many threads may predict with it at once.
+/// A trained model on a device. Many threads may predict with it at once, and a clone shares it.
+#[derive(Clone)]
 pub struct Predictor {
-    pub(crate) model: Model,
+    pub(crate) model: Arc<Model>,
     device: Device,
-    engine: Box<dyn Ensemble>,
+    engine: Arc<dyn Ensemble>,
 }
 
 impl fmt::Debug for Predictor {
@@ -42,14 +43,14 @@ impl fmt::Debug for Predictor {
 
 impl Predictor {
     /// `device` must have been tested for `model`.
-    pub(crate) fn new(model: Model, device: Device) -> Result<Self> {
+    pub(crate) fn new(model: Arc<Model>, device: Device) -> Result<Self> {
         let states = model.members.iter().map(|weights| State::new(weights)).collect();
-        Ok(Self { engine: device.engine(model.description.spec(), states)?, model, device })
+        Ok(Self { engine: device.engine(model.metadata.spec(), states)?.into(), model, device })
     }
 
     fn on(model: Model, ctx: &Ctx) -> Result<Self> {
-        let device = Device::select_for(ctx, 0, &model.description.model)?;
-        Self::new(model, device)
+        let device = Device::select_for(ctx, 0, model.metadata.config.architecture())?;
+        Self::new(model.into(), device)
     }
 
     /// Opens a model folder, whatever device it was trained on.
@@ -93,20 +94,24 @@ impl Predictor {
 
     /// The model's settings, with those that followed the data filled in.
     pub fn config(&self) -> &ModelConfig {
-        &self.model.description.model
+        &self.model.metadata.config
     }
 
     /// The settings that read a file as the training data was read.
     pub fn data_config(&self) -> DataConfig {
-        let description = &self.model.description;
+        let metadata = &self.model.metadata;
         let rows =
-            if description.resampled { TrainingRows::Resampled } else { TrainingRows::OnTheGrid };
-        DataConfig { training_rows: Some(rows), ..description.data.clone() }
+            if metadata.resampled { TrainingRows::Resampled } else { TrainingRows::OnTheGrid };
+        DataConfig {
+            training_rows: Some(rows),
+            conventions: metadata.conventions.clone(),
+            ..metadata.data.clone()
+        }
     }
 
-    /// When the model was trained, and on what span. The first release didn't record that.
+    /// When the model was trained, and on what span. Format version 1 doesn't hold that.
     pub fn provenance(&self) -> Option<&Provenance> {
-        self.model.description.provenance.as_ref()
+        self.model.metadata.provenance.as_ref()
     }
 
     /// 16 hexadecimal digits that tell this model's weights from any other's.
@@ -116,28 +121,35 @@ impl Predictor {
 
     /// The names of the network's inputs beside its lags.
     pub fn features(&self) -> Vec<String> {
-        self.model.description.layout().input_names()
+        let (model, mut names) = (&self.model.metadata, self.model.metadata.inputs.names());
+        names.extend(model.schema.covariates.iter().map(|input| input.name.clone()));
+        names
+    }
+
+    /// What each of the model's stages does to a history and its paths, in their order.
+    pub fn stages(&self) -> Vec<String> {
+        self.model.metadata.stages.describe()
     }
 
     /// How many of a series' latest steps a forecast reads.
     pub fn history_length(&self) -> usize {
-        self.model.description.layout().history_length()
+        self.model.metadata.schema.history_length
     }
 
     /// Whether `series` has a history, or the model can forecast cold starts from their categories.
     pub fn can_forecast(&self, series: &Series) -> bool {
-        self.model.description.can_forecast(series)
+        self.model.metadata.can_forecast(series)
     }
 
     /// Finds out beforehand whether a series lacks future covariates, and gives the warnings that a
     /// person should see, such as on categories that training didn't have.
-    pub fn check(&self, panel: &Panel, options: &PredictOptions) -> Result<Vec<String>> {
-        let (model, horizon) = (&self.model.description, options.check(self.config())?);
+    pub fn check(&self, panel: &Panel, options: &PredictOptions) -> Result<Vec<Warning>> {
+        let (model, horizon) = (&self.model.metadata, options.check(self.config())?);
         if options.on_error == OnError::Stop {
             model.check_future(panel, horizon)?;
         }
         let mut warnings = self.device.run(|| model.warnings(panel, horizon));
-        warnings.extend(Subjects::new(panel, &options.group_by)?.warnings(model, horizon, true));
+        warnings.extend(Items::new(panel, &options.group_by)?.warnings(model, horizon, true));
         Ok(warnings)
     }
 
@@ -162,8 +174,8 @@ impl Predictor {
         panel: &'a Panel,
         options: &PredictOptions,
     ) -> Result<impl Iterator<Item = Result<Forecast>> + use<'a>> {
-        let subjects = Subjects::new(panel, &options.group_by)?;
-        Ok(self.outcomes(&subjects, subjects.at_ends(), options)?.map(|outcome| Ok(outcome?.0)))
+        let items = Items::new(panel, &options.group_by)?;
+        Ok(self.outcomes(&items, items.at_ends(), options)?.map(|outcome| Ok(outcome?.0)))
     }
 
     /// Hands `take` each forecast of [`predict`](Self::predict), and gives the series that were
@@ -175,13 +187,13 @@ impl Predictor {
         options: &PredictOptions,
         mut take: impl FnMut(&Forecast) -> Result<(), E>,
     ) -> Result<Vec<FailedSeries>, E> {
-        let (subjects, skips) =
-            (Subjects::new(panel, &options.group_by)?, options.on_error == OnError::Skip);
+        let (items, skips) =
+            (Items::new(panel, &options.group_by)?, options.on_error == OnError::Skip);
         let is_grouped = !options.group_by.is_empty();
         let mut failed =
             if skips && is_grouped { self.failures(panel, options)? } else { Vec::new() };
-        let (all, mut is_empty) = (subjects.shown().series(), true);
-        for (index, outcome) in self.outcomes(&subjects, subjects.at_ends(), options)?.enumerate() {
+        let (all, mut is_empty) = (items.shown().series(), true);
+        for (index, outcome) in self.outcomes(&items, items.at_ends(), options)?.enumerate() {
             match outcome {
                 Ok((forecast, _)) => is_empty = take(&forecast).map(|()| false)?,
                 Err(error) if skips && self.device.check().is_ok() => {
@@ -205,49 +217,39 @@ impl Predictor {
     /// One for each of `windows`.
     pub(crate) fn outcomes<'a>(
         &'a self,
-        subjects: &Subjects<'a>,
+        items: &Items<'a>,
         windows: Vec<Window>,
         options: &PredictOptions,
     ) -> Result<impl Iterator<Item = Result<Outcome>> + use<'a>> {
-        self.device.agree_on(|| {
+        RunFingerprint::agree(&self.device, || {
             let PredictOptions { num_samples, prediction_length, seed, group_by, .. } = options;
             let asked = serde_json::json!({
                 "num_samples": num_samples, "prediction_length": prediction_length, "seed": seed,
                 "group_by": group_by, "windows": windows.len(),
             });
-            RunFingerprint::new(&self.model.description, subjects.panel, Some(&self.model))
+            RunFingerprint::new(&self.model.metadata, items.panel, Some(&self.model))
                 .with("predict", &asked)
         })?;
-        Ok(subjects.outcomes(self.job(subjects.panel, options)?, windows, options))
+        Ok(items.outcomes(self.job(items.panel, options)?, windows, options))
     }
 
     fn job<'a>(&'a self, panel: &'a Panel, options: &PredictOptions) -> Result<Job<'a>> {
-        let model = &self.model.description;
+        let model = &self.model.metadata;
         let (ours, theirs) = (model.freq, panel.freq());
         ensure!(
             ours == theirs,
             Data,
             "the model's frequency is {ours}, but the data's is {theirs}; train a model for this data"
         );
-        let is_covariate = |name: &String| {
-            model.data.available.as_ref() == Some(name) || model.input(name).is_some()
-        };
-        let (covariate, occasion) = match &options.held {
-            Some(name) if is_covariate(name) => (Some(name.clone()), None),
-            other => (None, other.as_deref().map(name_hash)),
-        };
         Ok(Job {
             model,
             device: &self.device,
-            engine: &*self.engine,
+            networks: Networks { spec: model.windows(), engine: &*self.engine },
             panel,
-            layout: FeatureSpec {
-                held_occasion: occasion,
-                ..model.layout_for(panel, options.check(self.config())?)
-            },
+            horizon: options.check(self.config())?,
             paths: options.num_samples,
             seed: options.seed.unwrap_or(model.seed),
-            held: covariate,
+            held: options.held.clone(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::builders::builders;
 use crate::error::{Error, Result, ensure};
 use crate::model::ModelConfig;
 use crate::panel::Series;
@@ -44,7 +45,7 @@ pub enum OnError {
 }
 
 /// A series that got no forecast, and why.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FailedSeries {
     /// Its id, or else its place in the panel.
@@ -77,6 +78,10 @@ impl Default for PredictOptions {
 }
 
 impl PredictOptions {
+    builders!(with_num_samples => num_samples: usize, with_prediction_length => prediction_length: usize);
+    builders!(with_seed => seed: u64, with_group_by => group_by: Vec<String>);
+    builders!(with_cumulative => cumulative: bool, with_on_error => on_error: OnError);
+
     /// Checks the options against a model's settings, as predicting will, and gives the horizon.
     pub fn check(&self, model: &ModelConfig) -> Result<usize> {
         let (paths, trained) = (self.num_samples, model.prediction_length);

@@ -108,29 +108,25 @@ impl Fan<'_> {
     /// The holidays, events and closures from position `first` up to `end`.
     fn marks(&self, first: usize, end: usize) -> Vec<Mark> {
         let (model, timeline, mut days) =
-            (&self.predictor.model.description, &self.series.timeline, Vec::new());
+            (&self.predictor.model.metadata, &self.series.timeline, Vec::new());
         // Nearly every month has a holiday.
         if timeline.freq.unit != Unit::Step && timeline.freq.seconds() <= Some(WEEK as f64) {
-            let own = Series { timeline: timeline.clone(), ..self.marked_by.clone() };
-            model.occasions.visit(
-                &own,
-                self.panel.reading.events.as_ref(),
-                first as i64..end as i64,
-                |_, found| days.push(found.day),
-            );
+            let marked = Series { timeline: timeline.clone(), ..self.marked_by.clone() };
+            model
+                .view(self.panel, &marked, end, 0)
+                .since(first)
+                .visit_events(|_, event| days.push(event.day));
         }
-        let has_occasion = |position: usize| {
+        let has_event = |position: usize| {
             let (day, next) = (timeline.day(position as i64), timeline.day(position as i64 + 1));
             days.iter().any(|own| (day..next.max(day + 1)).contains(own))
         };
-        let (layout, is_own) = (
-            model.layout(),
-            std::ptr::eq(self.series, self.marked_by) || self.panel.series().len() == 1,
-        );
-        let is_closed = |position: usize| is_own && !layout.is_available(self.marked_by, position);
+        let view = model.view(self.panel, self.marked_by, end, 0);
+        let is_alone = std::ptr::eq(self.series, self.marked_by) || self.panel.series().len() == 1;
+        let is_closed = |position: usize| is_alone && !view.is_available(position);
         let (positions, mut marks) = (Vec::from_iter(first..end), Vec::new());
         let kinds: [(_, _, &dyn Fn(usize) -> bool); 2] = [
-            ("holiday or event", GREEN.mix(0.2), &has_occasion),
+            ("holiday or event", GREEN.mix(0.2), &has_event),
             ("closed", GREY.mix(0.3), &is_closed),
         ];
         for (name, colour, applies) in kinds {

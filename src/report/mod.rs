@@ -15,7 +15,7 @@ use crate::error::{Error, Result, ensure, error, quoted};
 use crate::evaluate::{Backtest, Evaluation};
 use crate::forecast::Forecast;
 use crate::panel::{Panel, Series};
-use crate::predict::{PredictOptions, Predictor, Subjects};
+use crate::predict::{Items, PredictOptions, Predictor};
 
 const SHOWN: usize = 6;
 const MOST_NAMED: usize = 24;
@@ -61,8 +61,8 @@ pub struct Report<'a> {
     pub run: Run,
     /// The ids of the series or groups to draw; by default, the largest.
     pub items: Vec<String>,
-    predictor: &'a Predictor,
-    subjects: Subjects<'a>,
+    predictor: Predictor,
+    forecast_items: Items<'a>,
     topic: Topic<'a>,
 }
 
@@ -86,14 +86,14 @@ fn size(series: &Series) -> f64 {
 }
 
 impl<'a> Report<'a> {
-    fn new(predictor: &'a Predictor, subjects: Subjects<'a>, topic: Topic<'a>) -> Self {
+    fn new(predictor: &Predictor, forecast_items: Items<'a>, topic: Topic<'a>) -> Self {
         let (name, warnings, run, items) = Default::default();
-        Self { name, warnings, run, items, predictor, subjects, topic }
+        Self { name, warnings, run, items, predictor: predictor.clone(), forecast_items, topic }
     }
 
     /// About the training of `predictor` on `panel`.
     pub fn of_training(predictor: &'a Predictor, panel: &'a Panel) -> Result<Self> {
-        Ok(Self::new(predictor, Subjects::new(panel, &[])?, Topic::Training))
+        Ok(Self::new(predictor, Items::new(panel, &[])?, Topic::Training))
     }
 
     /// About what [`Predictor::predict`] gives for `panel`.
@@ -103,17 +103,13 @@ impl<'a> Report<'a> {
         options: &PredictOptions,
     ) -> Result<Self> {
         let options = PredictOptions { cumulative: false, ..options.clone() };
-        Ok(Self::new(predictor, Subjects::new(panel, &options.group_by)?, Topic::Forecast(options)))
+        Ok(Self::new(predictor, Items::new(panel, &options.group_by)?, Topic::Forecast(options)))
     }
 
     /// About a backtest, and what it came to.
     pub fn of_backtest(backtest: &Backtest<'a>, evaluation: &'a Evaluation) -> Self {
-        let predictor = &backtest.models[backtest.models.len() - 1];
-        Self::new(
-            predictor,
-            backtest.subjects.clone(),
-            Topic::Backtest(backtest.clone(), evaluation),
-        )
+        let predictor = &backtest.models()[backtest.models().len() - 1];
+        Self::new(predictor, backtest.items.clone(), Topic::Backtest(backtest.clone(), evaluation))
     }
 
     /// The places in `panel` of the series that `items` name, each once. An item may be several ids
@@ -145,13 +141,13 @@ impl<'a> Report<'a> {
     }
 
     fn chosen(&self) -> Result<Vec<usize>> {
-        let all = self.subjects.shown().series();
+        let all = self.forecast_items.shown().series();
         let has_forecast = |index: usize| match &self.topic {
             Topic::Training => false,
             Topic::Forecast(_) => self.predictor.can_forecast(&all[index]),
             Topic::Backtest(_, evaluation) => evaluation.series[index].points > 0,
         };
-        match Self::find_items(self.subjects.shown(), &self.items)? {
+        match Self::find_items(self.forecast_items.shown(), &self.items)? {
             named if named.is_empty() => {
                 Ok(top(all.len(), |index| has_forecast(index).then(|| size(&all[index]))))
             }
@@ -159,16 +155,16 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// A subject's latest forecasts, step by step. Those that fail were reported when they were made.
+    /// A item's latest forecasts, step by step. Those that fail were reported when they were made.
     fn forecasts(&self, index: usize) -> Result<Vec<Forecast>> {
         let mut all = Vec::new();
         match &self.topic {
             Topic::Training => {}
             Topic::Forecast(options) => {
-                let window = (index, self.subjects.shown().series()[index].values.len());
+                let window = (index, self.forecast_items.shown().series()[index].values.len());
                 all.extend(
                     self.predictor
-                        .outcomes(&self.subjects, vec![window], options)?
+                        .outcomes(&self.forecast_items, vec![window], options)?
                         .flatten()
                         .map(|(own, _)| own),
                 );
@@ -192,11 +188,12 @@ impl<'a> Report<'a> {
 
     fn fans(&self, chosen: &[usize]) -> Result<Vec<Chart>> {
         let chart = |&index: &usize| {
-            let (series, panel) = (&self.subjects.shown().series()[index], self.subjects.panel);
+            let (series, panel) =
+                (&self.forecast_items.shown().series()[index], self.forecast_items.panel);
             let fan = Fan {
                 series,
-                marked_by: self.subjects.first_series(index),
-                predictor: self.predictor,
+                marked_by: self.forecast_items.first_series(index),
+                predictor: &self.predictor,
                 panel,
             };
             fan.chart(series.name(index), &self.forecasts(index)?)
@@ -211,13 +208,16 @@ impl<'a> Report<'a> {
 
     /// A page that needs no other file, and runs no script.
     pub fn to_html(&self) -> Result<String> {
-        let (mut page, panel, count) =
-            (Page::default(), self.subjects.panel, self.subjects.shown().series().len());
+        let (mut page, panel, count) = (
+            Page::default(),
+            self.forecast_items.panel,
+            self.forecast_items.shown().series().len(),
+        );
         let mut chosen = self.chosen()?;
         let (kind, options) = match &self.topic {
             Topic::Training => ("Training", &PredictOptions::default()),
             Topic::Forecast(options) => {
-                outlook::add_to(&mut page, self.predictor, panel, options, &self.warnings)?;
+                outlook::add_to(&mut page, &self.predictor, panel, options, &self.warnings)?;
                 // A lone series or group is the total, which has been drawn.
                 chosen.truncate(if count > 1 { MOST_NAMED } else { 0 });
                 ("Forecast", options)

@@ -8,7 +8,7 @@ use super::page::{Page, number};
 use crate::error::Result;
 use crate::forecast::Forecast;
 use crate::panel::{Panel, Series};
-use crate::predict::{OnError, PredictOptions, Predictor, Subjects};
+use crate::predict::{Items, OnError, PredictOptions, Predictor};
 use crate::time::{DAY, Time, Unit, WEEK};
 
 const MOST_PERIODS: usize = 14;
@@ -134,17 +134,16 @@ pub(super) fn add_to(
         on_error: OnError::Skip,
         ..options.clone()
     };
-    let subjects = Subjects::new(panel, &options.group_by)?;
-    let Some(Ok((forecast, _))) =
-        predictor.outcomes(&subjects, subjects.at_ends(), &options)?.next()
+    let items = Items::new(panel, &options.group_by)?;
+    let Some(Ok((forecast, _))) = predictor.outcomes(&items, items.at_ends(), &options)?.next()
     else {
         return Ok(());
     };
-    let total = Total { history: &subjects.shown().series()[0], times: forecast.times(), forecast };
+    let total = Total { history: &items.shown().series()[0], times: forecast.times(), forecast };
     let (mean, lead) = total.lead()?;
     page.paragraph("lead", &lead);
-    let doubts = subjects.warnings(&predictor.model.description, total.times.len(), true);
-    for doubt in doubts.iter().filter(|doubt| !warnings.contains(doubt)) {
+    let doubts = items.warnings(&predictor.model.metadata, total.times.len(), true);
+    for doubt in doubts.iter().filter(|doubt| !warnings.contains(&doubt.message)) {
         page.paragraph("quiet", &format!("On the total: {doubt}."));
     }
     page.charts(&[total.chart(predictor, panel)?])?;
@@ -172,7 +171,8 @@ fn add_drivers(
         // A static covariate tells series apart, and drives nothing that could change.
         if predictor
             .model
-            .description
+            .metadata
+            .schema
             .input(&effect.input)
             .is_none_or(|input| input.role.is_dynamic())
         {

@@ -63,7 +63,7 @@ impl Panel {
             ("skipped rows", reading.skipped_rows.to_string()),
         ]);
         lines.extend(reading.notes.iter().map(|note| ("note", note.clone())));
-        lines.extend(reading.warnings.iter().map(|warning| ("warning", warning.clone())));
+        lines.extend(reading.warnings.iter().map(|warning| ("warning", warning.to_string())));
         lines
     }
 }

@@ -1,6 +1,7 @@
 //! Frequencies, points in time, and the grid that a series lies on.
 
 pub(crate) mod civil;
+mod convert;
 mod freq;
 pub(crate) mod holidays;
 #[cfg(feature = "polars")]

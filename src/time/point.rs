@@ -10,7 +10,7 @@ use super::{DAY, HOUR, MINUTE};
 use crate::error::{Error, error, quoted};
 
 /// How much a [`Time`] says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Notation {
     Step,
     Date,
@@ -20,7 +20,8 @@ pub(crate) enum Notation {
 }
 
 /// A date, a time with or without a UTC offset, or a plain step number. It is read from and
-/// written as ISO 8601.
+/// written as ISO 8601, also by serde, where a step is a number. It converts to and from jiff's
+/// types. Times are ordered by their instant, and one with no offset counts as UTC.
 ///
 /// ```
 /// # use deepar::Time;
@@ -28,7 +29,7 @@ pub(crate) enum Notation {
 /// assert_eq!(time.to_string(), "2024-03-31T01:00:00+01:00");
 /// # Ok::<(), deepar::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Time {
     /// Seconds since 1970 on the local clock, or the step number.
     pub(crate) local: i64,

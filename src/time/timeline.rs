@@ -9,7 +9,7 @@ use super::{DAY, Freq, Notation, Time, Unit};
 use crate::error::{Result, ensure, error, quoted};
 
 /// How a series' local clock relates to UTC.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Zone {
     /// The times name no zone.
     Naive,
@@ -85,6 +85,22 @@ impl Timeline {
                 _ => Zone::Naive,
             },
         })
+    }
+
+    /// The grid that begins with `times`, which must follow each other on it.
+    pub(crate) fn through(freq: Freq, times: &[Time]) -> Result<Self> {
+        let offset = |time: &Time| match time.notation {
+            Notation::Offset(offset) => Some((time.instant(), offset)),
+            _ => None,
+        };
+        let offsets: Arc<[_]> = times.iter().filter_map(offset).collect();
+        let days = times.iter().map(|time| Date::from_days(time.local.div_euclid(DAY)));
+        let mut timeline = Self::new(freq, times[0])?;
+        timeline.day_of_month = days.map(|date| date.day).max().unwrap_or(1);
+        timeline.zone = if offsets.is_empty() { Zone::Naive } else { Zone::Observed(offsets) };
+        let is_on_grid = (0..).zip(times).all(|(step, time)| timeline.at(step).local == time.local);
+        ensure!(is_on_grid, Data, "the times from {} on aren't steps of {freq}", times[0]);
+        Ok(timeline)
     }
 
     /// Puts steps below a day in `zone`. A start with no offset is on its clock, and in the repeated

@@ -4,30 +4,28 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::Event;
 use super::event::{Observer, emit};
 use super::position::{Snapshot, TrainingProgress};
 use crate::engine::{State, Tally};
 use crate::error::{Result, error};
+use crate::model::store::{CheckpointFile, damaged_checkpoint};
 use crate::model::{ModelMetadata, RunFingerprint};
 use crate::panel::Panel;
-use crate::store::{CheckpointFile, damaged_checkpoint, version_1, version_2};
 
 /// Between checkpoints, training runs this many times as long as writing one took.
 const WORK_PER_WRITE: u32 = 200;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(45);
-const FIRST_RELEASE_DROPOUT: f64 = 0.1;
 
 /// All of a checkpoint but its arrays, which are each member's weights and two moments, and then
 /// the best weights.
 #[derive(Serialize, Deserialize)]
 struct Record {
     identity: RunFingerprint,
-    /// The settings and inputs as the run resolved them. Version 1 has none.
-    description: Option<version_2::Metadata>,
+    /// The settings and inputs as the run resolved them.
+    metadata: ModelMetadata,
     position: TrainingProgress,
     /// Each member's Adam steps, and its epoch so far.
     members: Vec<(i32, Tally)>,
@@ -56,69 +54,46 @@ impl Checkpoints {
     pub(super) fn start(
         &self,
         resume: bool,
-        (fresh, panel): (Snapshot, &Panel),
+        fresh: Snapshot,
+        panel: &Panel,
         observe: Observer,
     ) -> Result<Snapshot> {
         if !resume {
             if let Some(aside) = self.file.set_aside()? {
                 let (aside, usual) = (aside.display(), self.file.path().display());
                 let warning = format!(
-                    "an unfinished run's checkpoint was moved to {aside}; to go on with that run, move it back to {usual} and use --resume"
+                    "an unfinished run's checkpoint was moved to {aside}; to go on with that run, move it back to {usual} and resume"
                 );
-                emit(observe, &Event::Warning(warning))?;
+                emit(observe, &Event::warning(warning))?;
             }
             return Ok(fresh);
         }
-        let Some((record, arrays)) = self.file.read()? else {
+        let Some((record, arrays)) = self.file.read(&fresh.metadata, panel)? else {
             emit(
                 observe,
-                &Event::Warning(
-                    "there is no checkpoint to resume, so training starts from the beginning"
-                        .to_owned(),
+                &Event::warning(
+                    "there is no checkpoint to resume, so training starts from the beginning",
                 ),
             )?;
             return Ok(fresh);
         };
-        let start = self
-            .restore(record, arrays, fresh.description, panel)
-            .map_err(|error| error.at(self.file.path().display()))?;
+        let start =
+            self.restore(record, arrays).map_err(|error| error.at(self.file.path().display()))?;
         let TrainingProgress { updates, losses, .. } = start.position.clone();
         emit(observe, &Event::Resumed { updates, losses })?;
         Ok(start)
     }
 
-    fn restore(
-        &self,
-        record: Value,
-        arrays: Vec<Vec<f32>>,
-        fresh: ModelMetadata,
-        panel: &Panel,
-    ) -> Result<Snapshot> {
-        let record = Record::deserialize(record).map_err(damaged_checkpoint)?;
-        // A config that names no dropout must still resume what the first release began with it.
-        let dropout = |own: &RunFingerprint| own.table("model")["dropout_rate"].as_f64();
-        let mut given = self.given.clone();
-        if (dropout(&record.identity), dropout(&given)) == (Some(FIRST_RELEASE_DROPOUT), Some(0.0))
-        {
-            given = given.with("model", &json!({"dropout_rate": FIRST_RELEASE_DROPOUT}));
-        }
-        if let Some(changes) = given.changes_since(&record.identity) {
+    fn restore(&self, record: Record, arrays: Vec<Vec<f32>>) -> Result<Snapshot> {
+        if let Some(changes) = self.given.changes_since(&record.identity) {
             return Err(error!(
                 Config,
-                "cannot resume, because {changes}; undo that, or train without --resume"
+                "cannot resume, because {changes}; undo that, or train without resuming"
             ));
         }
-        let description = match record.description {
-            Some(stored) => stored.into(),
-            None => {
-                let model = serde_json::from_value(record.identity.table("model"))
-                    .map_err(damaged_checkpoint)?;
-                let fresh = ModelMetadata { trainer: record.identity.table("trainer"), ..fresh };
-                version_1::checkpoint_description(fresh, model, panel)?
-            }
-        };
-        description.check().map_err(damaged_checkpoint)?;
-        let (members, size) = (description.model.members(), description.spec().num_weights());
+        let metadata = record.metadata;
+        metadata.check().map_err(damaged_checkpoint)?;
+        let (members, size) = (metadata.config.members(), metadata.spec().num_weights());
         let kept = if record.position.best.is_some() { 4 } else { 3 };
         if record.members.len() != members
             || arrays.len() != kept * members
@@ -134,7 +109,7 @@ impl Checkpoints {
         };
         let members = record.members.into_iter().map(member).collect();
         Ok(Snapshot {
-            description,
+            metadata,
             position: record.position,
             members,
             best_weights: arrays.collect(),
@@ -152,17 +127,17 @@ impl Checkpoints {
         observe: Observer,
     ) -> Result<()> {
         let started = Instant::now();
-        let Snapshot { description, position, members, best_weights } = snapshot()?;
+        let Snapshot { metadata, position, members, best_weights } = snapshot()?;
         let record = Record {
             identity: self.identity.clone(),
-            description: Some(description.into()),
+            metadata,
             position,
             members: members.iter().map(|state| (state.steps_taken, state.tally)).collect(),
         };
         let states = members
             .iter()
             .flat_map(|state| [&state.weights, &state.first_moment, &state.second_moment]);
-        let outcome = self.file.write(&json!(record), states.chain(&best_weights));
+        let outcome = self.file.write(&record, states.chain(&best_weights));
         self.due = Instant::now()
             + (WORK_PER_WRITE * started.elapsed()).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
         match (outcome, std::mem::replace(&mut self.has_failed, false)) {
@@ -171,7 +146,7 @@ impl Checkpoints {
                 self.has_failed = true;
                 let warning =
                     format!("{error:#}; training goes on, but can't be resumed from here");
-                if has_warned { Ok(()) } else { emit(observe, &Event::Warning(warning)) }
+                if has_warned { Ok(()) } else { emit(observe, &Event::warning(warning)) }
             }
         }
     }

@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::json;
 
@@ -10,18 +12,19 @@ use super::event::emit;
 use super::position::{Snapshot, TrainingProgress};
 use super::run::Run;
 use super::{Event, Trainer, advice};
-use crate::device::Device;
 use crate::engine::State;
+use crate::engine::device::Device;
+use crate::engine::likelihood::Likelihood;
 use crate::error::{Result, ensure};
-use crate::features::{Outliers, Scaling};
-use crate::likelihood::Likelihood;
-use crate::model::{Doubts, Model, ModelConfig, ModelMetadata, RunFingerprint};
+use crate::model::store;
+use crate::model::{Model, ModelConfig, ModelMetadata, RunFingerprint};
+use crate::network::Scaling;
 use crate::panel::Panel;
 use crate::predict::Predictor;
-use crate::store;
+use crate::transform::Outliers;
 
 /// Where the length of training is left to us, several short runs beat one long one.
-const USUAL_MEMBERS: usize = 3;
+pub(super) const USUAL_MEMBERS: usize = 3;
 
 /// Checked model settings and a trainer. Training gives a [`Predictor`].
 #[derive(Clone, Debug)]
@@ -34,7 +37,7 @@ pub struct Estimator {
 /// Where a run comes from and goes to.
 #[derive(Clone, Debug, Default)]
 struct Plan {
-    parent: Option<Model>,
+    parent: Option<Arc<Model>>,
     folder: Option<PathBuf>,
     resume: bool,
 }
@@ -74,12 +77,15 @@ impl Estimator {
         mut observe: impl FnMut(&Event) -> ControlFlow<()>,
     ) -> Result<Predictor> {
         let (Plan { parent, folder, resume }, device) = (&self.plan, &self.trainer.device);
-        let mut start = self.first_snapshot(panel)?;
-        for event in advice::before_training(&self.trainer, &start.description, panel)? {
+        let started = Instant::now();
+        let mut start = device.run(|| self.first_snapshot(panel))?;
+        for event in
+            device.run(|| advice::before_training(&self.trainer, &start.metadata, panel))?
+        {
             emit(&mut observe, &event)?;
         }
-        let identity = || RunFingerprint::new(&start.description, panel, parent.as_ref());
-        device.agree_on(identity)?;
+        let identity = || RunFingerprint::new(&start.metadata, panel, parent.as_deref());
+        RunFingerprint::agree(device, identity)?;
         let folder = folder.as_ref().filter(|_| device.is_first());
         let claim = |folder: &PathBuf| {
             let identity = identity();
@@ -91,34 +97,18 @@ impl Estimator {
             )
         };
         let mut checkpoints = folder.map(claim).transpose()?;
-        device.run(|| start.description.fit(panel));
         if let Some(checkpoints) = &checkpoints {
-            start = checkpoints.start(*resume, (start, panel), &mut observe)?;
+            start = checkpoints.start(*resume, start, panel, &mut observe)?;
         }
-        let start = device.first_peers(start)?;
-        let mut description = start.description.clone();
-        let (layout, histories) =
-            (description.layout(), device.run(|| description.histories(panel)));
-        let doubts =
-            histories.iter().enumerate().map(|(index, own)| Doubts::of(&layout, own, index));
-        for warning in Doubts::warnings(
-            &doubts.filter(Doubts::any).collect::<Vec<_>>(),
-            &description,
-            "training",
-        ) {
-            emit(&mut observe, &Event::Warning(warning))?;
-        }
-        let (members, measured) =
-            Run::new(&self.trainer, &description, (panel, &histories), start)?
-                .finish(checkpoints.as_mut(), &mut observe)?;
-        description.widening = measured.widening.unwrap_or(description.widening);
-        description.dependence = measured.dependence.or(description.dependence);
-        let model = Model::new(description, members, panel, parent.as_ref());
+        let run =
+            Run::new(&self.trainer, device.first_peers(start)?, checkpoints.as_mut(), started)?;
+        let (metadata, members) = run.finish(panel, &mut observe)?;
+        let model = Model::new(metadata, members, panel, parent.as_deref());
         if let Some((folder, checkpoints)) = folder.zip(checkpoints) {
             store::save(&model, folder)?;
             checkpoints.remove();
         }
-        Predictor::new(model, device.clone())
+        Predictor::new(model.into(), device.clone())
     }
 
     /// A run before its first update.
@@ -132,7 +122,7 @@ impl Estimator {
             trainer: settings.record(epochs),
             ..ModelMetadata::new(&config, panel)?
         };
-        let (description, members) = match &self.plan.parent {
+        let (metadata, members) = match &self.plan.parent {
             Some(parent) => parent.carried_over(fresh, &self.config, panel)?,
             None => {
                 let initial = |member| fresh.spec().initial_weights(settings.seed, member);
@@ -141,7 +131,7 @@ impl Estimator {
             }
         };
         Ok(Snapshot {
-            description,
+            metadata,
             position: TrainingProgress::start(settings, epochs),
             members: members.iter().map(|weights| State::new(weights)).collect(),
             best_weights: Vec::new(),
@@ -150,7 +140,12 @@ impl Estimator {
 
     /// Finds out before training whether `panel` has the future covariates that forecasting it will need.
     pub fn check_future(&self, panel: &Panel) -> Result<()> {
-        ModelMetadata::new(&self.config, panel)?.check_future(panel, self.config.prediction_length)
+        self.unfitted(panel)?.check_future(panel, self.config.prediction_length)
+    }
+
+    /// The model as `panel` fills its settings in.
+    pub(crate) fn unfitted(&self, panel: &Panel) -> Result<ModelMetadata> {
+        self.device().run(|| ModelMetadata::new(&self.config, panel))
     }
 }
 
@@ -227,7 +222,7 @@ impl EstimatorBuilder {
             .map(store::check_destination)
             .transpose()?;
         self.config.check()?;
-        trainer.device = trainer.device.tested_for(&self.config)?;
+        trainer.device = trainer.device.tested_for(self.config.architecture())?;
         Ok(Estimator { config: self.config, plan: self.plan, trainer })
     }
 }

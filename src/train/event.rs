@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use crate::error::{Result, ensure};
+use crate::warning::{Warning, WarningKind};
 
 pub(super) type Observer<'a> = &'a mut dyn FnMut(&Event) -> ControlFlow<()>;
 
@@ -45,7 +46,29 @@ pub enum Event {
     /// Something that explains the run, or could make it faster.
     Note(String),
     /// Something that a person should look at.
-    Warning(String),
+    Warning(Warning),
+    /// Training has ended, and this is where its time went.
+    Timed(Timings),
+}
+
+impl Event {
+    pub(super) fn warning(message: impl Into<String>) -> Self {
+        Self::Warning(WarningKind::Training.of(message))
+    }
+}
+
+/// The time of each phase of a training. None includes another.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Timings {
+    /// Checking the data, fitting the stages and preparing the series.
+    pub preparing: Duration,
+    /// Updates, and the validation loss.
+    pub training: Duration,
+    /// Forecasting what was held out, for the intervals and the totals.
+    pub calibrating: Duration,
+    /// In which the device had no work, for want of windows.
+    pub waiting: Duration,
 }
 
 /// Where training stands.
@@ -62,7 +85,7 @@ pub struct Progress {
     pub total_updates: usize,
     /// The speed so far.
     pub windows_per_second: f64,
-    /// The time since this process made its first update.
+    /// The time that this process has spent on updates.
     pub elapsed: Duration,
     /// The time to the end at that speed.
     pub time_left: Duration,

@@ -1,13 +1,13 @@
 //! Fits a model to a panel.
 
 mod advice;
-mod calibration;
 mod checkpoints;
-mod comovement;
+mod correlation;
 mod estimator;
 mod event;
-mod group;
-mod held_out;
+mod feed;
+mod host_timing;
+mod phase;
 mod position;
 mod run;
 mod schedule;
@@ -15,5 +15,6 @@ mod trainer;
 mod validation;
 
 pub use estimator::{Estimator, EstimatorBuilder};
-pub use event::{Event, Progress};
+pub use event::{Event, Progress, Timings};
+pub use host_timing::{HostTiming, time_host};
 pub use trainer::{Trainer, TrainerBuilder, TrainerConfig};

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::TrainerConfig;
 use super::schedule::Schedule;
 use crate::engine::State;
-use crate::model::{Dependence, ModelMetadata, Widening};
-use crate::store::version_2;
+use crate::model::ModelMetadata;
 
 /// With validation, one epoch in this many comes at the end and learns from all the data.
 const EPOCHS_PER_CLOSING_EPOCH: usize = 5;
@@ -27,16 +26,13 @@ pub(super) struct TrainingProgress {
     pub(super) best: Option<Best>,
     /// One for each whole epoch.
     pub(super) losses: Vec<f64>,
-    /// Measured when validation ends.
-    pub(super) widening: Option<Widening>,
-    pub(super) dependence: Option<Dependence>,
 }
 
 /// All that a run needs to go on.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
-    #[serde(with = "version_2")]
-    pub(super) description: ModelMetadata,
+    /// Its stages hold what was inherited or calibrated, and are fitted anew from there.
+    pub(super) metadata: ModelMetadata,
     pub(super) position: TrainingProgress,
     pub(super) members: Vec<State>,
     /// Each member's weights at the best epoch, while validation goes on.
@@ -54,8 +50,6 @@ impl TrainingProgress {
             validate_until: validated * batches,
             best: None,
             losses: Vec::new(),
-            widening: None,
-            dependence: None,
         }
     }
 

@@ -1,21 +1,21 @@
 //! The training loop. An ensemble's members go through it side by side.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
 use super::checkpoints::Checkpoints;
 use super::event::{Observer, emit};
-use super::group::Group;
+use super::feed::Feed;
+use super::phase::Phase;
 use super::position::{Best, Snapshot, TrainingProgress};
-use super::validation::{Source, Validation};
-use super::{Event, Progress, Trainer, calibration, comovement};
-use crate::batch::Batch;
-use crate::engine::{AdamStep, State, Tally};
+use super::validation::{HeldOut, Validator, spread};
+use super::{Event, Progress, Timings, Trainer, correlation};
+use crate::engine::batch::Batch;
+use crate::engine::{AdamStep, Ensemble, State, Tally};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::features::{History, Sampler};
 use crate::model::ModelMetadata;
+use crate::network::{Networks, Sampler};
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
@@ -25,77 +25,125 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 /// this often before patience runs out.
 const LOOKS_IN_PATIENCE: usize = 5;
 
+/// Calibration draws this many paths, of about this many steps, in no fewer windows than these.
+const CALIBRATION_PATHS: usize = 48;
+const CALIBRATION_STEPS: usize = 6144;
+const FEWEST_CALIBRATION_WINDOWS: usize = 48;
+
+/// Members of an ensemble that are updated together, and their batches.
+struct Group {
+    engine: Box<dyn Ensemble>,
+    feed: Feed,
+}
+
 pub(super) struct Run<'a> {
     trainer: &'a Trainer,
-    description: &'a ModelMetadata,
-    source: Source<'a>,
-    validation: Option<Validation<'a>>,
+    /// As a checkpoint holds it: calibrated once validation has ended, but never fitted.
+    metadata: ModelMetadata,
     /// The members, in their order.
     groups: Vec<Group>,
     position: TrainingProgress,
     best_weights: Vec<Vec<f32>>,
-    /// When this process began to train, and from which update.
-    started: (Instant, usize),
+    checkpoints: Option<&'a mut Checkpoints>,
+    /// The update that this process began with.
+    first_update: usize,
+    /// Here `training` still includes the waiting.
+    timings: Timings,
 }
 
 impl<'a> Run<'a> {
+    /// Preparing has been going on since `started`.
     pub(super) fn new(
         trainer: &'a Trainer,
-        description: &'a ModelMetadata,
-        (panel, histories): (&Panel, &'a [History<'a>]),
         start: Snapshot,
+        checkpoints: Option<&'a mut Checkpoints>,
+        started: Instant,
     ) -> Result<Self> {
-        let (config, layout) = (&trainer.config, description.layout());
-        let sampler = Sampler::new(layout, histories, 0).ok_or_else(|| {
-            error!(Data, "no series has two observed values, so there is nothing to learn from")
-        })?;
-        let (device, key) = (&trainer.device, Key::new(config.seed, Purpose::Windows));
-        let size = device.members_per_engine(start.members.len());
+        let (Trainer { config, device }, Snapshot { metadata, position, members, best_weights }) =
+            (trainer, start);
+        let (key, size) =
+            (Key::new(config.seed, Purpose::Windows), device.members_per_engine(members.len()));
         let group = |(index, states): (usize, &[State])| {
-            let engine = device.engine(description.spec(), states.to_vec())?;
             let keys = (index * size..).take(size).map(|member| key.child(member as u64)).collect();
-            Ok(Group::new(engine, Batch::new(layout.shape(), config.batch_size), keys, device))
+            let batch = Batch::new(metadata.windows().shape(), config.batch_size);
+            let feed = Feed::new(batch, members.len(), keys, device.own_rows(config.batch_size));
+            Ok(Group { engine: device.engine(metadata.spec(), states.to_vec())?, feed })
         };
-        let validation = match config.validation_windows {
-            0 => Validation::throughout(layout, histories, panel),
-            windows => Some(Validation::at_ends(layout, histories, windows)?),
-        };
-        // Only epochs that close a run lean to recent windows, once all the rest have been seen.
-        let has_closing = validation.is_some() && start.position.validate_until > 0;
-        let sampler = if has_closing { sampler.favouring_recent() } else { sampler };
+        let groups = members.chunks(size).enumerate().map(group).collect::<Result<_>>()?;
+        let timings = Timings { preparing: started.elapsed(), ..Timings::default() };
         Ok(Self {
             trainer,
-            description,
-            source: Source { sampler, blocks: None },
-            validation,
-            groups: start.members.chunks(size).enumerate().map(group).collect::<Result<_>>()?,
-            started: (Instant::now(), start.position.updates),
-            position: start.position,
-            best_weights: start.best_weights,
+            metadata,
+            groups,
+            first_update: position.updates,
+            position,
+            best_weights,
+            checkpoints,
+            timings,
         })
     }
 
-    /// Gives each member's trained weights, and what was measured on the way. A cancelled run leaves a checkpoint.
+    /// The first epochs, which keep clear of what is held out. They are skipped where nothing can be.
+    fn validate(&mut self, panel: &Panel, held_out: HeldOut, observe: Observer) -> Result<()> {
+        let (Trainer { config, device }, unfitted, started) =
+            (self.trainer, self.metadata.clone(), Instant::now());
+        let phase = device.run(|| Phase::fit(&unfitted, panel, |series| held_out.start(series)));
+        let prepared = device.run(|| phase.prepared());
+        let sampler = device.run(|| Sampler::new(phase.model.windows(), &prepared));
+        let validator = device.run(|| Validator::new(&phase.model, panel, held_out));
+        self.timings.preparing += started.elapsed();
+        let Some((sampler, validator)) = sampler.zip(validator) else {
+            ensure!(
+                config.validation_windows == 0,
+                Data,
+                "trainer.validation_windows holds out the last {} steps, and no series has values both \
+                 before and among them; lower it, or set it to 0",
+                held_out.steps
+            );
+            return Ok(());
+        };
+        while self.position.updates < self.position.validate_until {
+            self.advance(&sampler, Some(&validator), observe)?;
+        }
+        self.groups.iter_mut().for_each(|group| group.feed.discard());
+        Ok(())
+    }
+
+    /// Gives the fitted model and each member's weights. A cancelled run leaves a checkpoint.
     pub(super) fn finish(
         mut self,
-        mut checkpoints: Option<&mut Checkpoints>,
+        panel: &Panel,
         observe: Observer,
-    ) -> Result<(Vec<Vec<f32>>, TrainingProgress)> {
+    ) -> Result<(ModelMetadata, Vec<Vec<f32>>)> {
+        let Trainer { config, device } = self.trainer;
+        let held_out =
+            HeldOut::new(panel, self.metadata.config.prediction_length, config.validation_windows);
+        if let Some(held_out) = held_out
+            && self.position.updates < self.position.validate_until
+        {
+            self.validate(panel, held_out, observe)?;
+        }
+        let (unfitted, started) = (self.metadata.clone(), Instant::now());
+        let phase = device.run(|| Phase::fit(&unfitted, panel, |series| series.values.len()));
+        let (prepared, warnings) = device.run(|| (phase.prepared(), phase.warnings(panel)));
+        let sampler =
+            device.run(|| Sampler::new(phase.model.windows(), &prepared)).ok_or_else(|| {
+                error!(Data, "no series has two observed values, so there is nothing to learn from")
+            })?;
+        self.timings.preparing += started.elapsed();
+        warnings
+            .into_iter()
+            .try_for_each(|warning| self.report(&[Event::Warning(warning)], observe))?;
+        // Only epochs that close a run lean to recent windows, once all the rest have been seen.
+        let is_closing = held_out.is_some() && self.position.validate_until > 0;
+        let sampler = if is_closing { sampler.favouring_recent() } else { sampler };
         while self.position.updates < self.position.schedule.end {
-            let outcome = self.advance()?.iter().try_for_each(|event| emit(observe, event));
-            let is_cancelled =
-                outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled);
-            if let Some(checkpoints) =
-                checkpoints.as_mut().filter(|own| is_cancelled || own.is_due())
-            {
-                checkpoints.save(|| self.snapshot(), observe)?;
-            }
-            outcome?;
+            self.advance(&sampler, None, observe)?;
         }
         if let TrainingProgress { skipped: skipped @ 1.., .. } = self.position {
             let warning =
                 format!("{skipped} updates were skipped, because their loss wasn't finite");
-            emit(observe, &Event::Warning(warning))?;
+            emit(observe, &Event::warning(warning))?;
         }
         self.compare_with_cpu(observe)?;
         let weights = self.weights()?;
@@ -104,63 +152,82 @@ impl<'a> Run<'a> {
             Compute,
             "training diverged; lower trainer.learning_rate"
         );
-        Ok((weights, self.position))
+        let waiting = self.waited();
+        let training = self.timings.training.saturating_sub(waiting);
+        emit(observe, &Event::Timed(Timings { training, waiting, ..self.timings }))?;
+        Ok((phase.model.clone(), weights))
+    }
+
+    /// Tells the caller of `events`, and writes a checkpoint if one is due or the caller cancels.
+    fn report(&mut self, events: &[Event], observe: Observer) -> Result<()> {
+        let outcome = events.iter().try_for_each(|event| emit(observe, event));
+        let is_cancelled =
+            outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled);
+        if let Some(checkpoints) = self.checkpoints.take() {
+            if self.position.updates > 0 && (is_cancelled || checkpoints.is_due()) {
+                checkpoints.save(|| self.snapshot(), observe)?;
+            }
+            self.checkpoints = Some(checkpoints);
+        }
+        outcome
     }
 
     fn compare_with_cpu(&self, observe: Observer) -> Result<()> {
         let device = &self.trainer.device;
-        if device.is_cpu() || device.peers.is_some() || self.position.updates == self.started.1 {
+        if device.is_cpu() || device.peers.is_some() || self.position.updates == self.first_update {
             return Ok(());
         }
-        // This is read first, so that it leaves out the time of the comparison itself.
         let on_gpu = self.seconds_per_update();
         let on_cpu =
-            device.round_seconds_on_cpu(&self.description.spec(), &self.groups[0].batches)?;
+            device.round_seconds_on_cpu(&self.metadata.spec(), self.groups[0].feed.latest())?;
         emit(observe, &Event::ComparedWithCpu { speedup: on_cpu / on_gpu })
     }
 
-    /// Makes a burst of updates within one epoch, and says what happened.
-    fn advance(&mut self) -> Result<Vec<Event>> {
-        let (batches, first) = (self.trainer.config.num_batches_per_epoch, self.position.updates);
-        let burst = if first == self.started.1 {
+    /// Makes a burst of updates within one epoch, and reports what happened.
+    fn advance(
+        &mut self,
+        sampler: &Sampler,
+        validator: Option<&Validator>,
+        observe: Observer,
+    ) -> Result<()> {
+        let (Trainer { config, device }, schedule) = (self.trainer, self.position.schedule);
+        let (batches, first) = (config.num_batches_per_epoch, self.position.updates);
+        let burst = if first == self.first_update {
             1.0
         } else {
             REPORT_EVERY.as_secs_f64() / self.seconds_per_update()
         };
         let end = first + (burst as usize).clamp(1, batches - first % batches);
-        self.update(first..end)?;
-        self.position.updates = end;
-        let mut events: Vec<Event> =
-            self.trainer.device.take_warnings().into_iter().map(Event::Warning).collect();
-        events.push(Event::Progress(self.progress()));
-        if end % batches == 0 {
-            self.end_epoch(&mut events)?;
-        }
-        Ok(events)
-    }
-
-    fn update(&mut self, updates: Range<usize>) -> Result<()> {
-        let (Trainer { config, device }, schedule) = (self.trainer, self.position.schedule);
-        let held_out =
-            self.validation.as_ref().filter(|_| updates.start < self.position.validate_until);
-        let source = held_out.map_or(&self.source, |own| &own.source);
-        let train = |group: &mut Group| {
-            updates.clone().try_for_each(|update| {
-                let step = AdamStep {
-                    learning_rate: schedule.rate(update),
-                    clip: config.clip_gradient,
-                    weight_decay: config.weight_decay,
-                };
-                // Validation may end with any epoch.
-                let is_certain =
-                    held_out.is_none() || (update + 1) % config.num_batches_per_epoch != 0;
-                group.update(update, source, is_certain.then_some(source), step)
+        let train = |Group { engine, feed }: &mut Group| {
+            feed.serve(first..end, sampler, |update, batches| {
+                let (clip, weight_decay) = (config.clip_gradient, config.weight_decay);
+                engine.gradient(batches)?;
+                engine.apply(AdamStep { learning_rate: schedule.rate(update), clip, weight_decay })
             })
         };
-        device.run(|| self.groups.par_iter_mut().try_for_each(train))
+        let started = Instant::now();
+        device.run(|| self.groups.par_iter_mut().try_for_each(train))?;
+        self.timings.training += started.elapsed();
+        self.position.updates = end;
+        let mut events: Vec<Event> =
+            device.take_warnings().into_iter().map(Event::Warning).collect();
+        events.push(Event::Progress(self.progress()));
+        if end % batches == 0 {
+            let started = Instant::now();
+            self.end_epoch(validator, &mut events)?;
+            self.timings.training += started.elapsed();
+        }
+        if let Some(validator) = validator
+            && end == self.position.validate_until
+        {
+            let started = Instant::now();
+            self.calibrate(validator)?;
+            self.timings.calibrating += started.elapsed();
+        }
+        self.report(&events, observe)
     }
 
-    fn end_epoch(&mut self, events: &mut Vec<Event>) -> Result<()> {
+    fn end_epoch(&mut self, validator: Option<&Validator>, events: &mut Vec<Event>) -> Result<()> {
         let (Trainer { config, device }, progress) = (self.trainer, self.progress());
         let tally: Tally =
             self.groups.iter_mut().map(|group| group.engine.take_tally()).sum::<Result<_>>()?;
@@ -176,57 +243,55 @@ impl<'a> Run<'a> {
             error!(Data, "no window of epoch {epoch} held an observed value; if gaps are zeros, set data.gaps = \"zero\"")
         })?;
         self.position.losses.push(loss);
-        let is_validating = progress.updates <= self.position.validate_until;
         let (is_asked_for, patience) =
             (config.validation_windows > 0, config.patience_for(progress.epochs));
         let is_watched = patience > 0 && epoch % (patience / LOOKS_IN_PATIENCE).max(1) == 0;
-        let validation_loss = match &self.validation {
-            Some(validation) if is_validating && (is_asked_for || is_watched) => {
+        let validation_loss = match validator {
+            Some(validator) if is_asked_for || is_watched => {
                 let mut engines: Vec<_> =
                     self.groups.iter_mut().map(|group| &mut group.engine).collect();
-                Some(device.run(|| validation.loss(&mut engines))?)
+                Some(device.run(|| validator.loss(&mut engines))?)
             }
             _ => None,
         };
         let shown = if is_asked_for { validation_loss } else { None };
         events.push(Event::EpochEnded { progress, loss, validation_loss: shown });
         if let Some(loss) = validation_loss.filter(|loss| patience > 0 && loss.is_finite()) {
-            self.judge((epoch, loss), patience, events)?;
-        }
-        if progress.updates == self.position.validate_until {
-            self.calibrate()?;
+            self.keep_best(Best { epoch, loss }, patience, events)?;
         }
         Ok(())
     }
 
-    /// Measures the ensemble's errors on the held-out windows, before it learns from them.
-    fn calibrate(&mut self) -> Result<()> {
+    /// Measures the ensemble's errors on the held-out steps, before it learns from them.
+    fn calibrate(&mut self, validator: &Validator) -> Result<()> {
         let Trainer { config, device } = self.trainer;
-        let Some(validation @ Validation { layout, cuts, histories, .. }) = &self.validation else {
-            return Ok(());
-        };
         let states = self.weights()?.iter().map(|weights| State::new(weights)).collect();
-        let (engine, key) = (
-            device.engine(self.description.spec(), states)?,
-            Key::new(config.seed, Purpose::Paths),
+        let (engine, spec) =
+            (device.engine(self.metadata.spec(), states)?, validator.model.windows());
+        let (networks, seed) =
+            (Networks { spec, engine: &*engine }, Key::new(config.seed, Purpose::Paths));
+        let cases = spread(
+            &validator.cases,
+            FEWEST_CALIBRATION_WINDOWS.max(CALIBRATION_STEPS / spec.horizon),
         );
-        // Spread counts would no longer be counts, and their dispersion is learned well.
-        if !layout.likelihood.is_discrete {
-            self.position.widening =
-                Some(device.run(|| calibration::widening(*layout, cuts, &*engine, key))?);
-        }
-        if histories.len() > 1 {
-            let windows = |history| validation.windows(history);
-            self.position.dependence =
-                device.run(|| comovement::measure(*layout, histories, windows, (&*engine, key)))?;
-        }
-        Ok(())
+        let ModelMetadata { stages, correlation, .. } = &mut self.metadata;
+        device.run(|| {
+            stages.calibrate(&validator.forecast(
+                &networks,
+                &cases,
+                spec.horizon,
+                CALIBRATION_PATHS,
+                seed,
+            )?);
+            *correlation = correlation::measure(validator, &networks, seed)?.or(correlation.take());
+            Ok(())
+        })
     }
 
     /// Keeps the best weights, and goes back to them when patience runs out.
-    fn judge(
+    fn keep_best(
         &mut self,
-        (epoch, loss): (usize, f64),
+        Best { epoch, loss }: Best,
         patience: usize,
         events: &mut Vec<Event>,
     ) -> Result<()> {
@@ -234,7 +299,7 @@ impl<'a> Run<'a> {
         match self.position.best {
             Some(best) if best.loss <= loss => {
                 if epoch - best.epoch >= patience {
-                    let by_group = self.best_weights.chunks(self.groups[0].batches.len());
+                    let by_group = self.best_weights.chunks(self.members() / self.groups.len());
                     for (group, weights) in self.groups.iter_mut().zip(by_group) {
                         device.run(|| group.engine.set_weights(weights))?;
                     }
@@ -255,7 +320,7 @@ impl<'a> Run<'a> {
     }
 
     fn members(&self) -> usize {
-        self.description.model.members()
+        self.metadata.config.members()
     }
 
     fn states(&self) -> Result<Vec<State>> {
@@ -272,26 +337,29 @@ impl<'a> Run<'a> {
 
     fn snapshot(&self) -> Result<Snapshot> {
         Ok(Snapshot {
-            description: self.description.clone(),
+            metadata: self.metadata.clone(),
             position: self.position.clone(),
             members: self.states()?,
             best_weights: self.best_weights.clone(),
         })
     }
 
+    fn waited(&self) -> Duration {
+        self.groups.iter().map(|group| group.feed.waited).sum::<Duration>()
+            / self.groups.len() as u32
+    }
+
     fn seconds_per_update(&self) -> f64 {
-        self.started.0.elapsed().as_secs_f64() / (self.position.updates - self.started.1) as f64
+        self.timings.training.as_secs_f64() / (self.position.updates - self.first_update) as f64
     }
 
     fn progress(&self) -> Progress {
         let (config, TrainingProgress { updates, schedule, .. }) =
             (&self.trainer.config, &self.position);
         let seconds_left = self.seconds_per_update() * (schedule.end - updates) as f64;
-        let waited = self.groups.iter().map(|group| group.waited).sum::<Duration>()
-            / self.groups.len() as u32;
         Progress {
-            elapsed: self.started.0.elapsed(),
-            waiting_share: waited.div_duration_f64(self.started.0.elapsed()),
+            elapsed: self.timings.training,
+            waiting_share: self.waited().div_duration_f64(self.timings.training),
             epoch: updates.div_ceil(config.num_batches_per_epoch),
             epochs: schedule.end / config.num_batches_per_epoch,
             updates: *updates,

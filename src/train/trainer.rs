@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::device::{Ctx, Device};
 use crate::engine::Peers;
+use crate::engine::device::{Ctx, Device};
 use crate::error::{Result, ensure};
 use crate::panel::Panel;
 use crate::predict::Predictor;
@@ -70,7 +70,7 @@ impl Default for TrainerConfig {
 impl Predictor {
     /// The settings that the model was trained with, but for the device and the threads.
     pub fn trainer_config(&self) -> TrainerConfig {
-        TrainerConfig::deserialize(&self.model.description.trainer).unwrap_or_default()
+        TrainerConfig::deserialize(&self.model.metadata.trainer).unwrap_or_default()
     }
 }
 

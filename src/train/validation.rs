@@ -1,158 +1,171 @@
-//! The windows that judge training.
+//! Forward validation. Training first keeps clear of the latest stretch of time, and forecasts it
+//! as a user would. Those forecasts say when to stop, and calibrate the intervals.
 
-use super::held_out::Blocks;
-use crate::batch::{Batch, Window};
+use rayon::prelude::*;
+
+use crate::engine::batch::Batch;
 use crate::engine::{Ensemble, LossSum};
-use crate::error::{Result, error};
-use crate::features::{FeatureSpec, History, Sampler, WindowPosition};
-use crate::panel::Panel;
+use crate::error::Result;
+use crate::model::ModelMetadata;
+use crate::network::{Place, Prepared};
+use crate::panel::{Ends, Panel, Series};
+use crate::random::{GOLDEN, Key};
+use crate::transform::HeldOutForecast;
+use crate::view::{History, Member};
 
-/// A larger panel is judged on an evenly spaced sample, so that validating costs less than an epoch.
-const MOST_WINDOWS: usize = 2048;
-const ROWS_PER_BATCH: usize = 128;
+/// By default about this many horizons of a typical series are held out, within these shares of it.
+const WANTED_HORIZONS: usize = 64;
+const SHARES: (f64, f64) = (0.05, 0.2);
+/// A shorter series has nothing to spare.
+const FEWEST_VALUES: usize = 12;
+/// A larger panel is judged on a sample, so that validating costs less than an epoch.
+const MOST_WINDOWS: usize = 512;
+const WINDOWS_PER_BATCH: usize = 128;
 
-/// The windows that are held out without a setting cost less still, since nobody reads their loss.
-const MOST_BLOCKS: usize = 512;
-
-/// Picks training windows, and keeps their loss clear of what is held out.
-pub(super) struct Source<'a> {
-    pub(super) sampler: Sampler<'a>,
-    pub(super) blocks: Option<Blocks>,
-}
-
-impl Source<'_> {
-    /// Writes the window of `window.key`.
-    pub(super) fn write(&self, window: &mut Window) {
-        if let Some((cut, blocks)) = self.sampler.write(window).zip(self.blocks) {
-            for (observed, position) in window.observed.iter_mut().zip(cut.origin..) {
-                *observed &= !blocks.holds(cut.history.series, position);
-            }
-        }
-    }
-}
-
+/// The latest steps of a panel.
 #[derive(Clone, Copy)]
-enum HeldOut {
-    /// So many horizons at each series' end.
-    Ends(usize),
-    Blocks(Blocks),
+pub(super) struct HeldOut {
+    ends: Ends,
+    pub(super) steps: usize,
+    /// The steps from one origin to the next.
+    stride: usize,
 }
 
 impl HeldOut {
-    /// A series' windows that can be judged, each with a number that is greater further back.
-    fn windows<'a>(
-        self,
-        layout: &FeatureSpec,
-        history: &'a History<'a>,
-    ) -> Vec<(usize, WindowPosition<'a>)> {
-        let cut = |origin, end| WindowPosition { history, origin, end, training: None };
-        let mut all: Vec<_> = match self {
-            Self::Ends(windows) => {
-                let origin =
-                    |number: usize| history.end.checked_sub(number * layout.prediction_length);
-                (1..=windows)
-                    .map_while(|number| Some((number, cut(origin(number)?, history.end))))
-                    .collect()
-            }
-            Self::Blocks(blocks) => {
-                // A forecast from a series' first few values is unlike those that will be asked for.
-                let earliest = layout.context_length.min(history.end / 3).max(1);
-                let origins = blocks.origins(history.series).filter(|&origin| origin >= earliest);
-                let end = |origin: usize| history.end.min(origin + blocks.length);
-                origins
-                    .map(|origin| (blocks.number(history.series, origin), cut(origin, end(origin))))
-                    .collect()
-            }
-        };
-        all.retain(|(_, cut)| cut.has_targets(layout.shape()) && cut.has_scale(layout));
-        all
+    /// So many `windows`, or with 0 as many as the data can spare, if any.
+    pub(super) fn new(panel: &Panel, horizon: usize, windows: usize) -> Option<Self> {
+        let (ends, length) = (Ends::of(panel), panel.typical_length());
+        if windows > 0 {
+            return Some(Self { ends, steps: windows * horizon, stride: horizon });
+        }
+        let [least, most] = [SHARES.0, SHARES.1].map(|share| (share * length as f64) as usize);
+        // Origins that are a horizon apart could all fall on one step of the season.
+        let stride = (GOLDEN * horizon as f64).ceil() as usize;
+        let steps = (WANTED_HORIZONS * horizon).clamp(least, most);
+        (length >= FEWEST_VALUES).then_some(Self { ends, steps, stride })
     }
 
-    /// At most `most` of all series' windows.
-    fn spaced<'a>(
-        self,
-        layout: &FeatureSpec,
-        histories: &'a [History<'a>],
-        most: usize,
-    ) -> Vec<WindowPosition<'a>> {
-        let all = || {
-            histories.iter().flat_map(|history| self.windows(layout, history)).map(|(_, cut)| cut)
-        };
-        all().step_by(all().count().div_ceil(most).max(1)).collect()
+    /// The position that lies so many steps before the end.
+    pub(super) fn before_end(self, series: &Series, steps: usize) -> usize {
+        self.ends.origin(series, steps)
+    }
+
+    /// The first position that is held out.
+    pub(super) fn start(self, series: &Series) -> usize {
+        self.before_end(series, self.steps)
     }
 }
 
-pub(super) struct Validation<'a> {
-    pub(super) source: Source<'a>,
-    pub(super) layout: FeatureSpec<'a>,
-    pub(super) cuts: Vec<WindowPosition<'a>>,
-    pub(super) histories: &'a [History<'a>],
-    held_out: HeldOut,
+/// A forecast to judge: a place among the validator's series, and an origin.
+pub(super) type Case = (usize, usize);
+
+pub(super) struct Validator<'a> {
+    /// Fitted on what comes before the held-out steps.
+    pub(super) model: &'a ModelMetadata,
+    panel: &'a Panel,
+    pub(super) held_out: HeldOut,
+    /// A sample of the series that were seen before the held-out steps and go on into them.
+    pub(super) series: Vec<&'a Series>,
+    /// What came true for each of those.
+    truths: Vec<History<'a>>,
+    pub(super) cases: Vec<Case>,
 }
 
-impl<'a> Validation<'a> {
-    /// Holds out the last `windows` horizons of each series.
-    pub(super) fn at_ends(
-        layout: FeatureSpec<'a>,
-        all: &'a [History<'a>],
-        windows: usize,
-    ) -> Result<Self> {
-        let horizon = layout.prediction_length;
-        let held_out = HeldOut::Ends(windows);
-        let cuts = held_out.spaced(&layout, all, MOST_WINDOWS);
-        let sampler = Sampler::new(layout, all, windows * horizon).filter(|_| !cuts.is_empty()).ok_or_else(|| {
-            error!(
-                Data,
-                "trainer.validation_windows holds out the last {} steps, and no series has values both \
-                 before and among them; lower it, or set it to 0",
-                windows * horizon
-            )
-        })?;
-        Ok(Self {
-            source: Source { sampler, blocks: None },
-            layout,
-            cuts,
-            histories: all,
-            held_out,
-        })
-    }
+/// At most `most` of `all`, spread evenly but in step with no order that they may have.
+pub(super) fn spread<T: Copy>(all: &[T], most: usize) -> Vec<T> {
+    let count = all.len().min(most);
+    let pick = |index: usize| {
+        let near = &all[all.len() * index / count..all.len() * (index + 1) / count];
+        near[((GOLDEN * index as f64).fract() * near.len() as f64) as usize]
+    };
+    (0..count).map(pick).collect()
+}
 
-    /// Holds out blocks all through the data. `None` if there is too little of it.
-    pub(super) fn throughout(
-        layout: FeatureSpec<'a>,
-        all: &'a [History<'a>],
-        panel: &Panel,
+impl<'a> Validator<'a> {
+    /// `None` if no series has values both before the held-out steps and among them.
+    pub(super) fn new(
+        model: &'a ModelMetadata,
+        panel: &'a Panel,
+        held_out: HeldOut,
     ) -> Option<Self> {
-        /// With fewer values, all might be held out.
-        const FEWEST_VALUES: usize = 12;
-        let blocks = Blocks::new(panel, layout.prediction_length);
-        let held_out = HeldOut::Blocks(blocks);
-        let cuts = held_out.spaced(&layout, all, MOST_BLOCKS);
-        let source = Source { sampler: Sampler::new(layout, all, 0)?, blocks: Some(blocks) };
-        (!cuts.is_empty() && panel.typical_length() >= FEWEST_VALUES).then_some(Self {
-            source,
-            layout,
-            cuts,
-            histories: all,
-            held_out,
-        })
+        let (spec, history_length) = (model.windows(), model.schema.history_length);
+        let spans_the_start = |series: &&Series| {
+            let (before, after) =
+                series.values.split_at(held_out.start(series).min(series.values.len()));
+            [before, after].into_iter().all(crate::panel::any_observed)
+        };
+        let series = spread(
+            &panel.series().par_iter().filter(spans_the_start).collect::<Vec<_>>(),
+            MOST_WINDOWS,
+        );
+        let truth = |&series: &&'a Series| {
+            let view = model.view(panel, series, series.values.len(), spec.horizon);
+            model.stages.apply(view.since(held_out.start(series).saturating_sub(history_length))).0
+        };
+        let truths: Vec<History> = series.par_iter().map(truth).collect();
+        let shortest = spec.horizon.min(held_out.steps);
+        let backs = spread(
+            &Vec::from_iter((shortest..=held_out.steps).step_by(held_out.stride)),
+            MOST_WINDOWS,
+        );
+        let all = series.iter().enumerate().flat_map(|(index, series)| {
+            backs.iter().map(move |&back| (index, held_out.before_end(series, back)))
+        });
+        let all: Vec<Case> =
+            all.filter(|&(index, origin)| spec.is_informative(&truths[index], origin)).collect();
+        let cases = spread(&all, MOST_WINDOWS);
+        (!cases.is_empty()).then_some(Self { model, panel, held_out, series, truths, cases })
     }
 
-    /// All of one series' windows, each with a number that is greater further back.
-    pub(super) fn windows(&self, history: &'a History<'a>) -> Vec<(usize, WindowPosition<'a>)> {
-        self.held_out.windows(&self.layout, history)
-    }
-
-    /// The mean over `engines`.
+    /// The mean negative log likelihood over the cases and the `engines`.
     pub(super) fn loss(&self, engines: &mut [&mut Box<dyn Ensemble>]) -> Result<f64> {
-        let mut sum = LossSum::default();
-        for cuts in self.cuts.chunks(ROWS_PER_BATCH) {
-            let mut batch = Batch::new(self.layout.shape(), cuts.len());
-            batch.fill(|row, window| self.layout.write(cuts[row], window));
+        let (spec, mut sum) = (self.model.windows(), LossSum::default());
+        let prepared = Prepared::all(&spec, &self.truths, |history| history.view.first());
+        for cases in self.cases.chunks(WINDOWS_PER_BATCH) {
+            let mut batch = Batch::new(spec.shape(), cases.len());
+            batch.fill(|row, window| {
+                let (index, origin) = cases[row];
+                spec.write(Place { series: &prepared[index], origin, training: None }, window)
+            });
             for engine in &mut *engines {
                 sum += engine.loss(&batch)?;
             }
         }
         Ok(sum.mean().unwrap_or(f64::NAN))
+    }
+
+    /// What `member` draws for each of `cases` over `horizon` steps, from a view as of its origin.
+    pub(super) fn forecast(
+        &self,
+        member: &dyn Member,
+        cases: &[Case],
+        horizon: usize,
+        paths: usize,
+        seed: Key,
+    ) -> Result<Vec<HeldOutForecast>> {
+        // Forecasts that overlap share their errors.
+        let independent =
+            self.series.len() as f64 * (self.held_out.steps as f64 / horizon as f64).max(1.0);
+        let (weight, mut forecasts) = ((independent / cases.len() as f64).min(1.0), Vec::new());
+        for cases in cases.chunks(WINDOWS_PER_BATCH) {
+            let history = |&(index, origin): &Case| {
+                let view = self.model.view(self.panel, self.series[index], origin, horizon);
+                self.model.stages.apply(view.recent()).0
+            };
+            let histories: Vec<History> = cases.par_iter().map(history).collect();
+            let drawn = member.draw(&histories, paths, seed)?;
+            for ((history, paths), &(index, _)) in histories.iter().zip(drawn).zip(cases) {
+                let (truth, steps) = (&self.truths[index], history.view.horizon());
+                let actual = |t| truth.observed_value(t, truth.view.origin()).unwrap_or(f64::NAN);
+                let bounds = steps.clone().map(|t| history.bounds_at(t)).collect();
+                forecasts.push(HeldOutForecast {
+                    paths,
+                    actual: steps.map(actual).collect(),
+                    bounds,
+                    weight,
+                });
+            }
+        }
+        Ok(forecasts)
     }
 }

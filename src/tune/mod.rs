@@ -5,21 +5,22 @@
 //! settings do, so the defaults are run with several, and the winner must beat them by more than
 //! their spread, on seeds that had no part in choosing it.
 
-mod judge;
 mod moves;
 mod plan;
+mod validator;
 
 use std::ops::ControlFlow;
 
-use judge::Judge;
 pub use moves::Candidate;
 use moves::Move;
 use plan::Plan;
 use statrs::statistics::Statistics;
+use validator::Validator;
 
+use crate::builders::builders;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::evaluate::EvaluateOptions;
-use crate::model::{ModelConfig, ModelMetadata};
+use crate::model::ModelConfig;
 use crate::panel::Panel;
 use crate::predict::PredictOptions;
 use crate::train::Estimator;
@@ -48,6 +49,10 @@ impl Default for TuneOptions {
     fn default() -> Self {
         Self { trials: 20, windows: None, predict: PredictOptions::default() }
     }
+}
+
+impl TuneOptions {
+    builders!(with_trials => trials: usize, with_windows => windows: usize, with_predict => predict: PredictOptions);
 }
 
 /// Settings, and how they did.
@@ -109,31 +114,31 @@ impl Estimator {
             predict: options.predict.clone(),
             ..EvaluateOptions::default()
         };
-        let mut judge = Judge { estimator: self, panel, options: evaluate, observe: &mut observe };
+        let mut validator =
+            Validator { estimator: self, panel, options: evaluate, observe: &mut observe };
         let start = Candidate {
             model: self.config().clone(),
             trainer: self.trainer.config.clone(),
             without: Vec::new(),
         };
-        let resolved = ModelConfig {
-            ensemble_size: Some(self.members()),
-            ..ModelMetadata::new(&start.model, panel)?.model
-        };
-        let defaults = judge.scores(&start, 0..SEEDS)?;
+        let resolved =
+            ModelConfig { ensemble_size: Some(self.members()), ..self.unfitted(panel)?.config };
+        let defaults = validator.scores(&start, 0..SEEDS)?;
         let (wql, noise) = (defaults.iter().mean(), defaults.std_dev());
         let first = Trial { candidate: start.clone(), wql, was_dropped: false };
         let mut tuning = Tuning { trials: vec![first], best: 0, noise, windows };
-        judge.report(&tuning)?;
+        validator.report(&tuning)?;
 
         let is_screened = self.members() > 1 && options.trials > 1;
-        let screened = is_screened.then(|| judge.scores(&one_network(&start), SEEDS..2 * SEEDS));
+        let screened =
+            is_screened.then(|| validator.scores(&one_network(&start), SEEDS..2 * SEEDS));
         let in_full = screened.transpose()?.map(|scores| wql / scores.mean());
         let (mut plan, mut leader) = (Plan::new(start, resolved, panel, options.trials), 0);
         while tuning.trials.len() < options.trials
             && let Some((candidate, bar)) = plan.next(&tuning, &tuning.trials[leader])
         {
             let screening = in_full.zip(bar).map(|(factor, bar)| Screening { factor, bar });
-            let trial = match run_trial(&mut judge, candidate, screening) {
+            let trial = match run_trial(&mut validator, candidate, screening) {
                 // Settings that don't suit the data aren't worth a trial.
                 Err(error) if matches!(error.kind(), ErrorKind::Config | ErrorKind::Compute) => {
                     continue;
@@ -145,10 +150,10 @@ impl Estimator {
                 tuning.best = if trial.wql < tuning.bar() { leader } else { 0 };
             }
             tuning.trials.push(trial);
-            judge.report(&tuning)?;
+            validator.report(&tuning)?;
         }
         if tuning.best > 0 {
-            confirm(&mut judge, &mut tuning)?;
+            confirm(&mut validator, &mut tuning)?;
         }
         Ok(tuning)
     }
@@ -166,24 +171,24 @@ fn one_network(candidate: &Candidate) -> Candidate {
 
 /// The screening has a seed of its own, so that its luck isn't counted twice.
 fn run_trial(
-    judge: &mut Judge,
+    validator: &mut Validator,
     candidate: Candidate,
     screening: Option<Screening>,
 ) -> Result<Trial> {
     if let Some(Screening { factor, bar }) = screening {
-        let wql = factor * judge.score(&one_network(&candidate), SEEDS)?;
+        let wql = factor * validator.score(&one_network(&candidate), SEEDS)?;
         if wql > bar {
             return Ok(Trial { candidate, wql, was_dropped: true });
         }
     }
-    Ok(Trial { wql: judge.score(&candidate, 0)?, candidate, was_dropped: false })
+    Ok(Trial { wql: validator.score(&candidate, 0)?, candidate, was_dropped: false })
 }
 
 /// Runs the best trial with the other seeds, and goes back to the defaults unless it still wins.
-fn confirm(judge: &mut Judge, tuning: &mut Tuning) -> Result<()> {
+fn confirm(validator: &mut Validator, tuning: &mut Tuning) -> Result<()> {
     let (defaults, bar) = (tuning.trials[0].wql, tuning.bar());
     let trial = &mut tuning.trials[tuning.best];
-    let again = judge.scores(&trial.candidate, 1..SEEDS)?;
+    let again = validator.scores(&trial.candidate, 1..SEEDS)?;
     trial.wql = again.iter().chain([&trial.wql]).mean();
     if again.mean() >= defaults || trial.wql >= bar {
         tuning.best = 0;

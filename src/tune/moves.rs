@@ -1,10 +1,11 @@
 //! The changes that a search tries, one at a time and then together.
 
-use crate::features::{Outliers, Scaling};
-use crate::likelihood::Likelihood;
+use crate::engine::likelihood::Likelihood;
 use crate::model::{ModelConfig, is_count};
+use crate::network::Scaling;
 use crate::panel::{Panel, Role};
 use crate::train::TrainerConfig;
+use crate::transform::Outliers;
 
 /// With more covariates than this, only the first are tried without.
 const MOST_DROPPED: usize = 4;

@@ -124,7 +124,7 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::likelihood::Likelihood;
+    use crate::engine::likelihood::Likelihood;
     use crate::panel::Series;
     use crate::time::Time;
 

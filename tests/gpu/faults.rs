@@ -94,6 +94,27 @@ fn launches_are_few_parallel_and_independent_of_the_window() {
 
 #[test]
 #[ignore = "needs the stand-in driver"]
+fn uploads_overlap_the_round_before_and_each_context_is_opened_once() {
+    let desk = Desk::with_sales();
+    let sizes = "--set trainer.epochs=1 --set trainer.num_batches_per_epoch=8 --num-samples 8";
+    let lines = trace(&desk, &format!("forecast {SMALL} {sizes}"));
+    let training = lines.split(|line| line.starts_with("read")).next().unwrap();
+    let uploads = training.windows(2).filter(|pair| pair[1].contains("gather_inputs"));
+    let overlaps: Vec<bool> = uploads.map(|pair| pair[0].contains("overlaps=1")).collect();
+    assert_eq!(overlaps, [false, true, true, true, true, true, true, true]);
+
+    // Without NVML, contexts must be opened to see which GPU has the most memory.
+    install(&desk, "driver/libcuda.so.1");
+    let two = [("STAND_IN_GPUS", "75:1000,75:2000"), ("STAND_IN_TRACE", "trace")];
+    for (more, opened) in [(None, 1), (Some(("LD_LIBRARY_PATH", "driver")), 2)] {
+        forecast(&desk, &Vec::from_iter(two.into_iter().chain(more)), "");
+        let trace = desk.read("trace");
+        assert_eq!(trace.lines().filter(|line| line.starts_with("open")).count(), opened);
+    }
+}
+
+#[test]
+#[ignore = "needs the stand-in driver"]
 fn a_forecast_in_chunks_agrees_with_the_cpu_and_copies_only_the_rows_in_use() {
     let desk = Desk::new();
     let row = |index: usize| format!("s{},{},{}\n", index / 20, day(index % 20), 50 + index % 7);

@@ -171,7 +171,7 @@ fn a_damaged_or_newer_model_is_refused() {
     let desk = Desk::with_model();
     let (json, weights) = (desk.read("model/model.json"), desk.bytes("model/weights.safetensors"));
     for (from, to, part) in [
-        ("\"format_version\": 2", "\"format_version\": 99", "upgrade"),
+        ("\"format_version\": 3", "\"format_version\": 99", "upgrade"),
         ("\"hidden_size\": 40", "\"hidden_size\": 2000", "damaged"),
         ("}", "", "damaged"),
         ("\"seed\": 0", "\"seed\": 1", "checksum"),

@@ -43,7 +43,8 @@ const ALL: [&str; 4] = ["mean", "0.1", "0.5", "0.9"];
 
 #[test]
 fn the_first_releases_models_give_its_forecasts() {
-    for name in ["counts", "covariates", "mean_scaling", "student_t"] {
+    let names = ["counts", "covariates", "mean_scaling", "student_t", "../models/v1"];
+    for name in names {
         let desk = copy_of(&format!("tests/release-1/{name}"));
         assert_close(&desk, "", "forecast.csv", &ALL, MODEL_TOLERANCE);
     }
@@ -61,10 +62,32 @@ fn the_second_releases_models_give_its_forecasts_and_totals() {
 
 #[test]
 fn their_checkpoints_resume_to_nearly_the_same_medians() {
-    for (release, flags) in [(1, ""), (2, MANY_PATHS)] {
-        let desk = copy_of(&format!("tests/release-{release}/interrupted"));
+    let all = [
+        ("release-1/interrupted", ""),
+        ("models/v1", ""),
+        ("release-2/interrupted", MANY_PATHS),
+        ("models/v3", ""),
+    ];
+    for (folder, flags) in all {
+        let desk = copy_of(&format!("tests/{folder}"));
         let resumed = desk.ok("train --config config.toml --resume");
         assert_mentions(&resumed.stderr, &["resuming after"]);
         assert_close(&desk, flags, "forecast.csv", &["0.5"], RESUMED_TOLERANCE);
     }
+}
+
+/// The stored model has every stage at work, so a change to any of them, or to the format, shows.
+#[test]
+fn a_model_of_todays_format_gives_its_forecast_and_is_written_back_as_it_was() {
+    let desk = copy_of("tests/models/v3");
+    // Instruction sets and devices round differently.
+    assert_close(&desk, "", "forecast.csv", &ALL, 1e-3);
+    let predictor = deepar::Predictor::load(desk.path("model"), deepar::Ctx::Cpu).unwrap();
+    let stored = ["model/model.json", "model/weights.safetensors"].map(|name| desk.bytes(name));
+    assert!(predictor.to_bytes().unwrap() == stored.into());
+    let stages = desk.ok("inspect --model model --json").json()["stages"].to_string();
+    assert_mentions(
+        &stages,
+        &["closures", "bounds", "are rounded", "effects", "outliers", "blanks", "calibration"],
+    );
 }

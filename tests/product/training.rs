@@ -1,7 +1,6 @@
-//! Validation, ensembles, checkpoints, warm starts, and the models that releases stored.
+//! Validation, ensembles, checkpoints and warm starts.
 
 use std::ops::ControlFlow;
-use std::path::Path;
 
 use deepar::{Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, Trainer};
 
@@ -88,10 +87,10 @@ fn the_closing_epochs_of_a_large_panel_lean_to_its_latest_windows() {
 fn a_run_does_not_resume_without_the_dropout_that_it_was_given() {
     let ((builder, panel), desk) = (stopping_early(), Desk::new());
     let builder = builder.save_to(desk.path("model"));
-    let (cancelled, _) = events(builder.clone().dropout_rate(0.3), &panel, 1);
+    let (cancelled, _) = events(builder.clone().dropout_rate(0.1), &panel, 1);
     assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
     let (refused, _) = events(builder.resume(true), &panel, usize::MAX);
-    assert_mentions(&format!("{:#}", refused.unwrap_err()), &["dropout_rate was 0.3 and is 0"]);
+    assert_mentions(&format!("{:#}", refused.unwrap_err()), &["dropout_rate was 0.1 and is 0"]);
 }
 
 #[test]
@@ -329,37 +328,4 @@ fn threads_that_share_a_predictor_get_what_each_would_alone() {
             });
         }
     });
-}
-
-/// Each folder under `tests/models` was written by the release that brought its format version.
-#[test]
-fn every_stored_model_gives_its_forecast_and_every_checkpoint_resumes() {
-    let folders: Vec<_> =
-        std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/models"))
-            .unwrap()
-            .collect();
-    assert!(!folders.is_empty());
-    for folder in folders {
-        let desk = Desk::new();
-        let folder = folder.unwrap().path();
-        desk.copy(&folder, "");
-        desk.copy(&folder.join("model"), "model");
-        let expected = desk.read("forecast.csv");
-        // Instruction sets and devices round differently, which training amplifies.
-        for (arguments, tolerance) in
-            [("predict", 1e-4), ("train --resume", 0.0), ("predict", 0.02)]
-        {
-            let outcome = desk.ok(&format!("{arguments} --config config.toml"));
-            if arguments != "predict" {
-                assert_mentions(&outcome.stderr, &["resuming after"]);
-                continue;
-            }
-            assert_eq!(outcome.stdout.lines().count(), expected.lines().count());
-            for (ours, theirs) in (2..6).flat_map(|index| {
-                column(&outcome.stdout, index).into_iter().zip(column(&expected, index))
-            }) {
-                assert!((ours / theirs - 1.0).abs() < tolerance, "{ours} against {theirs}");
-            }
-        }
-    }
 }

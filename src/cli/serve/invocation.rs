@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use deepar::{Forecast, OnError, Panel, Predictor, Record};
+use deepar::{Forecast, OnError, Panel, Predictor, Record, Warning};
 use serde::Serialize;
 use serde_json::json;
 
@@ -31,7 +31,7 @@ pub(super) struct Invocation {
     panel: Option<Panel>,
     /// For each instance. Neighbours that were given the same one share it.
     configurations: Vec<Arc<Configuration>>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
     pub(super) forecasts: usize,
 }
 
@@ -145,7 +145,13 @@ impl Invocation {
         } else if self.warnings.is_empty() {
             answer.extend(b"]}");
         } else {
-            answer.extend(format!("],\"warnings\":{}}}", json!(self.warnings)).bytes());
+            answer.extend(
+                format!(
+                    "],\"warnings\":{}}}",
+                    json!(Vec::from_iter(self.warnings.iter().map(Warning::to_string)))
+                )
+                .bytes(),
+            );
         }
         Ok(())
     }

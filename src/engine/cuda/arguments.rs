@@ -2,9 +2,10 @@
 
 use candle_core::cuda::cudarc::driver::{DeviceRepr, LaunchArgs, PushKernelArg};
 
-use crate::batch::Shape;
+use crate::engine::batch::Shape;
+use crate::engine::likelihood::{Guards, LossWeights};
+use crate::engine::spec::Spec;
 use crate::error::{Result, error};
-use crate::spec::Spec;
 
 /// An array for each member. The default is null.
 #[derive(Clone, Copy, Default)]
@@ -61,7 +62,7 @@ impl Matrix {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Sizes([i32; 12], [f32; 2]);
+pub(super) struct Sizes([i32; 12], [f32; 6]);
 
 impl Sizes {
     pub(super) fn new(spec: &Spec, shape: Shape, rows: usize) -> Result<Self> {
@@ -77,7 +78,9 @@ impl Sizes {
         let rest = [shape.categories, spec.embedded(), spec.likelihood.outputs(), likelihood];
         let sizes =
             std::array::from_fn(|field| [window, network, rest][field / 4][field % 4] as i32);
-        Ok(Self(sizes, [spec.emphasis.limit, spec.emphasis.sigma_power]))
+        let LossWeights { limit, sigma_power } = spec.loss_weights;
+        let Guards { input_limit, min_sigma, min_df, min_count } = spec.guards;
+        Ok(Self(sizes, [limit, sigma_power, input_limit, min_sigma, min_df, min_count]))
     }
 }
 

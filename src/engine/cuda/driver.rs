@@ -1,7 +1,7 @@
 //! Finds the GPUs that CUDA shows, or says what stands in the way and what to do.
 
 use candle_core::cuda::cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use candle_core::cuda::cudarc::driver::{CudaContext, DriverError, result};
+use candle_core::cuda::cudarc::driver::{DriverError, result};
 
 use super::gpu::{Gpu, describe};
 use crate::error::{Result, ensure, error, quoted};
@@ -92,11 +92,6 @@ fn identify(index: i32) -> Result<Visible, DriverError> {
 }
 
 impl Visible {
-    /// By way of a context, which takes a while: for where NVML can't say.
-    pub(crate) fn free_bytes(&self) -> Option<u64> {
-        Some(CudaContext::new(self.index).ok()?.mem_get_info().ok()?.0 as u64)
-    }
-
     pub(crate) fn open(&self) -> Result<Gpu> {
         let Self { index, name, capability, .. } = self;
         let oldest: u32 = OLDEST_CAPABILITY.parse().unwrap_or(0);

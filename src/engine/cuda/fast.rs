@@ -8,9 +8,9 @@ use super::arguments::{
 use super::kernel_set::{Capacity, KernelSet, PATHS, WeightGradient};
 use super::stream::{Buffer, Grid, Stream};
 use crate::engine::ensemble::share;
+use crate::engine::likelihood::Likelihood;
+use crate::engine::spec::{GATES, Spec};
 use crate::error::Result;
-use crate::likelihood::Likelihood;
-use crate::spec::{GATES, Spec};
 
 /// Each size that the recurrence is compiled for, with its two kernels. A network takes the first
 /// that holds it.

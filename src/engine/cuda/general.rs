@@ -9,9 +9,9 @@ use super::arguments::{Array, Matrix, Parts, Product, Recurrence, Rollout, Sizes
 use super::kernel_set::{Capacity, KernelSet, PATHS, WeightGradient};
 use super::stream::{Buffer, Grid, Stream, WARP};
 use crate::engine::ensemble::share;
+use crate::engine::likelihood::MAX_OUTPUTS;
+use crate::engine::spec::{GATES, Spec};
 use crate::error::Result;
-use crate::likelihood::MAX_OUTPUTS;
-use crate::spec::{GATES, Spec};
 
 /// The kernels' launch bound.
 const MOST_THREADS: usize = 512;

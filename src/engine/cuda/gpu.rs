@@ -1,6 +1,6 @@
 //! One GPU's context: our kernels there, what it can hold, and its failures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::cuda::cudarc::driver::sys::{CUdevice_attribute, CUfunction_attribute, CUresult};
@@ -76,6 +76,13 @@ impl Gpu {
         })
     }
 
+    /// Keeps the context until the process ends, since opening it takes a good part of a second.
+    pub(crate) fn keep_open(&self) {
+        static KEPT: Mutex<BTreeMap<usize, Arc<CudaContext>>> = Mutex::new(BTreeMap::new());
+        let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.entry(self.index).or_insert_with(|| self.context.clone());
+    }
+
     /// Each is kept once until it is taken.
     pub(super) fn warn(&self, warning: String) {
         let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
@@ -113,7 +120,7 @@ impl Gpu {
         self.check(self.context.synchronize())
     }
 
-    pub(super) fn free_bytes(&self) -> Result<usize> {
+    pub(crate) fn free_bytes(&self) -> Result<usize> {
         self.check(self.context.mem_get_info()).map(|(free, _)| free)
     }
 

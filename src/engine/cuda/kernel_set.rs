@@ -1,7 +1,7 @@
 //! The steps that the fast kernels and the general ones each take in their own way.
 
 use super::arguments::{Matrix, Parts, Recurrence, Rollout, Sizes, Span};
-use crate::batch::Shape;
+use crate::engine::batch::Shape;
 use crate::error::Result;
 
 /// The paths that a thread of either roll-out carries side by side.

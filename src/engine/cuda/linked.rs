@@ -9,3 +9,5 @@ pub(super) fn load_driver() -> Result<()> {
 pub(super) fn with_blas<T>(_: bool, open: impl FnOnce() -> Result<T>) -> Result<T> {
     open()
 }
+
+pub(crate) fn search_packages(_: Vec<std::path::PathBuf>) {}

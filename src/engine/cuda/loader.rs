@@ -109,15 +109,27 @@ pub(super) fn load_driver() -> Result<()> {
     Ok(())
 }
 
-/// Where conda, and pip's wheels for CUDA 12 and 13, put cuBLAS in a Python environment.
-fn environment_folders(prefix: &Path) -> Vec<PathBuf> {
-    let lib = prefix.join("lib");
-    let entries = std::fs::read_dir(&lib).into_iter().flatten().flatten();
-    let pythons = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("python"));
-    let wheels = pythons.flat_map(|python| {
-        ["cublas", "cu13"].map(|own| python.path().join(format!("site-packages/nvidia/{own}/lib")))
+/// The folders of Python packages that the embedding program has named.
+static PACKAGES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+pub(crate) fn search_packages(folders: Vec<PathBuf>) {
+    PACKAGES.lock().unwrap_or_else(PoisonError::into_inner).extend(folders);
+}
+
+/// Where conda, and pip's wheels for CUDA 12 and 13, put cuBLAS.
+fn blas_folders() -> Vec<PathBuf> {
+    let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
+    let libs: Vec<PathBuf> = prefixes.map(|prefix| Path::new(&prefix).join("lib")).collect();
+    let entries = libs.iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let mut packages = PACKAGES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    packages.extend(
+        entries.map(|entry| entry.path().join("site-packages")).filter(|path| path.is_dir()),
+    );
+    let wheels = packages.iter().flat_map(|folder| {
+        ["cublas", "cu13"].map(|wheel| folder.join(format!("nvidia/{wheel}/lib")))
     });
-    wheels.chain([lib]).collect()
+    // With no folder, the system's own search finds it.
+    [PathBuf::new()].into_iter().chain(wheels).chain(libs).collect()
 }
 
 /// The newest first, but none that is newer than the driver, with which it would load and then fail.
@@ -134,12 +146,7 @@ pub(super) fn with_blas<T>(needs_blas: bool, open: impl FnOnce() -> Result<T>) -
     static IS_LOADED: Mutex<bool> = Mutex::new(false);
     let mut is_loaded = IS_LOADED.lock().unwrap_or_else(PoisonError::into_inner);
     if needs_blas && !*is_loaded {
-        // With no folder, the system's own search finds it.
-        let mut folders = vec![PathBuf::new()];
-        for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os) {
-            folders.extend(environment_folders(Path::new(&prefix)));
-        }
-        let names = blas_names();
+        let (folders, names) = (blas_folders(), blas_names());
         let paths = names.iter().flat_map(|name| folders.iter().map(move |own| own.join(name)));
         *is_loaded = load(&paths.collect::<Vec<_>>(), BLAS);
         ensure!(

@@ -22,6 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub(crate) use driver::{Visible, visible};
 pub(crate) use gpu::{Gpu, Limits};
 use kernel_set::Capacity;
+pub(crate) use loader::search_packages;
 use parameters::Parameters;
 use passes::{Networks, Passes};
 pub(crate) use stream::candle_device;
@@ -31,9 +32,9 @@ use workspace::Workspace;
 
 use super::ensemble::{Ensemble, Pending};
 use super::{AdamStep, LossSum, State, Tally};
-use crate::batch::Batch;
+use crate::engine::batch::Batch;
+use crate::engine::spec::Spec;
 use crate::error::Result;
-use crate::spec::Spec;
 
 pub(crate) struct CudaEngine {
     spec: Spec,
@@ -60,7 +61,7 @@ impl CudaEngine {
         states: &[State],
     ) -> Result<Self> {
         let device = candle_device(&gpu, kernels == Kernels::General)?;
-        let stream = Arc::new(Stream::new(gpu, device, limits, states.len()));
+        let stream = Arc::new(Stream::new(gpu, device, limits, states.len())?);
         let entries = passes::table(&spec);
         let mut table = stream.allocate_shared(entries.len())?;
         stream.write(&entries, &mut table)?;

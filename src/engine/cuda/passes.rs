@@ -9,10 +9,10 @@ use super::kernel_set::WeightGradient;
 use super::staging::Uploaded;
 use super::stream::{Grid, Stream, THREADS, WARP};
 use super::workspace::{POINTS_PER_SCORE, Workspace};
-use crate::batch::Window;
 use crate::engine::LossSum;
+use crate::engine::batch::Window;
+use crate::engine::spec::{GATES, Spec};
 use crate::error::Result;
-use crate::spec::{GATES, Spec};
 
 /// The members' networks on the device.
 #[derive(Clone, Copy)]

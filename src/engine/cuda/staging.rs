@@ -1,13 +1,14 @@
-//! The way batches get to the device: through a ring of page-locked buffers, so that the host can
-//! prepare the next ones while the device works.
+//! The way batches get to the device: through a ring of page-locked buffers, each with its twin on
+//! the device, and on a stream of their own. So a round's upload overlaps the kernels of the round
+//! before it.
 
 use candle_core::cuda::cudarc::driver::{CudaEvent, PinnedHostSlice, result};
 
 use super::arguments::Array;
 use super::stream::{Buffer, Stream};
-use crate::batch::{Shape, Window};
+use crate::engine::batch::{Shape, Window};
+use crate::engine::spec::Spec;
 use crate::error::Result;
-use crate::spec::Spec;
 
 /// How many rounds the host may run ahead in training.
 const STAGES: usize = 3;
@@ -17,8 +18,11 @@ type Occurrence = [u32; 3];
 
 struct Stage {
     words: PinnedHostSlice<u32>,
+    on_device: Buffer<u32>,
     /// Passed once the device has taken the words.
     copied: CudaEvent,
+    /// Passed once no kernel needs `on_device` any more.
+    released: CudaEvent,
 }
 
 impl Drop for Stage {
@@ -43,7 +47,6 @@ pub(super) struct Staging {
     shape: Shape,
     is_training: bool,
     stages: Vec<Stage>,
-    on_device: Buffer<u32>,
 }
 
 fn words_per_row(shape: Shape) -> usize {
@@ -66,14 +69,18 @@ impl Staging {
         }
         let (gpu, context) = (&stream.gpu, stream.queue.context());
         let stage = |_| {
+            let on_device = stream.allocate_shared(words)?;
             // SAFETY: the words are plain numbers, and those that matter are written before each copy.
             let words = gpu.check(unsafe { context.alloc_pinned(words) })?;
-            Ok(Stage { words, copied: gpu.check(context.new_event(None))? })
+            let event = || gpu.check(context.new_event(None));
+            let (copied, released) = (event()?, event()?);
+            // The allocation is queued with the kernels, so the first copy must wait for it too.
+            gpu.check(released.record(&stream.queue))?;
+            Ok(Stage { words, on_device, copied, released })
         };
         Ok(Self {
             shape,
             is_training,
-            on_device: stream.allocate_shared(words)?,
             stages: (0..if is_training { STAGES } else { 1 }).map(stage).collect::<Result<_>>()?,
         })
     }
@@ -95,6 +102,8 @@ impl Staging {
         let (rows, row_words) = (batches[0].len(), words_per_row(self.shape));
         let member_words = rows * row_words + 1 + 3 * most_occurrences;
 
+        // Every kernel that reads the last upload has been queued by now.
+        stream.gpu.check(self.stages[0].released.record(&stream.queue))?;
         self.stages.rotate_left(1);
         let (gpu, stage) = (&stream.gpu, &mut self.stages[0]);
         gpu.check(stage.copied.synchronize())?;
@@ -106,11 +115,13 @@ impl Staging {
             let rest = windows.iter().fold(words, put_window);
             put(put(rest, &[list.len() as u32], u32::from), list.as_flattened(), u32::from);
         }
-        let address = self.on_device.array().address;
+        let address = stage.on_device.array().address;
+        gpu.check(stream.copies.wait(&stage.released))?;
         // SAFETY: the device's buffer is as long as the stage, whose words stay as they are until
         // `copied` has passed. Waiting for that has bound the context.
-        gpu.check(unsafe { result::memcpy_htod_async(address, words, stream.queue.cu_stream()) })?;
-        gpu.check(stage.copied.record(&stream.queue))?;
+        gpu.check(unsafe { result::memcpy_htod_async(address, words, stream.copies.cu_stream()) })?;
+        gpu.check(stage.copied.record(&stream.copies))?;
+        gpu.check(stream.queue.wait(&stage.copied))?;
 
         let member_stride = if batches.len() == 1 { 0 } else { member_words };
         let after_windows = address + (rows * row_words * size_of::<u32>()) as u64;

@@ -1,4 +1,4 @@
-//! One engine's candle device: its stream, its memory and its launches, for all members at once.
+//! One engine's candle device: its streams, its memory and its launches, for all members at once.
 
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ pub(crate) fn candle_device(gpu: &Gpu, needs_blas: bool) -> Result<CudaDevice> {
             .map_err(|cause| gpu.failure(cause.to_string().lines().next().unwrap_or_default()))
     };
     let device = super::loader::with_blas(needs_blas, open)?;
-    // SAFETY: the device's memory is used on its one stream alone, whose order is all that is needed.
+    // SAFETY: only uploads use a second stream, and `Staging` orders those with its own events.
     unsafe { device.disable_event_tracking() };
     Ok(device)
 }
@@ -72,11 +72,20 @@ pub(super) struct Stream {
     pub(super) members: usize,
     pub(super) device: CudaDevice,
     pub(super) queue: Arc<CudaStream>,
+    /// For uploads of batches, so that they overlap the kernels in `queue`.
+    pub(super) copies: Arc<CudaStream>,
 }
 
 impl Stream {
-    pub(super) fn new(gpu: Arc<Gpu>, device: CudaDevice, limits: Limits, members: usize) -> Self {
-        Self { gpu, limits, members, queue: device.cuda_stream(), device }
+    pub(super) fn new(
+        gpu: Arc<Gpu>,
+        device: CudaDevice,
+        limits: Limits,
+        members: usize,
+    ) -> Result<Self> {
+        let queue = device.cuda_stream();
+        let copies = gpu.check(queue.context().new_stream())?;
+        Ok(Self { gpu, limits, members, queue, copies, device })
     }
 
     /// `len` arbitrary values for each member.

@@ -7,8 +7,8 @@ use super::general::General;
 use super::kernel_set::{Capacity, KernelSet};
 use super::staging::Staging;
 use super::stream::{Buffer, Stream};
+use crate::engine::spec::{GATES, Spec};
 use crate::error::{ErrorKind, Result};
-use crate::spec::{GATES, Spec};
 
 /// The points that a block of the head scores.
 pub(super) const POINTS_PER_SCORE: usize = 32;

@@ -2,8 +2,8 @@
 
 use candle_core::{D, DType, Result, Tensor};
 
-use crate::likelihood::{Emphasis, Likelihood, MIN_COUNT_PARAMETER, MIN_DF, MIN_SIGMA, Target};
-use crate::spec::Spec;
+use crate::engine::likelihood::{Likelihood, LossWeights, Target};
+use crate::engine::spec::Spec;
 
 const LN_SQRT_2PI: f64 = statrs::consts::LN_SQRT_2PI;
 
@@ -41,19 +41,19 @@ fn gaussian(
     mean: &Tensor,
     sigma: &Tensor,
     targets: &[Target],
-    emphasis: Emphasis,
+    loss_weights: LossWeights,
 ) -> Result<Tensor> {
     let bounded = column(targets, mean, |own| own.value.max(own.bounds[0]).min(own.bounds[1]))?;
     let side = column(targets, mean, |own| {
         f32::from(own.value <= own.bounds[0]) - f32::from(own.value >= own.bounds[1])
     })?;
-    let (z, limit) = (((bounded - mean)? / sigma)?, f64::from(emphasis.limit));
+    let (z, limit) = (((bounded - mean)? / sigma)?, f64::from(loss_weights.limit));
     let far = ((z.abs()?.maximum(limit)? / limit)?.log()?.affine(2.0, 1.0)?.sqrt()? * limit)?;
     let z = z.abs()?.gt(limit)?.where_cond(&(far * z.sign()?)?, &z)?;
     let exact = (z.sqr()?.affine(0.5, LN_SQRT_2PI)? + sigma.log()?)?;
     let loss = side.ne(0.0)?.where_cond(&ln_normal_mass(&(z * &side)?)?.neg()?, &exact)?;
     // This has the loss's value, and its gradient times the weight.
-    let weight = sigma.detach().powf(emphasis.sigma_power.into())?;
+    let weight = sigma.detach().powf(loss_weights.sigma_power.into())?;
     ((&loss - loss.detach())? * weight)? + loss.detach()
 }
 
@@ -63,20 +63,20 @@ pub(super) fn loss(spec: &Spec, outputs: &Tensor, targets: &[Target]) -> Result<
     let (target, scale) =
         (column(targets, outputs, |own| own.value)?, column(targets, outputs, |own| own.scale)?);
     let spread = softplus(&output(1)?)?;
-    let sigma = (&spread + f64::from(MIN_SIGMA))?;
+    let sigma = (&spread + f64::from(spec.guards.min_sigma))?;
     let square = ((&target - output(0)?)? / &sigma)?.sqr()?;
     let loss = match spec.likelihood {
-        Likelihood::Gaussian => gaussian(&output(0)?, &sigma, targets, spec.emphasis),
+        Likelihood::Gaussian => gaussian(&output(0)?, &sigma, targets, spec.loss_weights),
         Likelihood::StudentT => {
-            let df = (softplus(&output(2)?)? + f64::from(MIN_DF))?;
+            let df = (softplus(&output(2)?)? + f64::from(spec.guards.min_df))?;
             let (half, power) = ((&df * 0.5)?, df.affine(0.5, 0.5)?);
             let width = ((&df * std::f64::consts::PI)?.sqrt()? * sigma)?;
             let kernel = (((square / df)? + 1.0)?.log()? * &power)?;
             (ln_gamma(&half)? - ln_gamma(&power)?)? + width.log()? + kernel
         }
         Likelihood::NegativeBinomial => {
-            let mean = ((softplus(&output(0)?)? + MIN_COUNT_PARAMETER)? * &scale)?;
-            let shape = (spread.sqr()? + MIN_COUNT_PARAMETER)?.recip()?;
+            let mean = ((softplus(&output(0)?)? + f64::from(spec.guards.min_count))? * &scale)?;
+            let shape = (spread.sqr()? + f64::from(spec.guards.min_count))?.recip()?;
             let (count, total) = ((target * scale)?, (&mean + &shape)?);
             let ways =
                 (ln_gamma(&(&count + &shape)?)? - ln_gamma(&shape)? - ln_gamma(&(&count + 1.0)?)?)?;

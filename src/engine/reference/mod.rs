@@ -9,10 +9,10 @@ use candle_nn::rnn::LSTMState;
 use candle_nn::{LSTM, LSTMConfig, Linear, Module, RNN, VarBuilder};
 
 use super::{AdamStep, BETA_1, BETA_2, EPSILON, Engine, LossSum, NORM_EPSILON, State, Tally};
-use crate::batch::{Batch, Window};
+use crate::engine::batch::{Batch, Window};
 use crate::error::{Error, Result, error};
 
-use crate::spec::Spec;
+use crate::engine::spec::Spec;
 
 type CandleResult<T> = candle_core::Result<T>;
 
@@ -156,10 +156,12 @@ impl<'a> Network<'a> {
                 let draw = self.spec.likelihood.draw(
                     outputs,
                     window.scale,
+                    self.spec.guards,
                     window.key.noise(row % paths, ahead),
                 );
                 out[row * shape.horizon + ahead] = draw;
-                window.values[shape.reach + t] = window.as_input(ahead, draw);
+                window.values[shape.reach + t] =
+                    window.as_input(ahead, draw, self.spec.guards.input_limit);
             }
         }
         Ok(())

@@ -3,8 +3,8 @@
 use super::activation::{SIGMOID, TANH, one_plus_exp};
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, Vector};
+use crate::engine::spec::{GATES, Spec};
 use crate::random::Key;
-use crate::spec::{GATES, Spec};
 
 const GATE_RATES: [f32; GATES] = [SIGMOID, SIGMOID, TANH, SIGMOID];
 /// The cells whose tanh is taken at once.

@@ -8,7 +8,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 use super::activation::ROUNDER;
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes};
-use crate::likelihood::{Likelihood, MAX_OUTPUTS, MIN_DF, MIN_SIGMA};
+use crate::engine::likelihood::{Guards, Likelihood, MAX_OUTPUTS};
 use crate::random::{Key, Noise};
 
 /// The path in each lane.
@@ -30,16 +30,17 @@ impl Paths {
         &self,
         set: InstructionSet,
         likelihood: Likelihood,
+        guards: Guards,
         outputs: &[Lanes; MAX_OUTPUTS],
         step: usize,
     ) -> Lanes {
         match likelihood {
-            Likelihood::Gaussian => self.polar_draw::<false>(set, outputs, step),
-            Likelihood::StudentT => self.polar_draw::<true>(set, outputs, step),
+            Likelihood::Gaussian => self.polar_draw::<false>(set, guards, outputs, step),
+            Likelihood::StudentT => self.polar_draw::<true>(set, guards, outputs, step),
             // Rejection sampling takes another number of attempts in each lane.
             Likelihood::NegativeBinomial => Lanes(std::array::from_fn(|lane| {
                 let outputs = std::array::from_fn(|output| outputs[output].0[lane]);
-                likelihood.draw(outputs, self.scales.0[lane], self.noise(lane, step))
+                likelihood.draw(outputs, self.scales.0[lane], guards, self.noise(lane, step))
             })),
         }
     }
@@ -47,6 +48,7 @@ impl Paths {
     fn polar_draw<const STUDENT: bool>(
         &self,
         set: InstructionSet,
+        guards: Guards,
         [mean, raw_sigma, raw_df]: &[Lanes; MAX_OUTPUTS],
         step: usize,
     ) -> Lanes {
@@ -59,10 +61,10 @@ impl Paths {
             for lane in 0..LANES {
                 let mut square_radius = -2.0 * ln(radii[lane]);
                 if STUDENT {
-                    let df = softplus(raw_df.0[lane]) + MIN_DF;
+                    let df = softplus(raw_df.0[lane]) + guards.min_df;
                     square_radius = df * exp_m1(square_radius / df);
                 }
-                let sigma = softplus(raw_sigma.0[lane]) + MIN_SIGMA;
+                let sigma = softplus(raw_sigma.0[lane]) + guards.min_sigma;
                 drawn[lane] = mean.0[lane] + sigma * square_radius.sqrt() * cos_turns(angles[lane]);
             }
             Lanes(drawn)
@@ -132,13 +134,20 @@ mod tests {
         for set in InstructionSet::available() {
             for likelihood in [Likelihood::Gaussian, Likelihood::StudentT] {
                 let draw = |outputs: [f32; 3], step| {
-                    paths.draw(set, likelihood, &outputs.map(|output| Lanes([output; LANES])), step)
+                    paths.draw(
+                        set,
+                        likelihood,
+                        Guards::USUAL,
+                        &outputs.map(|output| Lanes([output; LANES])),
+                        step,
+                    )
                 };
                 for step in 0..2000 {
                     let outputs = [0.0, raw[step % raw.len()], raw[step / raw.len() % raw.len()]];
                     let sigma = outputs[1].max(1.0);
                     for (lane, actual) in draw(outputs, step).0.into_iter().enumerate() {
-                        let expected = likelihood.draw(outputs, 1.0, paths.noise(lane, step));
+                        let expected =
+                            likelihood.draw(outputs, 1.0, Guards::USUAL, paths.noise(lane, step));
                         let tolerance = 1e-5 * (sigma + expected.abs());
                         assert!((actual - expected).abs() <= tolerance, "{actual} {expected}");
                     }

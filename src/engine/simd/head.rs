@@ -2,7 +2,7 @@
 
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{Lanes, Simd, Vector};
-use crate::likelihood::MAX_OUTPUTS;
+use crate::engine::likelihood::MAX_OUTPUTS;
 
 pub(super) struct Head<'a> {
     pub(super) set: InstructionSet,

@@ -26,9 +26,9 @@ use rayon::prelude::*;
 use tape::Tape;
 
 use super::{AdamStep, Engine, LossSum, State, Tally};
-use crate::batch::Batch;
+use crate::engine::batch::Batch;
+use crate::engine::spec::Spec;
 use crate::error::Result;
-use crate::spec::Spec;
 
 /// Tiles in flight for each thread: enough to even out the load, few enough to bound the memory.
 const TILES_PER_THREAD: usize = 4;

@@ -6,8 +6,8 @@ use super::head::Head;
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, zeroed};
 use super::matmul::Packed;
-use crate::batch::{Shape, Window};
-use crate::spec::{GATES, Spec};
+use crate::engine::batch::{Shape, Window};
+use crate::engine::spec::{GATES, Spec};
 
 pub(super) struct Layer {
     /// From the previous state, a one and the inputs to the gates.

@@ -10,8 +10,8 @@ use super::draws::Paths;
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, Vector};
 use super::network::{Network, TileInputs};
-use crate::batch::{Shape, Window};
-use crate::spec::GATES;
+use crate::engine::batch::{Shape, Window};
+use crate::engine::spec::GATES;
 
 struct LayerState {
     /// `[depth]`: the state, a one, and the inputs.
@@ -173,12 +173,12 @@ fn roll_out(
         let mut outputs =
             head.forward(&stack.layers[spec.layers - 1].x, &stack.layers[0].x[own_inputs]);
         encoded.means.add_to(set, &owners, ahead, &mut outputs[..1]);
-        let values = paths.draw(set, spec.likelihood, &outputs, ahead).0;
+        let values = paths.draw(set, spec.likelihood, spec.guards, &outputs, ahead).0;
         for (path, value) in out.chunks_exact_mut(horizon).zip(values) {
             path[ahead] = value;
         }
         for ((input, value), window) in drawn[ahead].0.iter_mut().zip(values).zip(owned) {
-            *input = window.as_input(ahead, value);
+            *input = window.as_input(ahead, value, spec.guards.input_limit);
         }
     }
 }

@@ -7,10 +7,10 @@ use super::cell::{self, Recorded};
 use super::lanes::{LANES, Lanes, zeroed};
 use super::matmul::{STEPS_PER_PASS, WeightGradient};
 use super::network::{Network, TileInputs, visit_embedded};
-use crate::batch::{Shape, Window};
 use crate::engine::LossSum;
-use crate::likelihood::MAX_OUTPUTS;
-use crate::spec::GATES;
+use crate::engine::batch::{Shape, Window};
+use crate::engine::likelihood::MAX_OUTPUTS;
+use crate::engine::spec::GATES;
 
 /// What a layer's forward pass keeps for its backward pass.
 #[derive(Default)]
@@ -128,7 +128,8 @@ impl Tape {
             {
                 let row_outputs = std::array::from_fn(|output| outputs[output].0[row]);
                 let (spec, target) = (&network.spec, window.target(shape, ahead));
-                let (loss, gradient) = spec.likelihood.loss(row_outputs, target, spec.emphasis);
+                let (loss, gradient) =
+                    spec.likelihood.loss(row_outputs, target, spec.loss_weights, spec.guards);
                 sum += LossSum { total: loss.into(), count: 1 };
                 for (d_output, value) in d_outputs.iter_mut().zip(gradient) {
                     d_output.0[row] = value;

@@ -1,9 +1,9 @@
 //! Says what is the matter with a row that isn't sound.
 
-use crate::cell::number::{self, Decimal, MissingValues, Number};
-use crate::cell::{Cell, NESTED};
 use crate::error::quoted;
 use crate::io::bad_rows::Fault;
+use crate::io::cell::number::{self, Decimal, MissingValues, Number};
+use crate::io::cell::{Cell, NESTED};
 use crate::io::detect::ReadPlan;
 use crate::io::formats::{Dataset, Flaw};
 use crate::panel::ItemId;

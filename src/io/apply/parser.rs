@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 
 use super::faults::{Examiner, Finding, RowCells, lacks_id};
-use crate::cell::Cell;
-use crate::cell::number::{self, MissingValues, Number};
+use crate::io::cell::Cell;
+use crate::io::cell::number::{self, MissingValues, Number};
 use crate::io::covariates::ParsedCovariates;
 use crate::io::detect::{ReadPlan, Times};
 use crate::io::formats::{Dataset, Flaw, Row, Slice};

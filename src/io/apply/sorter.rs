@@ -118,7 +118,7 @@ impl<'a, 'b> Sorter<'a, 'b> {
         }
         reading.notes.extend(self.unsound.notes(matches!(self.plan.times, Times::RowNumbers)));
         if !self.swallowing.is_empty() {
-            reading.warnings.push(format!(
+            reading.warn(format!(
                 "{}: a quoted cell runs over lines that look like rows, and those were not read; remove the quote if it is a stray one",
                 list_some(self.swallowing.iter().map(|&row| self.log.dataset.place(row)))
             ));

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use crate::cell::Cell;
-use crate::cell::number::{self, Decimal};
 use crate::error::{Result, ensure, error, quoted};
+use crate::io::cell::Cell;
+use crate::io::cell::number::{self, Decimal};
 use crate::io::formats::{Dataset, Row, Slice};
 use crate::panel::Reading;
 
@@ -146,7 +146,7 @@ fn decide(
             Ok(Some(Decimal::Point))
         }
         Some(b',') if !evidence.has_ungrouped => {
-            reading.warnings.push(format!("the comma in {shown} was taken to mark thousands; if it marks decimals, set data.decimal = \",\""));
+            reading.warn(format!("the comma in {shown} was taken to mark thousands; if it marks decimals, set data.decimal = \",\""));
             Ok(Some(Decimal::Point))
         }
         _ => Err(error!(

@@ -6,10 +6,10 @@ use super::named::listed;
 use super::plan::Times;
 use super::probe::{Groups, Probe, Probed, count, refine};
 use super::sample::Sample;
-use crate::cell::Cell;
-use crate::cell::hints;
-use crate::cell::kind::Kind;
 use crate::error::Result;
+use crate::io::cell::Cell;
+use crate::io::cell::hints;
+use crate::io::cell::kind::Kind;
 use crate::io::formats::Dataset;
 use crate::panel::{ItemId, Reading};
 use crate::time::intervals::Intervals;
@@ -141,7 +141,7 @@ fn by_own_steps(
     }
     let is_doubted = !doubtful.is_empty() && !times.columns().is_empty();
     if is_doubted {
-        reading.warnings.push(format!(
+        reading.warn(format!(
             "the rows were taken together whatever their {}; if that tells series apart, list it in data.item_id",
             listed(dataset, doubtful)
         ));

@@ -20,9 +20,9 @@ pub(super) use time_reader::TimeReader;
 
 use super::covariates::CovariateColumn;
 use super::formats::Dataset;
-use crate::cell::hints;
-use crate::cell::kind::{Classifier, Kind};
 use crate::error::{Result, ensure, quoted};
+use crate::io::cell::hints;
+use crate::io::cell::kind::{Classifier, Kind};
 use crate::panel::{Duplicates, Reading, Role};
 
 /// The columns, and which of them have a role so far.
@@ -128,7 +128,7 @@ impl Detector<'_> {
             let message = "no column seems to hold times; name one in data.timestamp, and if it is written unusually, set data.date_format";
             return Err(named::among_columns(dataset, message));
         }
-        reading.warnings.push("no column holds times, so the rows were taken for steps 1, 2, 3; data.timestamp can name one".to_owned());
+        reading.warn("no column holds times, so the rows were taken for steps 1, 2, 3; data.timestamp can name one".to_owned());
         Ok((Times::RowNumbers, values))
     }
 

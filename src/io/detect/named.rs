@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::cell::names::Names;
 use crate::error::{Error, Result, ensure, error, list_some, quoted};
+use crate::io::cell::names::Names;
 use crate::io::covariates::CovariateColumn;
 use crate::io::formats::Dataset;
 use crate::panel::{DataConfig, OWN_ID, Role};

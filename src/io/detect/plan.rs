@@ -1,7 +1,7 @@
 //! What a table's columns mean, and how its cells are written.
 
 use super::time_reader::TimeReader;
-use crate::cell::number::Decimal;
+use crate::io::cell::number::Decimal;
 use crate::io::covariates::CovariateColumn;
 use crate::time::Time;
 

@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use crate::cell::kind::{Classifier, Kind};
-use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure};
+use crate::io::cell::kind::{Classifier, Kind};
+use crate::io::cell::{Cell, OwnedCell};
 use crate::io::formats::{Dataset, Slice};
 
 const MOST_ROWS: usize = 2000;

@@ -2,9 +2,9 @@
 
 use super::named::{among_columns, listed};
 use super::sample::Sample;
-use crate::cell::hints;
-use crate::cell::kind::Kind;
 use crate::error::{Result, error};
+use crate::io::cell::hints;
+use crate::io::cell::kind::Kind;
 use crate::io::formats::Dataset;
 use crate::panel::{Duplicates, Reading};
 
@@ -49,11 +49,11 @@ pub(super) fn detect(
         )),
         (1, ..) => Ok(numeric),
         (count, false, _) => {
-            reading.warnings.push(format!("each of {count} numeric columns was taken for a series: {all}; data.target can choose among them"));
+            reading.warn(format!("each of {count} numeric columns was taken for a series: {all}; data.target can choose among them"));
             Ok(numeric)
         }
         (_, true, &[only]) => {
-            reading.warnings.push(format!("of the numeric columns {all}, {} was taken for the target; data.target can name another", listed(dataset, [only])));
+            reading.warn(format!("of the numeric columns {all}, {} was taken for the target; data.target can name another", listed(dataset, [only])));
             Ok(likely)
         }
         _ => Err(error!(

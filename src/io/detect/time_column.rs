@@ -5,12 +5,12 @@ use std::collections::HashSet;
 
 use super::named::listed;
 use super::sample::Sample;
-use crate::cell::Cell;
-use crate::cell::hints;
-use crate::cell::kind::Kind;
-use crate::cell::numeric_time::NumericTime;
-use crate::cell::time_part::{Part, part_named};
 use crate::error::quoted;
+use crate::io::cell::Cell;
+use crate::io::cell::hints;
+use crate::io::cell::kind::Kind;
+use crate::io::cell::numeric_time::NumericTime;
+use crate::io::cell::time_part::{Part, part_named};
 use crate::io::formats::Dataset;
 use crate::panel::Reading;
 use crate::time::{DAY, written};
@@ -118,7 +118,7 @@ pub(super) fn detect(
     });
     if let Some(chosen) = by_date.filter(|&chosen| dates.len() > 1 && rank(chosen).is_none()) {
         let (all, chosen) = (listed(dataset, dates), quoted(&dataset.names[chosen]));
-        reading.warnings.push(format!("the columns {all} all hold dates, and {chosen} was taken; data.timestamp can name another"));
+        reading.warn(format!("the columns {all} all hold dates, and {chosen} was taken; data.timestamp can name another"));
     }
     let unreadable = named(Kind::Text).min_by_key(|&column| rank(column));
     let ascends = |&column: &usize| {

@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 
 use super::sample::Sample;
-use crate::cell::Cell;
-use crate::cell::date_order::DateSurvey;
-use crate::cell::date_style::DateStyle;
-use crate::cell::numeric_time::NumericTime;
-use crate::cell::time_part::{Part, part_named};
 use crate::error::{Result, ensure, quoted};
+use crate::io::cell::Cell;
+use crate::io::cell::date_order::DateSurvey;
+use crate::io::cell::date_style::DateStyle;
+use crate::io::cell::numeric_time::NumericTime;
+use crate::io::cell::time_part::{Part, part_named};
 use crate::io::formats::{Dataset, Slice};
 use crate::io::keys::read_each;
 use crate::panel::Reading;

@@ -7,8 +7,8 @@ use polars_arrow::array::{Array, Int64Array};
 use polars_parquet::parquet::schema::types::{ParquetType, PrimitiveLogicalType};
 
 use super::table::{Column, Slice};
-use crate::cell::{Cell, NESTED};
-use crate::record::Value;
+use crate::io::cell::{Cell, NESTED};
+use crate::io::record::Value;
 use crate::time::civil::{self, Date};
 use crate::time::{DAY, Freq, Notation, Unit};
 

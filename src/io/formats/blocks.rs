@@ -5,8 +5,8 @@ use std::io::Read;
 
 use super::quotes::{Requoter, Rows};
 use super::stored::{Stored, unreadable};
-use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure};
+use crate::io::cell::{Cell, OwnedCell};
 
 const BLOCK_BYTES: usize = 1 << 20;
 const MAX_ROW_BYTES: usize = 16 << 20;

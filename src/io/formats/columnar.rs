@@ -11,10 +11,10 @@ use polars_arrow::io::ipc::read as ipc;
 use super::arrow_types::{self, Storage};
 use super::stored::Stored;
 use super::table::{Job, Jobs, Table, check_width, guarded};
-use crate::cell::names::{Names, plain};
 use crate::error::Result;
+use crate::io::cell::names::{Names, plain};
+use crate::io::record::{Record, target_position};
 use crate::panel::DataConfig;
-use crate::record::{Record, target_position};
 
 /// Records are read so many at a time.
 const RECORD_ROWS: usize = 1024;

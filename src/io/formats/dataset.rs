@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 
 use super::table::{Column, Job, Jobs, Slice, Table, slice_rows};
-use crate::cell::Cell;
-use crate::cell::names::Names;
 use crate::error::{Result, error, list_some, quoted};
+use crate::io::cell::Cell;
+use crate::io::cell::names::Names;
 use crate::io::parallel;
 
 /// A file's index in the high bits and a row's number in the low, so consecutive rows differ by one.

@@ -10,10 +10,7 @@ use super::stored::{Stored, unreadable};
 use crate::error::{Result, ensure, error, quoted};
 use crate::panel::{DataConfig, Reading};
 
-/// The lines with other letters than ASCII's that an encoding is guessed from.
-const GUESSED_FROM: usize = 2000;
-
-/// The encoding that `data.encoding` names, or that the first bytes leave no doubt about.
+/// The encoding that `data.encoding` names, or that a byte order mark does.
 pub(super) fn known(head: &[u8], config: &DataConfig) -> Result<Option<&'static Encoding>> {
     let named = config.encoding.as_ref().map(|label| {
         Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
@@ -24,17 +21,7 @@ pub(super) fn known(head: &[u8], config: &DataConfig) -> Result<Option<&'static 
             )
         })
     });
-    // In UTF-16, every other byte of a digit or a separator is zero.
-    let is_often_zero = |first: usize| {
-        4 * head.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count() > head.len()
-    };
-    let unmarked = match (is_often_zero(0), is_often_zero(1)) {
-        (true, false) => Some(UTF_16BE),
-        (false, true) => Some(UTF_16LE),
-        _ => None,
-    };
-    let marked = Encoding::for_bom(head).map(|(encoding, _)| encoding);
-    Ok(marked.or(named.transpose()?).or(unmarked))
+    Ok(Encoding::for_bom(head).map(|(encoding, _)| encoding).or(named.transpose()?))
 }
 
 pub(super) fn to_utf8(
@@ -71,18 +58,12 @@ pub(super) fn to_utf8(
 
 /// For a file whose `bad_row` isn't UTF-8.
 fn guess(stored: &Stored, bad_row: usize, reading: &mut Reading) -> Result<&'static Encoding> {
-    let (mut detector, mut valid, mut invalid) =
-        (EncodingDetector::new(Iso2022JpDetection::Deny), 0, 0);
+    let (mut detector, mut has_utf8) = (EncodingDetector::new(Iso2022JpDetection::Deny), false);
     for line in BufReader::new(stored.open()?).split(b'\n') {
         let line = line.map_err(unreadable)?;
-        if line.is_ascii() {
-            continue;
-        }
-        *if str::from_utf8(&line).is_ok() { &mut valid } else { &mut invalid } += 1;
-        if valid + invalid <= GUESSED_FROM {
-            detector.feed(&line[..line.len().min(GUESSED_FROM)], false);
-            detector.feed(b"\n", false);
-        }
+        has_utf8 |= !line.is_ascii() && str::from_utf8(&line).is_ok();
+        detector.feed(&line, false);
+        detector.feed(b"\n", false);
     }
     let earlier = reading.config.conventions.encoding.as_ref();
     let earlier = earlier.and_then(|label| Encoding::for_label(label.as_bytes()));
@@ -90,15 +71,14 @@ fn guess(stored: &Stored, bad_row: usize, reading: &mut Reading) -> Result<&'sta
     let encoding = earlier.unwrap_or_else(|| detector.guess(Some(b"fr"), Utf8Detection::Deny));
     // Text in both would have its ids spelled in two ways. Pairs of bytes can be UTF-8 by chance.
     ensure!(
-        valid == 0 || !encoding.is_single_byte() && valid < invalid,
+        !(has_utf8 && encoding.is_single_byte()),
         Data,
         "row {bad_row} isn't UTF-8, though other text is; repair it, or name the file's encoding in data.encoding"
     );
     if earlier.is_none() && encoding != WINDOWS_1252 {
         let name = encoding.name();
         reading
-            .warnings
-            .push(format!("the text seems to be {name}; if names look wrong, set data.encoding"));
+            .warn(format!("the text seems to be {name}; if names look wrong, set data.encoding"));
     }
     reading.config.conventions.encoding = Some(encoding.name().to_owned());
     Ok(encoding)

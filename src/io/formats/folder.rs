@@ -6,6 +6,7 @@ use walkdir::WalkDir;
 
 use super::dataset::Dataset;
 use crate::error::{Error, ErrorKind, Result, ensure, list_some};
+use crate::panel::Reading;
 
 const EXTENSIONS: [&str; 15] = [
     "csv", "tsv", "tab", "txt", "parquet", "pq", "arrow", "ipc", "feather", "xlsx", "json",
@@ -25,13 +26,13 @@ pub(super) fn is_data(path: &Path) -> bool {
 }
 
 /// A folder's data files, in the order of their names.
-pub(super) fn data_files(folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> {
+pub(super) fn data_files(folder: &Path, reading: &mut Reading) -> Result<Vec<PathBuf>> {
     // In GluonTS's and SageMaker's data sets, `test` holds the same series again, but longer.
     let train = folder.join("train");
     if train.is_dir() && folder.join("test").is_dir() {
         let (folder, train_name) = (folder.display(), train.display());
-        warnings.push(format!("{folder} has a train and a test part, and only {train_name} was read; to read the other, name it"));
-        return data_files(&train, warnings);
+        reading.warn(format!("{folder} has a train and a test part, and only {train_name} was read; to read the other, name it"));
+        return data_files(&train, reading);
     }
     let (mut files, mut passed_over) = (Vec::new(), Vec::new());
     let walk = WalkDir::new(folder).min_depth(1).max_depth(MAX_DEPTH).follow_links(true);
@@ -63,7 +64,7 @@ pub(super) fn data_files(folder: &Path, warnings: &mut Vec<String>) -> Result<Ve
         }));
     }
     if !passed_over.is_empty() {
-        warnings.push(format!("these files were not read: {}", list_some(passed_over)));
+        reading.warn(format!("these files were not read: {}", list_some(passed_over)));
     }
     Ok(files)
 }

@@ -5,8 +5,8 @@ use polars::prelude::{DataFrame, DataType};
 use super::arrow_types::to_slice;
 use super::dataset::{Dataset, Part};
 use super::table::{Job, Jobs, Table, check_width, guarded};
-use crate::cell::names::Names;
 use crate::error::Result;
+use crate::io::cell::names::Names;
 
 struct FrameTable {
     frame: DataFrame,

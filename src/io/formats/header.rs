@@ -2,12 +2,12 @@
 
 use super::header_levels;
 use super::table::check_width;
-use crate::cell::hints;
-use crate::cell::kind::{Classifier, Kind};
-use crate::cell::names::Names;
-use crate::cell::numeric_time::NumericTime;
-use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, list_some, quoted};
+use crate::io::cell::hints;
+use crate::io::cell::kind::{Classifier, Kind};
+use crate::io::cell::names::Names;
+use crate::io::cell::numeric_time::NumericTime;
+use crate::io::cell::{Cell, OwnedCell};
 use crate::panel::DataConfig;
 
 /// The rows that are looked at, and the fewest that will do where rows are long.

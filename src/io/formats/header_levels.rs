@@ -2,10 +2,10 @@
 
 use foldhash::HashSet;
 
-use crate::cell::OwnedCell;
-use crate::cell::hints;
-use crate::cell::kind::Kind;
-use crate::cell::names::Names;
+use crate::io::cell::OwnedCell;
+use crate::io::cell::hints;
+use crate::io::cell::kind::Kind;
+use crate::io::cell::names::Names;
 use crate::time::written;
 
 /// Whether the column holds values. `usual` has the kinds of the first columns, and a table that

@@ -7,9 +7,9 @@ use jiter::{Jiter, JiterError, Peek};
 
 use super::memory::MemoryTable;
 use super::stored::{Stored, unreadable};
-use crate::cell::Cell;
 use crate::error::{Result, ensure};
-use crate::record::{MAX_FIELDS, Record, Value, invalid_json};
+use crate::io::cell::Cell;
+use crate::io::record::{MAX_FIELDS, Record, Value, invalid_json};
 
 /// For a line, or for a file that is one JSON value.
 const MAX_BYTES: u64 = 256 << 20;

@@ -1,9 +1,9 @@
 //! Rows that are already in memory.
 
 use super::table::{Column, Flaw, Job, Jobs, Slice, Table};
-use crate::cell::OwnedCell;
-use crate::cell::names::Names;
 use crate::error::Result;
+use crate::io::cell::OwnedCell;
+use crate::io::cell::names::Names;
 
 #[derive(Default)]
 pub(super) struct MemoryTable {

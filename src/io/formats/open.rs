@@ -10,8 +10,8 @@ use super::table::Table;
 use super::text::TextTable;
 use super::{decode, folder, workbook};
 use crate::error::{Result, ensure, error, list_some, quoted};
+use crate::io::record::{Origin, Record, SeriesParts, Value, target_position};
 use crate::panel::{DataConfig, Reading};
-use crate::record::{Origin, Record, SeriesParts, Value, target_position};
 
 const HEAD_BYTES: u64 = 4096;
 /// A process may often have no more than 256 files open.
@@ -40,11 +40,8 @@ pub(in crate::io) fn open(path: &Path, reading: &mut Reading) -> Result<Contents
             path.display().to_string()
         }
     };
-    let files = if path.is_dir() {
-        folder::data_files(path, &mut reading.warnings)?
-    } else {
-        vec![path.to_owned()]
-    };
+    let files =
+        if path.is_dir() { folder::data_files(path, reading)? } else { vec![path.to_owned()] };
     let (mut parts, mut records) = (Vec::new(), Vec::new());
     for file in &files {
         let (label, notes, warnings) = (label(file), reading.notes.len(), reading.warnings.len());
@@ -58,7 +55,9 @@ pub(in crate::io) fn open(path: &Path, reading: &mut Reading) -> Result<Contents
                 reading.notes.push(note);
             }
         }
-        reading.warnings[warnings..].iter_mut().for_each(|own| *own = format!("{label}: {own}"));
+        reading.warnings[warnings..]
+            .iter_mut()
+            .for_each(|warning| warning.message = format!("{label}: {warning}"));
         match opened {
             Opened::Table(table) => {
                 parts.push(Part { label, table, constants: folder::constants(path, file) })
@@ -146,7 +145,7 @@ fn open_text(stored: Stored, head: &[u8], reading: &mut Reading) -> Result<Opene
     ensure!(
         50 * control_bytes <= head.len() || encoding.is_some_and(|own| !own.is_ascii_compatible()),
         Data,
-        "this is not CSV, Parquet, Arrow, xlsx or JSON Lines, plain, zipped or in gzip; convert it to one of them"
+        "this is not CSV, Parquet, Arrow, xlsx or JSON Lines, plain, zipped or in gzip; convert it to one of them, or if it is UTF-16, set data.encoding = \"utf-16le\""
     );
     let stored = decode::to_utf8(stored, encoding, reading)?;
     if json::is_json(json::without_mark(&stored.head(HEAD_BYTES)?)) {

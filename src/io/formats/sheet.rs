@@ -6,8 +6,8 @@ use std::io::BufReader;
 use calamine::{DataRef, Style, Xlsx, XlsxError};
 
 use super::table::guarded;
-use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, quoted};
+use crate::io::cell::{Cell, OwnedCell};
 use crate::time::civil::Date;
 use crate::time::{DAY, HOUR, MINUTE, Notation, Time};
 

@@ -5,9 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use polars::prelude::{Float64Chunked, Int64Chunked, StringChunked};
 
-use crate::cell::names::Names;
-use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, error};
+use crate::io::cell::names::Names;
+use crate::io::cell::{Cell, OwnedCell};
 use crate::time::{Notation, Time};
 
 const MAX_COLUMNS: usize = 100_000;

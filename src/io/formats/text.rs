@@ -9,10 +9,10 @@ use super::header::{self, Header};
 use super::quotes::Rows;
 use super::stored::Stored;
 use super::table::{Column, Flaw, Job, Jobs, Slice, Table, guarded};
-use crate::cell::kind::{Classifier, Kind};
-use crate::cell::names::Names;
-use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, error};
+use crate::io::cell::kind::{Classifier, Kind};
+use crate::io::cell::names::Names;
+use crate::io::cell::{Cell, OwnedCell};
 use crate::panel::DataConfig;
 use crate::time::written;
 

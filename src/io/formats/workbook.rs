@@ -9,10 +9,10 @@ use super::memory::MemoryTable;
 use super::sheet::{Sheet, Workbook};
 use super::stored::Stored;
 use super::table::guarded;
-use crate::cell::kind::{Classifier, Kind};
-use crate::cell::names::Names;
-use crate::cell::{Cell, OwnedCell};
 use crate::error::{Result, ensure, error, list_some, quoted};
+use crate::io::cell::kind::{Classifier, Kind};
+use crate::io::cell::names::Names;
+use crate::io::cell::{Cell, OwnedCell};
 use crate::panel::{DataConfig, Reading};
 
 /// A zip file's own account of its size can't be trusted, so this unpacks it to nowhere.
@@ -82,7 +82,7 @@ pub(super) fn open(stored: &Stored, reading: &mut Reading) -> Result<MemoryTable
             quoted(&name)
         ));
     }
-    reading.warnings.extend(formulas.warning());
+    reading.warn_all(formulas.warning());
 
     let head_rows =
         rows.len().min(reading.config.header_row.unwrap_or(0).saturating_add(header::ROWS));

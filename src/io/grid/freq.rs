@@ -88,9 +88,7 @@ pub(super) fn choose(
         "{differs}; to gather the rows into steps, set data.duplicates to \"sum\", \"mean\" or \"count\""
     );
     if seems_other {
-        reading
-            .warnings
-            .push(format!("the data's frequency seems to be {found}, but {owner} is {given}"));
+        reading.warn(format!("the data's frequency seems to be {found}, but {owner} is {given}"));
     }
     Ok((given, fit))
 }

@@ -72,15 +72,15 @@ pub(super) fn build(
     check_size(&tracks, &placer).map_err(|error| error.at(&dataset.label))?;
 
     if !config.is_future && fit == Fit::Resample && duplicates.adds_up() && !intervals.fit(freq) {
-        reading.warnings.extend(partial_last_step(&intervals, freq, last));
+        reading.warn_all(partial_last_step(&intervals, freq, last));
     }
     if reading.config.freq.is_none() && freq == Freq::new(Unit::Day, 1) {
-        reading.warnings.extend(strays::weekend_doubt(&tracks, dataset));
+        reading.warn_all(strays::weekend_doubt(&tracks, dataset));
     }
     let doubts = strays::doubts(&tracks, freq, dataset);
     let (series, tally) = placer.place_all(tracks, log)?;
     if tally.long_gaps.is_empty() {
-        reading.warnings.extend(doubts);
+        reading.warn_all(doubts);
     }
     report(tally, &placer, &series, reading);
     Ok(series)
@@ -160,16 +160,15 @@ fn report(tally: Tally, placer: &Placer, series: &[Series], reading: &mut Readin
         reading.notes.push(format!("the rows were gathered into steps of {freq}"));
     } else if moved > 0 {
         reading
-            .warnings
-            .push(format!("{moved} value(s) lay between steps of {freq}, and went to the nearest"));
+            .warn(format!("{moved} value(s) lay between steps of {freq}, and went to the nearest"));
     }
     if !long_gaps.is_empty() {
         let (count, gaps) = (long_gaps.len(), list_some(&long_gaps));
-        reading.warnings.push(format!("{count} series have a gap longer than all the rest of the series, which may be a wrong date: {gaps}"));
+        reading.warn(format!("{count} series have a gap longer than all the rest of the series, which may be a wrong date: {gaps}"));
     }
     let steps: usize = series.iter().map(|series| series.values.len()).sum();
     if reading.config.gaps.is_none() && placer.gaps == Gaps::Missing && 5 * gaps > steps {
-        reading.warnings.push(format!(
+        reading.warn(format!(
             "{}% of the steps have no row, and count as unknown. If nothing happened then, set data.gaps = \"zero\"; \
              for a list of sales, set data.freq and data.duplicates = \"sum\"",
             100 * gaps / steps

@@ -101,7 +101,7 @@ pub(super) fn leave_out_weekends(tracks: &mut [Track], dataset: &Dataset, readin
         && let Some(found) = rare_weekends(tracks, dataset)
     {
         tracks.iter_mut().for_each(|track| drop(track.remove(is_weekend)));
-        reading.warnings.push(format!("{found}; those were left out, since only weekdays count"));
+        reading.warn(format!("{found}; those were left out, since only weekdays count"));
     }
 }
 

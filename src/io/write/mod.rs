@@ -13,11 +13,13 @@ use encoder::Format;
 use polars::prelude::DataFrame;
 pub(crate) use table::TableWriter;
 
-use crate::cell::names::Names;
+use crate::builders::builders;
 use crate::error::{Result, ensure};
 use crate::forecast::{Effect, Forecast, check_level};
+use crate::io::cell::names::Names;
 use crate::panel::{ItemId, Panel};
 use crate::time::Zone;
+use crate::warning::Warning;
 
 /// What a forecast table holds, after the input's own id and time columns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +62,9 @@ impl Default for OutputOptions {
 }
 
 impl OutputOptions {
+    builders!(with_rows => rows: Rows, with_quantiles => quantiles: Vec<f64>);
+    builders!(with_escape_formulas => escape_formulas: bool, with_provenance => provenance: String);
+
     /// Finds out beforehand whether these options, and `path` if there is one, can be written.
     pub fn check(&self, path: Option<&Path>) -> Result<()> {
         for (index, &level) in self.quantiles.iter().enumerate() {
@@ -207,9 +212,9 @@ impl ForecastWriter {
             Config,
             "a writer of Rows::Effects takes no forecasts"
         );
-        let subject = &forecast.subject;
+        let item = &forecast.item;
         let (ids, times) =
-            (id_cells(subject.id.as_ref(), subject.index, self.id_columns), forecast.times());
+            (id_cells(item.id.as_ref(), item.index, self.id_columns), forecast.times());
         if self.options.rows == Rows::Samples {
             for (sample, path) in forecast.samples().enumerate() {
                 for (&time, &value) in times.iter().zip(path) {
@@ -224,7 +229,7 @@ impl ForecastWriter {
         let quantiles = self.options.quantiles.iter().map(|&level| forecast.quantile(level));
         let summaries =
             [Ok(forecast.mean())].into_iter().chain(quantiles).collect::<Result<Vec<_>>>()?;
-        let origin = Value::Time(subject.timeline.at(subject.origin as i64 - 1));
+        let origin = Value::Time(item.timeline.at(item.origin as i64 - 1));
         for (step, &time) in times.iter().enumerate() {
             let (mut row, is_scored) = (vec![Value::Time(time)], self.options.rows == Rows::Scored);
             if is_scored {
@@ -246,7 +251,7 @@ impl ForecastWriter {
             Config,
             "effects need a writer of Rows::Effects"
         );
-        let ids = id_cells(effect.subject.id.as_ref(), effect.subject.index, self.id_columns);
+        let ids = id_cells(effect.item.id.as_ref(), effect.item.index, self.id_columns);
         for (time, &value) in effect.times().into_iter().zip(&effect.values) {
             self.table.write(
                 &ids,
@@ -257,7 +262,7 @@ impl ForecastWriter {
     }
 
     /// Completes the table, and gives the warnings that a person should see.
-    pub fn finish(self) -> Result<Vec<String>> {
+    pub fn finish(self) -> Result<Vec<Warning>> {
         self.table.finish()
     }
 }

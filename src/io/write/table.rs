@@ -10,6 +10,7 @@ use super::columns::{Columns, Value};
 use super::encoder::{Encoder, Format, Sink};
 use crate::error::{Error, Result, error, quoted};
 use crate::files::{StagedFile, check_writable};
+use crate::warning::{Warning, WarningKind};
 
 /// The rows that are encoded at once. In Parquet they are a row group, which should be large.
 const TEXT_BATCH: usize = 1 << 12;
@@ -129,7 +130,7 @@ impl TableWriter {
     }
 
     /// Puts the file in place, and gives the warnings that a person should see.
-    pub(crate) fn finish(mut self) -> Result<Vec<String>> {
+    pub(crate) fn finish(mut self) -> Result<Vec<Warning>> {
         if let Some((mut encoder, _)) = self.encoder {
             let written = self.columns.take().and_then(|frame| encoder.write(&frame));
             written.and_then(|()| encoder.finish()).map_err(|cause| failed(&self.path, cause))?;
@@ -142,7 +143,7 @@ impl TableWriter {
                 quoted(text)
             )
         };
-        Ok(self.escaped.iter().map(warn).collect())
+        Ok(WarningKind::Output.all(self.escaped.iter().map(warn)))
     }
 }
 

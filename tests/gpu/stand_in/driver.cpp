@@ -6,7 +6,8 @@
 // STAND_IN_MIG      if set, each GPU is a MIG instance
 // STAND_IN_FAULT    refuse-ours or refuse-all for modules that don't load; the number of the launch
 //                   that fails; or skip:A,B for kernels whose names start so, which then do nothing
-// STAND_IN_TRACE    a file that gets a line for each launch, product, copy and read, as it is queued
+// STAND_IN_TRACE    a file that gets a line for each launch, product, copy and read, as it is queued,
+//                   and for each context that is opened. A copy says whether it overlaps a kernel
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,8 @@ struct Gpu {
     size_t total, used;
     // They outlive their handles, since events refer to them.
     std::deque<Stream> streams;
+    int retained = 0;
+    Event last_launch;
 };
 
 struct BlasHandle {
@@ -98,9 +101,9 @@ auto &kernels() {
     return all;
 }
 
-void trace(const std::string &line) {
+void trace(const std::string &line, const Gpu *gpu = context) {
     static FILE *file = getenv("STAND_IN_TRACE") ? fopen(getenv("STAND_IN_TRACE"), "w") : nullptr;
-    if (file) fprintf(file, "%s gpu=%d\n", line.c_str(), context->number), fflush(file);
+    if (file) fprintf(file, "%s gpu=%d\n", line.c_str(), gpu->number), fflush(file);
 }
 
 // The allocation that holds all of a range, or null.
@@ -192,14 +195,24 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     return known.count(attribute) ? give(value, known.at(attribute)) : INVALID_VALUE;
 }
 
-int cuDevicePrimaryCtxRetain(Gpu **out, int device) { return give(out, visible[device]); }
+int cuDevicePrimaryCtxRetain(Gpu **out, int device) {
+    const std::lock_guard lock(turn);
+    if (visible[device]->retained++ == 0) trace("open", visible[device]);
+    return give(out, visible[device]);
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device) {
+    const std::lock_guard lock(turn);
+    return visible[device]->retained--, OK;
+}
+
 int cuCtxGetCurrent(Gpu **out) { return give(out, context); }
 int cuCtxSetCurrent(Gpu *gpu) { return give(&context, gpu); }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { return *total = context->total, give(free, context->total - context->used); }
 int cuStreamIsCapturing(void *, int *status) { return give(status, 0); }
 int cuEventCreate(Event **event) { return give(event, new Event); }
 int cuEventDestroy_v2(Event *event) { return delete event, OK; }
-ALWAYS_OK(cuDevicePrimaryCtxRelease_v2) ALWAYS_OK(cuModuleUnload)
+ALWAYS_OK(cuModuleUnload)
 
 int cuStreamCreate(Stream **stream) {
     const std::lock_guard lock(turn);
@@ -231,6 +244,7 @@ int cuEventSynchronize(const Event *event) {
 
 int cuStreamWaitEvent(Stream *stream, const Event *event) {
     const std::lock_guard lock(turn);
+    stream->follow(*event);
     return stream->add([recorded = *event] { recorded.wait(); }), sticky;
 }
 
@@ -276,7 +290,7 @@ int cuMemsetD8Async(void *to, unsigned char value, size_t bytes, Stream *stream)
 // Page-locked memory is read when the copy runs, and other memory before the call returns.
 int cuMemcpyHtoDAsync_v2(void *to, const char *from, size_t bytes, Stream *stream) {
     const std::lock_guard lock(turn);
-    check_range(to, bytes), trace("copy bytes=" + std::to_string(bytes));
+    check_range(to, bytes), trace("copy bytes=" + std::to_string(bytes) + " overlaps=" + std::to_string(stream->may_overlap(context->last_launch)));
     if (find(page_locked, from, bytes)) {
         stream->add([=] { memcpy(to, from, bytes); });
     } else {
@@ -354,6 +368,7 @@ int cuLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigne
         for (auto &value : values) places.push_back(value.data());
         stand_in::run_grid(*function->kernel, places.data(), {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes);
     });
+    context->last_launch = {stream, stream->end()};
     return OK;
 }
 

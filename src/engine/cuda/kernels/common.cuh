@@ -27,7 +27,6 @@ constexpr int GATES = 4;
 constexpr int MAX_OUTPUTS = 3;
 // The threads of a block that works element by element, or sums.
 constexpr int THREADS = 256;
-constexpr float INPUT_LIMIT = 50.0f;
 
 // An array for each member. With a stride of 0, all members share one.
 template <typename T> struct Array {
@@ -40,8 +39,8 @@ template <typename T> struct Array {
 struct Sizes {
     int rows, warmup, horizon, reach;
     int hidden, layers, lags, reals, categories, embedded, outputs, likelihood;
-    // The Gaussian's emphasis.
-    float limit, sigma_power;
+    // The Gaussian's loss weights, and then the guards.
+    float limit, sigma_power, input_limit, min_sigma, min_df, min_count;
 
     DEVICE int steps() const { return warmup + horizon; }
     DEVICE int first_depth() const { return hidden + 1 + lags + reals + embedded; }

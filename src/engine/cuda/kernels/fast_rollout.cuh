@@ -152,7 +152,7 @@ template <int LIKELIHOOD> DEVICE void fast_roll_out(const Sizes &sizes, const Ro
             float input = 0.0f;
             if (path < tile.paths) {
                 const Outputs outputs = head_of<LIKELIHOOD>(sizes, job, tile, groups, path, ahead, own_lags);
-                input = tile.as_input(ahead, tile.draw_step(sizes, LIKELIHOOD, outputs, path, ahead));
+                input = tile.as_input(sizes, ahead, tile.draw_step(sizes, LIKELIHOOD, outputs, path, ahead));
             }
             groups.drawn[ahead * groups.count + path / PATHS].at[path % PATHS] = input;
         }

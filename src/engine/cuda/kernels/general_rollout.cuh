@@ -45,7 +45,7 @@ DEVICE void roll_out_in(const Sizes &sizes, const Rollout &job, Paths *states) {
         for (int index = threadIdx.x; index < own_lags * PATHS; index += blockDim.x) {
             const int lag = index % own_lags, n = index / own_lags;
             const float drawn = n < own_paths ? out[size_t(n) * sizes.horizon + ahead - job.lags[lag]] : 0.0f;
-            lagged[lag].at[n] = tile.as_input(ahead - job.lags[lag], drawn);
+            lagged[lag].at[n] = tile.as_input(sizes, ahead - job.lags[lag], drawn);
         }
         __syncthreads();
         const float *head = step_layers(sizes, job.weights.own(), tile.known_gates(sizes, job, ahead), lagged, own_lags, states, activated);

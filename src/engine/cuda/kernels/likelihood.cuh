@@ -1,11 +1,11 @@
-// The losses, gradients and draws of src/likelihood, which has their reasons.
+// The losses, gradients and draws of src/engine/likelihood, which has their reasons.
 #pragma once
 #include "common.cuh"
 
 enum Likelihood { GAUSSIAN, STUDENT_T, NEGATIVE_BINOMIAL };
 
-constexpr float MIN_SIGMA = 1e-3f, MIN_DF = 2.0f, LN_SQRT_2PI = 0.91893853f;
-constexpr double MIN_COUNT_PARAMETER = 1e-8, PI = 3.14159265358979323846, REJECTION_FROM = 12.0, FAR_TAIL = -30.0;
+constexpr float LN_SQRT_2PI = 0.91893853f;
+constexpr double PI = 3.14159265358979323846, REJECTION_FROM = 12.0, FAR_TAIL = -30.0;
 constexpr unsigned ATTEMPTS = 64;
 
 struct Outputs {
@@ -39,15 +39,15 @@ DEVICE double digamma(double x) {
 struct Counts {
     double mean, shape;
 
-    DEVICE Counts(Outputs outputs, float scale) {
+    DEVICE Counts(const Sizes &sizes, Outputs outputs, float scale) {
         const double variation = softplus(double(outputs.second));
-        mean = scale * (softplus(double(outputs.first)) + MIN_COUNT_PARAMETER);
-        shape = 1.0 / (variation * variation + MIN_COUNT_PARAMETER);
+        mean = scale * (softplus(double(outputs.first)) + sizes.min_count);
+        shape = 1.0 / (variation * variation + sizes.min_count);
     }
 };
 
-DEVICE float count_loss(Outputs outputs, float target, float scale, Outputs &gradient) {
-    const Counts counts(outputs, scale);
+DEVICE float count_loss(const Sizes &sizes, Outputs outputs, float target, float scale, Outputs &gradient) {
+    const Counts counts(sizes, outputs, scale);
     const double mean = counts.mean, shape = counts.shape, count = double(target) * scale, log_odds = log1p(mean / shape);
     double loss = shape * log_odds, d_shape = log_odds + (count - mean) / (shape + mean);
     if (count > 0.0) {
@@ -60,7 +60,7 @@ DEVICE float count_loss(Outputs outputs, float target, float scale, Outputs &gra
 }
 
 DEVICE float gaussian_loss(const Sizes &sizes, Outputs outputs, float target, const float *bounds, Outputs &gradient) {
-    const float sigma = softplus(outputs.second) + MIN_SIGMA, limit = sizes.limit;
+    const float sigma = softplus(outputs.second) + sizes.min_sigma, limit = sizes.limit;
     const float side = target <= bounds[0] ? 1.0f : target >= bounds[1] ? -1.0f : 0.0f;
     const float z = ((side == 0.0f ? target : bounds[side < 0.0f]) - outputs.first) / sigma;
     float limited = z, slope = 1.0f;
@@ -80,9 +80,9 @@ DEVICE float gaussian_loss(const Sizes &sizes, Outputs outputs, float target, co
     return loss;
 }
 
-DEVICE float student_t_loss(Outputs outputs, float target, Outputs &gradient) {
-    const float sigma = softplus(outputs.second) + MIN_SIGMA, z = (target - outputs.first) / sigma;
-    const double df = softplus(outputs.third) + MIN_DF, square = double(z) * z;
+DEVICE float student_t_loss(const Sizes &sizes, Outputs outputs, float target, Outputs &gradient) {
+    const float sigma = softplus(outputs.second) + sizes.min_sigma, z = (target - outputs.first) / sigma;
+    const double df = softplus(outputs.third) + sizes.min_df, square = double(z) * z;
     const double half = df / 2, log_kernel = log1p(square / df), share = (df + 1.0) / (df + square);
     const float loss = lgamma(half) - lgamma(half + 0.5) + 0.5 * log(df * PI) + (half + 0.5) * log_kernel;
     const float d_df = 0.5 * (digamma(half) - digamma(half + 0.5) + log_kernel + (1.0 - share * square) / df);
@@ -93,8 +93,8 @@ DEVICE float student_t_loss(Outputs outputs, float target, Outputs &gradient) {
 }
 
 DEVICE float loss_of(const Sizes &sizes, Outputs outputs, float target, float scale, const float *bounds, Outputs &gradient) {
-    if (sizes.likelihood == NEGATIVE_BINOMIAL) return count_loss(outputs, target, scale, gradient);
-    if (sizes.likelihood == STUDENT_T) return student_t_loss(outputs, target, gradient);
+    if (sizes.likelihood == NEGATIVE_BINOMIAL) return count_loss(sizes, outputs, target, scale, gradient);
+    if (sizes.likelihood == STUDENT_T) return student_t_loss(sizes, outputs, target, gradient);
     return gaussian_loss(sizes, outputs, target, bounds, gradient);
 }
 
@@ -145,16 +145,16 @@ DEVICE double draw_poisson(double rate, Noise noise) {
     return round(rate);
 }
 
-DEVICE float draw(int likelihood, Outputs outputs, float scale, Noise noise) {
+DEVICE float draw(const Sizes &sizes, int likelihood, Outputs outputs, float scale, Noise noise) {
     if (likelihood == NEGATIVE_BINOMIAL) {
-        const Counts counts(outputs, scale);
+        const Counts counts(sizes, outputs, scale);
         return draw_poisson(counts.mean / counts.shape * draw_gamma(counts.shape, noise), noise) / scale;
     }
     const Bits bits = noise.bits(0);
     float square_radius = -2.0f * logf(uniform(bits.a));
     if (likelihood == STUDENT_T) {
-        const float df = softplus(outputs.third) + MIN_DF;
+        const float df = softplus(outputs.third) + sizes.min_df;
         square_radius = df * expm1f(square_radius / df);
     }
-    return outputs.first + (softplus(outputs.second) + MIN_SIGMA) * sqrtf(square_radius) * cospif(2.0f * float(uniform(bits.b)));
+    return outputs.first + (softplus(outputs.second) + sizes.min_sigma) * sqrtf(square_radius) * cospif(2.0f * float(uniform(bits.b)));
 }

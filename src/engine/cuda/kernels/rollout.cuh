@@ -61,12 +61,12 @@ struct Tile {
     // Writes one step of one path, and gives it.
     DEVICE float draw_step(const Sizes &sizes, int likelihood, Outputs outputs, int path, int ahead) const {
         const Noise noise = {key, unsigned(first_path + path), unsigned(ahead)};
-        return out[size_t(path) * sizes.horizon + ahead] = draw(likelihood, outputs, *window.scale, noise);
+        return out[size_t(path) * sizes.horizon + ahead] = draw(sizes, likelihood, outputs, *window.scale, noise);
     }
 
     // A draw as later steps see it.
-    DEVICE float as_input(int ahead, float drawn) const {
+    DEVICE float as_input(const Sizes &sizes, int ahead, float drawn) const {
         const float bounded = fminf(fmaxf(drawn, window.bounds[2 * ahead]), window.bounds[2 * ahead + 1]);
-        return fminf(fmaxf(bounded, -INPUT_LIMIT), INPUT_LIMIT);
+        return fminf(fmaxf(bounded, -sizes.input_limit), sizes.input_limit);
     }
 };

@@ -1,0 +1,193 @@
+//! One series' sample paths, and their summaries.
+
+mod written;
+
+use serde::{Deserialize, Serialize};
+use written::Written;
+
+use crate::error::{Result, ensure};
+use crate::panel::ItemId;
+use crate::time::{Time, Timeline};
+
+/// Which series a forecast is for, and from when.
+#[derive(Clone, Debug)]
+pub(crate) struct Item {
+    pub(crate) id: Option<ItemId>,
+    /// The series' place in its panel.
+    pub(crate) index: usize,
+    pub(crate) timeline: Timeline,
+    /// The position of the first forecast step.
+    pub(crate) origin: usize,
+    /// Whether its values are counts.
+    pub(crate) is_whole: bool,
+}
+
+impl Item {
+    pub(crate) fn times(&self, horizon: usize) -> Vec<Time> {
+        (self.origin..self.origin + horizon)
+            .map(|position| self.timeline.at(position as i64))
+            .collect()
+    }
+}
+
+/// Joint sample paths over the horizon, for one series. With serde it has the fields `item_id`,
+/// `freq`, `origin`, `times`, `is_whole` and `samples`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Written", try_from = "Written")]
+pub struct Forecast {
+    pub(crate) item: Item,
+    horizon: usize,
+    /// `[paths, horizon]`.
+    samples: Vec<f64>,
+    /// `[horizon, paths]`, ascending within a step.
+    sorted: Vec<f64>,
+    /// For a group of one series, its paths as they were drawn, before they were made to move
+    /// with the others'.
+    uncoupled: Option<Vec<f64>>,
+}
+
+impl Forecast {
+    pub(crate) fn new(item: Item, horizon: usize, samples: Vec<f64>) -> Self {
+        // Finite floats order as these integers do, and integers sort several times as fast.
+        let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+        let mut keys = Vec::with_capacity(samples.len());
+        for step in 0..horizon {
+            let start = keys.len();
+            keys.extend(
+                samples[step..]
+                    .iter()
+                    .step_by(horizon)
+                    .map(|draw| flip(draw.to_bits().cast_signed())),
+            );
+            keys[start..].sort_unstable();
+        }
+        let sorted =
+            keys.into_iter().map(|key| f64::from_bits(flip(key).cast_unsigned())).collect();
+        Self { item, horizon, samples, sorted, uncoupled: None }
+    }
+
+    /// Makes this group's running total that of its `only` series.
+    pub(crate) fn standing_for(self, only: Self) -> Self {
+        Self { uncoupled: Some(only.samples), ..self }
+    }
+
+    /// The series' name, as [`Series::item_id`](crate::Series::item_id) gives it.
+    pub fn item_id(&self) -> Option<String> {
+        self.item.id.as_ref().map(ItemId::text)
+    }
+
+    /// The position in its series of the first step: the number of values that came before it.
+    pub fn origin(&self) -> usize {
+        self.item.origin
+    }
+
+    /// The time of each step.
+    pub fn times(&self) -> Vec<Time> {
+        self.item.times(self.horizon)
+    }
+
+    /// The paths, each with a value for every step.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = &[f64]> {
+        self.samples.chunks_exact(self.horizon)
+    }
+
+    /// The paths' mean at each step.
+    pub fn mean(&self) -> Vec<f64> {
+        self.steps().map(|draws| draws.iter().sum::<f64>() / draws.len() as f64).collect()
+    }
+
+    /// The paths' quantile at each step, interpolated linearly between the nearest two, and
+    /// for counts rounded to a whole number. `level` is from 0 to 1.
+    pub fn quantile(&self, level: f64) -> Result<Vec<f64>> {
+        check_level(level)?;
+        let quantile = |draws: &[f64]| {
+            let rank = level * (draws.len() - 1) as f64;
+            let (below, above) = (draws[rank.floor() as usize], draws[rank.ceil() as usize]);
+            // Rounding must not carry it past `above`, or quantiles could cross.
+            let between = (below + rank.fract() * (above - below)).min(above);
+            if self.item.is_whole { between.round() } else { between }
+        };
+        Ok(self.steps().map(quantile).collect())
+    }
+
+    /// The forecast of the running total, summed along each path.
+    #[must_use]
+    pub fn cumulative(&self) -> Self {
+        self.summed_where(|_| true)
+    }
+
+    /// The running total of the steps that `count`.
+    pub(crate) fn summed_where(&self, counts: impl Fn(usize) -> bool) -> Self {
+        let summed = |samples: &Vec<f64>| {
+            let mut totals = samples.clone();
+            for path in totals.chunks_exact_mut(self.horizon) {
+                let mut sum = 0.0;
+                for (step, value) in path.iter_mut().enumerate() {
+                    sum += if counts(step) { *value } else { 0.0 };
+                    *value = sum;
+                }
+            }
+            totals
+        };
+        match &self.uncoupled {
+            Some(uncoupled) => Self {
+                samples: summed(&self.samples),
+                ..Self::new(self.item.clone(), self.horizon, summed(uncoupled))
+            },
+            None => Self::new(self.item.clone(), self.horizon, summed(&self.samples)),
+        }
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &[f64]> {
+        self.sorted.chunks_exact(self.samples.len() / self.horizon)
+    }
+}
+
+/// What one covariate, holiday or event does to one forecast.
+#[derive(Clone, Debug)]
+pub struct Effect {
+    pub(crate) item: Item,
+    /// The name of the covariate, the holiday or the event.
+    pub input: String,
+    /// At each step, the mean less what it would be with this input at its usual value. That is a
+    /// real's recent median, the commonest category, and for a holiday or an event an ordinary day.
+    pub values: Vec<f64>,
+}
+
+impl Effect {
+    /// The name of the series or the group.
+    pub fn item_id(&self) -> Option<String> {
+        self.item.id.as_ref().map(ItemId::text)
+    }
+
+    /// The time of each step.
+    pub fn times(&self) -> Vec<Time> {
+        self.item.times(self.values.len())
+    }
+}
+
+pub(crate) fn check_level(level: f64) -> Result<()> {
+    ensure!(
+        (0.0..=1.0).contains(&level),
+        Config,
+        "the quantile {level} is not from 0 to 1; write 90% as 0.9"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn summaries_come_from_the_paths() {
+        let timeline = Timeline::new("step".parse().unwrap(), Time::step(1)).unwrap();
+        let item = Item { id: None, index: 0, timeline, origin: 4, is_whole: false };
+        let forecast = Forecast::new(item, 2, vec![1.0, 30.0, 6.0, 10.0, 2.0, 20.0]);
+        assert_eq!(forecast.times(), [Time::step(5), Time::step(6)]);
+        assert_eq!(forecast.mean(), [3.0, 20.0]);
+        assert_eq!(forecast.quantile(0.75).unwrap(), [4.0, 25.0]);
+        assert_eq!(forecast.cumulative().quantile(1.0).unwrap(), [6.0, 31.0]);
+        assert!(forecast.quantile(1.5).is_err() && forecast.quantile(f64::NAN).is_err());
+    }
+}

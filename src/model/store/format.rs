@@ -1,0 +1,164 @@
+//! A model as the bytes of `model.json` and `weights.safetensors`.
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::upgrade;
+use super::version_3::{self, recast};
+use crate::engine::spec::Parameter;
+use crate::error::{Error, Result, ensure, error};
+use crate::model::{Model, ModelMetadata, TrainingSpans};
+
+const FORMAT: &str = "deepar";
+pub(super) const FORMAT_VERSION: u64 = 3;
+const NO_CHECKSUM: &str = "0000000000000000";
+const SPANS: &str = "training.spans";
+
+/// What every format version begins with.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    format: String,
+    format_version: u64,
+}
+
+impl Header {
+    /// `None` unless `json` is a model's, of any version.
+    pub(super) fn read(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok().filter(|header: &Self| header.format == FORMAT)
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Manifest<D = ModelMetadata> {
+    #[serde(flatten)]
+    header: Header,
+    /// Of this file, with zeros in its own place and without white space.
+    checksum: String,
+    pub(super) weights_checksum: String,
+    #[serde(flatten)]
+    metadata: D,
+}
+
+pub(super) fn checksum(bytes: &[u8]) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes))
+}
+
+fn manifest_checksum(json: &str, stated: &str) -> String {
+    let mut bytes = json.replacen(stated, NO_CHECKSUM, 1).into_bytes();
+    // Line ends change on the way between systems.
+    bytes.retain(|byte| !byte.is_ascii_whitespace());
+    checksum(&bytes)
+}
+
+pub(super) fn bytes_of(floats: &[f32]) -> Vec<u8> {
+    floats.iter().flat_map(|float| float.to_le_bytes()).collect()
+}
+
+pub(super) fn floats_of(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
+}
+
+fn tensor_name(member: usize, parameter: &str) -> String {
+    format!("member.{member}.{parameter}")
+}
+
+/// The JSON and the tensors.
+pub(super) fn encode(model: &Model) -> Result<(Vec<u8>, Vec<u8>)> {
+    fn failed(cause: impl std::fmt::Display) -> Error {
+        error!(Compute, "cannot encode the model: {cause}")
+    }
+    let members: Vec<Vec<u8>> = model.members.iter().map(|weights| bytes_of(weights)).collect();
+    let spans: Vec<u8> =
+        model.spans.0.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect();
+    let mut views = vec![(
+        SPANS.to_owned(),
+        TensorView::new(Dtype::I64, vec![model.spans.0.len(), 3], &spans).map_err(failed)?,
+    )];
+    for (member, weights) in members.iter().enumerate() {
+        for Parameter { name, shape, range } in model.metadata.spec().parameters() {
+            let view = TensorView::new(Dtype::F32, shape, &weights[4 * range.start..4 * range.end]);
+            views.push((tensor_name(member, &name), view.map_err(failed)?));
+        }
+    }
+    let tensors = safetensors::serialize(views, None).map_err(failed)?;
+    let manifest = Manifest {
+        header: Header { format: FORMAT.to_owned(), format_version: FORMAT_VERSION },
+        checksum: NO_CHECKSUM.to_owned(),
+        weights_checksum: checksum(&tensors),
+        metadata: recast::<version_3::Metadata>(&model.metadata).map_err(failed)?,
+    };
+    let json = serde_json::to_string_pretty(&manifest).map_err(failed)? + "\n";
+    Ok((json.replacen(NO_CHECKSUM, &manifest_checksum(&json, NO_CHECKSUM), 1).into(), tensors))
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    error!(Model, "the model is damaged ({cause}); restore it from a copy, or train again")
+}
+
+impl Manifest {
+    pub(super) fn decode(json: &[u8]) -> Result<Self> {
+        let header = Header::read(json)
+            .ok_or_else(|| damaged("model.json is cut short, or isn't deepar's"))?;
+        let version = header.format_version;
+        ensure!(
+            version <= FORMAT_VERSION,
+            Model,
+            "the model has format version {version}, and this deepar reads up to {FORMAT_VERSION}; upgrade deepar"
+        );
+        let mut stored: Map<String, Value> = serde_json::from_slice(json).map_err(damaged)?;
+        let [checksum, weights_checksum, ..] =
+            ["checksum", "weights_checksum", "format", "format_version"].map(|key| {
+                stored
+                    .remove(key)
+                    .as_ref()
+                    .and_then(Value::as_str)
+                    .unwrap_or(NO_CHECKSUM)
+                    .to_owned()
+            });
+        if manifest_checksum(&String::from_utf8_lossy(json), &checksum) != checksum {
+            return Err(damaged("model.json doesn't match its own checksum"));
+        }
+        let stored = serde_json::from_value::<version_3::Metadata>(upgrade::metadata(
+            version,
+            stored.into(),
+        ));
+        let metadata: ModelMetadata = stored.and_then(recast).map_err(damaged)?;
+        metadata.check().map_err(damaged)?;
+        Ok(Self { header, checksum, weights_checksum, metadata })
+    }
+
+    pub(super) fn with_tensors(self, bytes: &[u8]) -> Result<Model> {
+        if checksum(bytes) != self.weights_checksum {
+            return Err(damaged("the weights don't match the checksum in model.json"));
+        }
+        let tensors = SafeTensors::deserialize(bytes).map_err(damaged)?;
+        let (parameters, count) =
+            (self.metadata.spec().parameters(), self.metadata.config.members());
+        if tensors.len() != count * parameters.len() + 1 {
+            return Err(damaged("model.json and the weights describe different networks"));
+        }
+        let mut members = vec![Vec::new(); count];
+        for (member, weights) in members.iter_mut().enumerate() {
+            for Parameter { name, shape, .. } in &parameters {
+                let tensor = tensors.tensor(&tensor_name(member, name)).map_err(damaged)?;
+                if tensor.dtype() != Dtype::F32 || tensor.shape() != shape {
+                    let found = tensor.shape();
+                    return Err(damaged(format!(
+                        "{name} has the shape {found:?}, but model.json implies {shape:?}"
+                    )));
+                }
+                weights.extend(floats_of(tensor.data()));
+            }
+        }
+        let spans = tensors.tensor(SPANS).map_err(damaged)?;
+        let numbers: Vec<i64> =
+            spans.data().as_chunks().0.iter().map(|&bytes| i64::from_le_bytes(bytes)).collect();
+        Ok(Model {
+            metadata: self.metadata,
+            members,
+            spans: TrainingSpans(numbers.as_chunks().0.to_vec()),
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! Variety that training adds to the data, for what the data itself shows too seldom.
+
+use std::f64::consts::TAU;
+use std::sync::LazyLock;
+
+use crate::moments::Moments;
+use crate::random::Key;
+
+/// The share of windows whose older past is moved to another level.
+const SHIFTED_SHARE: f64 = 0.15;
+/// A shift's standard deviation, in those of the context, and at most as a log factor.
+const SHIFT_SIZE: f64 = 3.0;
+const LARGEST_LOG_SHIFT: f64 = 0.7;
+/// With this many observed values, half of the windows are simulated. With more, ever fewer are.
+const HALF_SIMULATED_AT: f64 = 8000.0;
+const MOST_SIMULATED: f64 = 0.75;
+
+/// Standard normal draws. A simulated series takes runs of them from random places, which costs a
+/// tenth of drawing its own.
+static NORMALS: LazyLock<Vec<f32>> =
+    LazyLock::new(|| (0..1 << 16).map(|index| Key::default().noise(0, index).normal()).collect());
+
+/// Moves the older part of `past` to another level, now and then. A network that had seen only
+/// steady series would pull a new level back to the old one.
+pub(super) fn shifted_level(
+    key: Key,
+    past: &[f64],
+    context_length: usize,
+    is_positive: bool,
+) -> Option<Vec<f64>> {
+    if key.uniform(0) >= SHIFTED_SHARE {
+        return None;
+    }
+    let context = Moments::of(&past[past.len().saturating_sub(context_length)..])?;
+    let fewest_kept = (context_length as f64 / 4.0).max(2.0);
+    let kept = fewest_kept * (past.len() as f64 / fewest_kept).powf(key.uniform(1));
+    let (older, size) =
+        (past.len().checked_sub(kept as usize)?, f64::from(key.noise(0, 0).normal()));
+    let shift = SHIFT_SIZE * context.deviation;
+    let factor = (size * (shift / context.magnitude).min(LARGEST_LOG_SHIFT)).exp();
+    let mut shifted = past.to_vec();
+    for value in &mut shifted[..older] {
+        *value = if is_positive { *value * factor } else { *value + size * shift };
+    }
+    Some(shifted)
+}
+
+pub(super) fn simulated_share(observed_values: usize) -> f64 {
+    (HALF_SIMULATED_AT / (HALF_SIMULATED_AT + observed_values as f64)).min(MOST_SIMULATED)
+}
+
+/// A series of a known kind, of about the size of `like`: any mix of noise, a drifting level, a
+/// trend and a season. From few values, a network would learn their accidents for rules.
+pub(super) fn simulated(key: Key, len: usize, season: usize, like: Moments) -> Vec<f64> {
+    let normal = |stream: usize, step: usize| f64::from(key.noise(stream, step).normal());
+    // A part is there with this probability, at a size between the two.
+    let size = |part: u64, chance: f64, least: f64, most: f64| {
+        let is_there = key.uniform(2 * part) < chance;
+        if is_there { least * (most / least).powf(key.uniform(2 * part + 1)) } else { 0.0 }
+    };
+    let (noise, drift) = (size(0, 0.6, 0.2, 2.0), size(1, 0.5, 0.05, 1.0));
+    let (slope, amplitude) = (size(2, 0.25, 0.03, 1.5) * normal(0, 0), size(3, 0.5, 0.3, 5.0));
+    let (memory, shocks) = (0.95 * key.uniform(8).sqrt(), size(5, 0.6, 0.3, 1.0).max(0.05));
+    let mut seasonal = vec![0.0; season.min(len)];
+    for wave in (1..=(season / 2).min(4)).filter(|_| amplitude > 0.0) {
+        let (height, shift) =
+            (amplitude * normal(0, wave) / wave as f64, key.uniform(20 + wave as u64));
+        // Each phase's angle is the one before it, turned by a fixed step.
+        let (turn, mut angle) =
+            ((TAU * wave as f64 / season as f64).sin_cos(), (TAU * shift).sin_cos());
+        for value in &mut seasonal {
+            *value += height * angle.1;
+            angle = (angle.0 * turn.1 + angle.1 * turn.0, angle.1 * turn.1 - angle.0 * turn.0);
+        }
+    }
+    let (normals, starts) = (&NORMALS[..1 << 16], key.bits([0, 0, 0, 3]));
+    let shock =
+        |stream: usize, t: usize| f64::from(normals[(starts[stream] as usize + t) % normals.len()]);
+    let (mut level, mut swing) = (0.0, 0.0);
+    let step = |(t, seasonal): (usize, &f64)| {
+        level += slope + drift * shock(0, t);
+        swing = memory * swing + shocks * shock(1, t);
+        level + swing + seasonal + noise * shock(2, t)
+    };
+    let mut values: Vec<f64> = (0..len).zip(seasonal.iter().cycle()).map(step).collect();
+    let raw = Moments::of(&values).unwrap_or_default();
+    let factor = like.deviation / raw.deviation;
+    values.iter_mut().for_each(|value| *value = like.mean + (*value - raw.mean) * factor);
+    values
+}

@@ -1,0 +1,115 @@
+//! What a series' windows are copied from. It is worked out once, however many windows are cut.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::calendar::{self, Stamp};
+use super::{Real, WindowSpec};
+use crate::panel::Role;
+use crate::view::{EventKind, History};
+
+pub(crate) struct Prepared<'a> {
+    pub(crate) history: &'a History<'a>,
+    /// The position at which the arrays begin. They run through the view's horizon.
+    first: i64,
+    /// A table that series share, and the place of `first` in it.
+    stamps: (Arc<[Stamp]>, usize),
+    /// For each covariate: one value if it is static, and otherwise one for each step.
+    reals: Vec<Vec<f32>>,
+    categories: Vec<Vec<u32>>,
+    /// For each step, a bit for each kind of event that falls on its day.
+    events: Vec<u8>,
+    /// The `Real::Age` of each age up to the longest lag.
+    ages: Arc<[f32]>,
+}
+
+impl<'a> Prepared<'a> {
+    /// For windows from the `earliest` origin of each history on.
+    pub(crate) fn all(
+        spec: &WindowSpec,
+        histories: &'a [History<'a>],
+        earliest: impl Fn(&History) -> usize,
+    ) -> Vec<Self> {
+        let reals = || spec.inputs.reals.iter();
+        let lookback = spec.context_length + reals().map(|real| real.lag()).max().unwrap_or(0);
+        let span = |history: &'a History<'a>| {
+            let positions =
+                earliest(history) as i64 - lookback as i64..history.view.horizon().end as i64;
+            (history.view.timeline(), positions)
+        };
+        let spans: Vec<_> = histories.iter().map(span).collect();
+        let stamps = if reals().any(|real| real.is_of_calendar()) {
+            calendar::tables(&spans)
+        } else {
+            vec![Default::default(); spans.len()]
+        };
+        let ages: Arc<[f32]> = (0..=spec.shape().reach).map(|age| spec.inputs.age(age)).collect();
+        let has_events = reals().any(|real| matches!(real, Real::Event(_)));
+        let prepare =
+            |((history, (_, positions)), stamps): ((&'a History<'a>, (_, Range<i64>)), _)| {
+                let (mut reals, mut categories) = (Vec::new(), Vec::new());
+                for index in 0..history.view.schema().covariates.len() {
+                    let column = history.view.column(index);
+                    let role: Role = column.input.role;
+                    let positions = if role.is_dynamic() { positions.clone() } else { 0..1 };
+                    let (of_reals, of_labels) =
+                        if role.is_categorical() { (0..0, positions) } else { (positions, 0..0) };
+                    reals.push(column.standardised(of_reals));
+                    categories.push(column.categories(of_labels));
+                }
+                let events =
+                    if has_events { event_flags(history, positions.clone()) } else { Vec::new() };
+                Self {
+                    history,
+                    first: positions.start,
+                    stamps,
+                    reals,
+                    categories,
+                    events,
+                    ages: ages.clone(),
+                }
+            };
+        histories.par_iter().zip(spans).zip(stamps).map(prepare).collect()
+    }
+
+    /// These begin at the position `first`.
+    pub(super) fn stamps(&self, first: i64) -> &[Stamp] {
+        &self.stamps.0[self.stamps.1 + (first - self.first) as usize..]
+    }
+
+    pub(super) fn reals(&self, input: usize, first: i64) -> &[f32] {
+        self.from(&self.reals[input], first)
+    }
+
+    pub(super) fn categories(&self, input: usize, first: i64) -> &[u32] {
+        self.from(&self.categories[input], first)
+    }
+
+    pub(super) fn events(&self, kind: EventKind, first: i64) -> impl Iterator<Item = bool> {
+        self.from(&self.events, first).iter().map(move |flags| flags & 1 << kind as u8 != 0)
+    }
+
+    /// A static covariate's one value stands for all steps.
+    fn from<'b, T>(&self, values: &'b [T], first: i64) -> &'b [T] {
+        if values.len() == 1 { values } else { &values[(first - self.first) as usize..] }
+    }
+
+    pub(super) fn age(&self, age: i64) -> f32 {
+        self.ages[(age.max(0) as usize).min(self.ages.len() - 1)]
+    }
+}
+
+fn event_flags(history: &History, positions: Range<i64>) -> Vec<u8> {
+    let (view, events) = (history.view, history.view.events());
+    let flags = |position: i64| {
+        let day = view.timeline().day(position);
+        let from_day = events[events.partition_point(|event| event.day < day)..].iter();
+        let on_day = from_day
+            .take_while(|event| event.day == day)
+            .filter(|event| view.counts(event, position));
+        on_day.fold(0, |flags, event| flags | 1 << event.kind as u8)
+    };
+    positions.map(flags).collect()
+}

@@ -1,0 +1,147 @@
+//! Picks the windows to train on.
+
+use rayon::prelude::*;
+
+use super::{Place, Prepared, WindowSpec, augment};
+use crate::engine::batch::{UNBOUNDED, Window};
+use crate::engine::likelihood::Likelihood;
+use crate::moments::Moments;
+use crate::random::Key;
+use crate::time::{DAY, Freq, WEEK};
+
+/// Draws that may miss before a window with nothing to teach is accepted.
+const ATTEMPTS: u64 = 8;
+/// Where a model can forecast cold starts, the share of windows that begin with their series.
+const COLD_START_SHARE: f64 = 0.02;
+/// Leaning to recent windows wastes the rest, so it rises by one for so many values, up to a limit.
+const VALUES_PER_RECENCY: f64 = 10_000.0;
+const MOST_RECENCY: f64 = 10.0;
+
+/// A series from its first observation to its last.
+type Span<'a> = (&'a Prepared<'a>, usize, usize);
+
+pub(crate) struct Sampler<'a> {
+    spec: WindowSpec<'a>,
+    spans: Vec<Span<'a>>,
+    /// The running total of the spans' weights.
+    cumulative: Vec<f64>,
+    /// The steps in all spans.
+    values: usize,
+    /// How many times more often than evenly a series' latest windows are picked.
+    recency: f64,
+}
+
+impl<'a> Sampler<'a> {
+    /// `None` if no series has two observations.
+    pub(crate) fn new(spec: WindowSpec<'a>, all: &'a [Prepared<'a>]) -> Option<Self> {
+        let span = |series: &'a Prepared<'a>| {
+            let (history, mut positions) = (series.history, series.history.past());
+            let first = positions.find(|&t| history.is_observed(t))?;
+            Some((series, first, positions.rfind(|&t| history.is_observed(t))? + 1))
+        };
+        let spans: Vec<Span> = all.par_iter().filter_map(span).collect();
+        let mut total = 0.0;
+        let add_weight = |&(_, start, end): &Span| {
+            total += ((end - start) as f64).sqrt();
+            total
+        };
+        let cumulative = spans.iter().map(add_weight).collect();
+        let values = spans.iter().map(|span| span.2 - span.1).sum();
+        (!spans.is_empty()).then_some(Self { spec, spans, cumulative, values, recency: 1.0 })
+    }
+
+    /// Leans to each series' latest windows, which are the most like those to be forecast.
+    pub(crate) fn favouring_recent(self) -> Self {
+        Self { recency: (self.values as f64 / VALUES_PER_RECENCY).clamp(1.0, MOST_RECENCY), ..self }
+    }
+
+    /// Writes the window of `window.key`.
+    pub(crate) fn write(&self, window: &mut Window) {
+        let (spec, at, key) = (&self.spec, self.pick(window.key), window.key.child(1));
+        let past = at.past(spec.shape());
+        let [low, high] = at.series.history.bounds_at(at.origin);
+        // Simulated noise is normal and knows no bounds, so it stands in only under the Gaussian,
+        // and for values that keep clear of theirs.
+        if spec.likelihood == Likelihood::Gaussian
+            && key.uniform(2) < augment::simulated_share(self.values)
+            && past.iter().all(|&value| low < value && value < high)
+            && let Some(like) = Moments::of(&past).filter(|like| like.deviation > 0.0)
+        {
+            let values =
+                augment::simulated(key.child(0), past.len() + spec.horizon, spec.seasonality, like);
+            spec.write_with(at, &values[..past.len()], &values[past.len()..], window);
+            window.observed.fill(true);
+            window.bounds.fill(UNBOUNDED);
+            return;
+        }
+        // Shifted levels make a network quicker to follow a jump, which Student's t is chosen to resist.
+        let shift = || augment::shifted_level(key, &past, spec.context_length, low == 0.0);
+        let shifted = (spec.likelihood != Likelihood::StudentT).then(shift).flatten();
+        spec.write_with(at, shifted.as_deref().unwrap_or(&past), &at.future(spec.shape()), window);
+    }
+
+    fn pick(&self, key: Key) -> Place<'a> {
+        let is_cold_start =
+            self.spec.inputs.cold_starts.is_some() && key.uniform(u64::MAX) < COLD_START_SHARE;
+        let (series, origin) = if is_cold_start {
+            let (series, start, _) = self.span(key.uniform(0));
+            (series, start)
+        } else {
+            let mut attempts = (0..ATTEMPTS).map(|attempt| self.draw(key, attempt));
+            let found =
+                attempts.find(|&(series, origin)| self.spec.is_informative(series.history, origin));
+            found.unwrap_or_else(|| self.draw(key, ATTEMPTS))
+        };
+        Place { series, origin, training: Some(key.child(0)) }
+    }
+
+    fn span(&self, uniform: f64) -> Span<'a> {
+        let point = uniform * self.cumulative[self.spans.len() - 1];
+        let index = self.cumulative.partition_point(|&total| total <= point);
+        self.spans[index.min(self.spans.len() - 1)]
+    }
+
+    fn draw(&self, key: Key, attempt: u64) -> (&'a Prepared<'a>, usize) {
+        let (series, start, end) = self.span(key.uniform(2 * attempt));
+        // A short series gives up some context. Half a horizon may hang over the end, or the
+        // newest values would be the least often seen.
+        let earliest = start + self.spec.context_length.min((end - start) / 2);
+        let latest = end.saturating_sub(self.spec.horizon.div_ceil(2)).max(earliest);
+        let (count, uniform) = ((latest - earliest + 1) as f64, key.uniform(2 * attempt + 1));
+        let place = if self.recency > 1.0 {
+            let back = count * (1.0 - uniform.powf(self.recency.recip()));
+            let phase = key.child(2).uniform(attempt);
+            count - within_season(back, phase, count, series.history.view.timeline().freq)
+        } else {
+            count * uniform
+        };
+        (series, latest.min(earliest + place as usize))
+    }
+}
+
+/// Moves a place that is `back` steps from the last of `count` to `phase`, from 0 to 1, of its year,
+/// or of its week if they hold no year. Or a network would learn summer last, to forecast winter.
+fn within_season(back: f64, phase: f64, count: f64, freq: Freq) -> f64 {
+    let step = freq.seconds().unwrap_or(f64::INFINITY);
+    let lengths = [365.25 * DAY as f64, WEEK as f64].map(|seconds| seconds / step);
+    let season = lengths.into_iter().find(|&steps| steps <= count).unwrap_or(1.0).max(1.0);
+    let moved = ((back / season).floor() + phase) * season;
+    if moved < count { moved } else { moved - season }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recent_place_is_spread_over_its_whole_season() {
+        let moved = |back, phase, count, freq: &str| {
+            within_season(back, phase, count, freq.parse().unwrap())
+        };
+        assert_eq!(moved(3.0, 0.5, 1000.0, "D"), 182.625);
+        assert_eq!(moved(200.0, 0.25, 700.0, "h"), 210.0);
+        assert_eq!(moved(690.0, 0.5, 700.0, "h"), 588.0);
+        assert_eq!(moved(3.25, 0.5, 40.0, "W"), 3.5);
+        assert_eq!(moved(3.25, 0.5, 40.0, "step"), 3.5);
+    }
+}
