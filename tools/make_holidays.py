@@ -7,7 +7,8 @@ second is a country or region, and the numbers of its lines in the first part.
 
 import gzip
 import warnings
-from collections import defaultdict
+from bisect import insort
+from collections import Counter, defaultdict
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
@@ -17,9 +18,15 @@ import holidays
 YEARS = range(1990, 2051)
 TABLE = Path(__file__).resolve().parent.parent / "src" / "time" / "holidays.tsv.gz"
 
+Days = dict[str, list[int]]
 
-def days_by_name(country: str, region: str | None) -> dict[str, list[int]]:
-    found = holidays.country_holidays(country, subdiv=region, years=YEARS, language="en_US")
+
+def days_by_name(country: str, region: str | None) -> Days:
+    # Sweden shuts on three eves, though no law says so.
+    categories = ("public", "de_facto") if country == "SE" else None
+    found = holidays.country_holidays(
+        country, subdiv=region, years=YEARS, language="en_US", categories=categories
+    )
     days = defaultdict(list)
     for day in sorted(found):
         for name in found.get_list(day):
@@ -31,15 +38,31 @@ def days_by_name(country: str, region: str | None) -> dict[str, list[int]]:
     return days
 
 
+def with_most_regions(national: Days, regions: list[Days]) -> Days:
+    """Adds the days that most of a country's regions keep, under their commonest name."""
+    kept = {day for days in national.values() for day in days}
+    names: dict[int, Counter[str]] = defaultdict(Counter)
+    for region in regions:
+        for day, name in {day: name for name, days in region.items() for day in days}.items():
+            names[day][name] += 1
+    joined = defaultdict(list, {name: list(days) for name, days in national.items()})
+    for day, votes in names.items():
+        if day not in kept and 2 * votes.total() > len(regions):
+            insort(joined[votes.most_common(1)[0][0]], day)
+    return joined
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     numbers: dict[str, int] = {}
     places = []
     for country, regions in holidays.list_supported_countries(include_aliases=False).items():
+        by_region: dict[str | None, Days] = {own: days_by_name(country, own) for own in regions}
+        by_region[None] = with_most_regions(days_by_name(country, None), list(by_region.values()))
         for region in [None, *regions]:
             code = f"{country}-{region}".upper() if region else country
             own = []
-            for name, days in sorted(days_by_name(country, region).items()):
+            for name, days in sorted(by_region[region].items()):
                 steps = " ".join(str(later - day) for day, later in pairwise([0, *days]))
                 own.append(numbers.setdefault(f"{name}\t{steps}", len(numbers)))
             if own:

@@ -96,6 +96,8 @@ pub(super) fn of_model(predictor: &Predictor) -> Summary {
         }
     });
     summary.lines.extend(predictor.stages());
+    let trust = |(name, trust)| format!("the trust in {name:?} is {trust:.2}");
+    summary.lines.extend(predictor.trust().into_iter().map(trust));
     summary.lines.extend([
         format!("inputs beside the lags: {}", console::names(&predictor.features())),
         format!("a forecast reads a series' last {} steps", predictor.history_length()),
@@ -106,6 +108,7 @@ pub(super) fn of_model(predictor: &Predictor) -> Summary {
         "lags": model["lags"],
         "features": predictor.features(),
         "stages": predictor.stages(),
+        "trust": predictor.trust(),
         "history_length": predictor.history_length(),
         "data": data,
         "model": model,

@@ -120,6 +120,7 @@ impl<'a> Training<'a> {
         summary.lines.extend(saved);
         summary.add(json!({
             "updates": updates,
+            "trust": predictor.trust(),
             "resumed_from": resumed_from,
             "windows_per_second": last.map(|last| last.windows_per_second),
             "loss": losses,

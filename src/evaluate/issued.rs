@@ -26,7 +26,9 @@ fn read(path: &Path, actuals: &Panel) -> Result<(Panel, usize)> {
     let names = column_names(path)?;
     let (summaries, mut keys): (Vec<String>, Vec<String>) =
         names.iter().cloned().partition(|name| name == "mean" || level_of(name).is_some());
-    keys.retain(|name| !EXTRAS.contains(&&**name));
+    // The model's own id comes after the summaries, so a "model" before them is a series' id.
+    let before = &names[..names.iter().take_while(|name| !summaries.contains(name)).count()];
+    keys.retain(|name| !EXTRAS.contains(&&**name) || name == "model" && before.contains(name));
     ensure!(
         !summaries.is_empty() && keys.len() >= 2,
         Data,
@@ -100,7 +102,9 @@ impl Evaluation {
                 window: origins.partition_point(|other| other < origin),
                 times,
                 history: &series.values[..before.clamp(0, series.values.len() as i64) as usize],
-                actual: &along(series),
+                actual: &Vec::from_iter((before..).take(first.values.len()).map(|position| {
+                    usize::try_from(position).map_or(f64::NAN, |t| actuals.actual(series, t))
+                })),
                 mean: summary(&|name| name == "mean"),
                 quantiles: scorer
                     .levels

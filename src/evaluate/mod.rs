@@ -17,8 +17,9 @@ pub use scores::Scores;
 
 use crate::error::{Error, Result, ensure, error};
 use crate::forecast::Forecast;
-use crate::panel::{Ends, Panel, any_observed};
+use crate::panel::{Ends, Panel, Series};
 use crate::predict::{FailedSeries, Items, OnError, Outcome, Predictor, Window};
+use crate::time::{DAY, Unit};
 use crate::train::Estimator;
 use crate::warning::{Warning, WarningKind};
 
@@ -59,10 +60,29 @@ impl Estimator {
     ) -> Result<Backtest<'a>, E> {
         // A group that doesn't exist should fail before the training, and not after it.
         panel.totals(&options.predict.group_by)?;
-        let models =
-            options.held_out(self.config())?.map(|steps| train(&panel.without_last(steps)?));
+        let (ends, horizon) = (Ends::of(panel), options.predict.check(self.config())?);
+        let models = options.held_out(self.config())?.map(|steps| {
+            let held_out = |series: &Series| {
+                let latest = ends.origin(series, horizon);
+                let stride = options.stride.unwrap_or(horizon);
+                horizon + latest - on_same_clock(series, latest, steps - horizon, stride)
+            };
+            train(&panel.without_last(panel.series().iter().map(held_out).fold(steps, usize::max))?)
+        });
         Ok(Backtest::new(&models.collect::<Result<Vec<_>, E>>()?, panel, options)?)
     }
+}
+
+/// The origin that is `back` steps before the `latest`. Origins that are whole days apart keep their
+/// local hour when the clocks change.
+fn on_same_clock(series: &Series, latest: usize, back: usize, stride: usize) -> usize {
+    let (freq, origin) = (series.timeline.freq, latest.saturating_sub(back));
+    if freq.unit != Unit::Second || stride as i64 % DAY * freq.count % DAY != 0 {
+        return origin;
+    }
+    let [now, then] =
+        [latest, origin].map(|t| series.time_at(t)).map(|time| time.local - time.instant());
+    origin.saturating_add_signed(((now - then) / freq.count) as isize).min(latest)
 }
 
 /// Models that were trained as time went on, and the windows that each is scored on.
@@ -137,9 +157,10 @@ impl<'a> Backtest<'a> {
         let after_end = (latest + 1).saturating_sub(series.values.len()).div_ceil(stride);
         let usable =
             latest.saturating_sub(first_observed).div_ceil(stride).min(self.options.windows);
-        let all = (after_end..usable)
-            .rev()
-            .map(move |back| (self.options.windows - 1 - back, (index, latest - back * stride)));
+        let all = (after_end..usable).rev().map(move |back| {
+            let origin = on_same_clock(series, latest, back * stride, stride);
+            (self.options.windows - 1 - back, (index, origin.max(first_observed + 1)))
+        });
         all.filter(|&(_, window)| {
             !self.items.parts(window, &self.models[0].model.metadata, self.horizon).is_empty()
         })
@@ -220,7 +241,7 @@ impl<'a> Backtest<'a> {
             .schema
             .covariates
             .iter()
-            .filter(|input| input.role.is_known_ahead());
+            .filter(|input| input.role.is_known_ahead() && input.is_trusted());
         Ok(Evaluation {
             skipped_windows: options.windows.saturating_mul(all.len()) - scored,
             warnings: self.warnings(trained_points, evaluation.overall.points),
@@ -236,10 +257,10 @@ impl<'a> Backtest<'a> {
         let count = |(index, origin): Window| {
             let series = &self.items.panel.series()[index];
             let positions = origin..(origin + self.horizon).min(series.values.len());
-            predictor
-                .model
-                .spans
-                .count_within(series, positions.filter(|&t| any_observed(&series.values[t..=t])))
+            predictor.model.spans.count_within(
+                series,
+                positions.filter(|&t| !self.items.panel.actual(series, t).is_nan()),
+            )
         };
         self.items
             .parts(window, &predictor.model.metadata, self.horizon)

@@ -114,7 +114,9 @@ impl ModelMetadata {
             self.schema.covariates.iter().flat_map(|input| input.warnings(panel, horizon));
         let of_events =
             panel.reading.events.as_ref().and_then(|events| self.schema.calendar.warning(events));
-        warnings.extend(WarningKind::Covariate.all(of_covariates.chain(of_events)));
+        warnings.extend(WarningKind::Covariate.all(
+            of_covariates.chain(of_events).chain(self.schema.calendar.run_out(panel, horizon)),
+        ));
         let blank = panel.series().iter().enumerate().filter(|(_, series)| !series.is_observed());
         let blank: Vec<String> = blank.map(|(index, series)| series.label(index)).collect();
         if !blank.is_empty() {

@@ -25,7 +25,7 @@ use crate::network::{ColdStartLevels, Inputs, WindowSpec};
 use crate::panel::{Conventions, DataConfig, Panel, Role, Series};
 use crate::time::{DAY, Freq};
 use crate::transform::Stages;
-use crate::view::{Calendar, History, Input, Schema, View, lead};
+use crate::view::{Calendar, Evidence, History, Input, Schema, View};
 
 /// All of a model but its tensors.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,20 +56,22 @@ impl ModelMetadata {
         let config = given.resolve(panel, panel.typical_length());
         let (horizon, seasonality) = (config.prediction_length, config.seasonality.unwrap_or(1));
         let mut covariates = Input::all_of(panel)?;
-        let past = covariates.par_iter_mut().filter(|input| input.role == Role::PastReal);
-        past.for_each(|input| input.lead = lead(input, panel, horizon, seasonality));
+        if covariates.iter().any(|input| input.role.is_dynamic()) {
+            let evidence = Evidence::new(panel, horizon, seasonality);
+            let changing = covariates.par_iter_mut().filter(|input| input.role.is_dynamic());
+            changing.for_each(|input| evidence.judge(input));
+        }
         // The model keeps the events themselves, so that their file may move.
         let mut data =
             DataConfig { events: None, group_by: Vec::new(), ..panel.reading.config.clone() };
         data.set_covariates(covariates.iter().map(|input| (input.role, &*input.name)));
         let available = panel.series().iter().find_map(Series::available);
         data.available = available.map(|flags| flags.name.to_string()).or(data.available);
-        let blank = data.available.as_ref().and_then(|name| data.fill.get(name));
         let schema = Schema {
             history_length: 1,
             covariates,
             calendar: Calendar::default().extended(panel)?,
-            is_blank_available: blank.is_none_or(|fill| fill.parse() != Ok(0.0)),
+            is_blank_available: data.is_blank_available(),
         };
         let mut model = Self {
             freq: panel.freq(),
@@ -77,7 +79,7 @@ impl ModelMetadata {
             data,
             resampled: panel.reading.resampled,
             stages: Stages::new(config.of_stages(given.non_negative)),
-            inputs: Inputs::new(&schema, panel, config.lags(), seasonality),
+            inputs: Inputs::new(&schema, panel, config.lags(), seasonality, config.likelihood),
             config,
             schema,
             correlation: None,

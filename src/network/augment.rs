@@ -3,24 +3,48 @@
 use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Serialize};
+
+use crate::engine::likelihood::Likelihood;
 use crate::moments::Moments;
 use crate::random::Key;
 
-/// The share of windows whose older past is moved to another level.
-const SHIFTED_SHARE: f64 = 0.15;
 /// A shift's standard deviation, in those of the context, and at most as a log factor.
 const SHIFT_SIZE: f64 = 3.0;
 const LARGEST_LOG_SHIFT: f64 = 0.7;
 /// With this many observed values, half of the windows are simulated. With more, ever fewer are.
 const HALF_SIMULATED_AT: f64 = 8000.0;
-const MOST_SIMULATED: f64 = 0.75;
+
+/// A model keeps this, since a network that goes on training would be upset by another mix.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Augmentation {
+    /// The share of windows whose older past is moved to another level.
+    pub(super) shifted_share: f64,
+    /// The largest share of windows that are simulated.
+    most_simulated: f64,
+}
+
+impl Augmentation {
+    /// Shifts make a network quicker to follow a jump, which Student's t is chosen to resist.
+    /// Simulated noise is normal.
+    pub(super) fn new(likelihood: Likelihood) -> Self {
+        Self {
+            shifted_share: if likelihood == Likelihood::StudentT { 0.0 } else { 0.15 },
+            most_simulated: if likelihood == Likelihood::Gaussian { 0.75 } else { 0.0 },
+        }
+    }
+
+    pub(super) fn simulated_share(self, observed_values: usize) -> f64 {
+        (HALF_SIMULATED_AT / (HALF_SIMULATED_AT + observed_values as f64)).min(self.most_simulated)
+    }
+}
 
 /// Standard normal draws. A simulated series takes runs of them from random places, which costs a
 /// tenth of drawing its own.
 static NORMALS: LazyLock<Vec<f32>> =
     LazyLock::new(|| (0..1 << 16).map(|index| Key::default().noise(0, index).normal()).collect());
 
-/// Moves the older part of `past` to another level, now and then. A network that had seen only
+/// Moves the older part of `past` to another level. A network that had seen only
 /// steady series would pull a new level back to the old one.
 pub(super) fn shifted_level(
     key: Key,
@@ -28,9 +52,6 @@ pub(super) fn shifted_level(
     context_length: usize,
     is_positive: bool,
 ) -> Option<Vec<f64>> {
-    if key.uniform(0) >= SHIFTED_SHARE {
-        return None;
-    }
     let context = Moments::of(&past[past.len().saturating_sub(context_length)..])?;
     let fewest_kept = (context_length as f64 / 4.0).max(2.0);
     let kept = fewest_kept * (past.len() as f64 / fewest_kept).powf(key.uniform(1));
@@ -43,10 +64,6 @@ pub(super) fn shifted_level(
         *value = if is_positive { *value * factor } else { *value + size * shift };
     }
     Some(shifted)
-}
-
-pub(super) fn simulated_share(observed_values: usize) -> f64 {
-    (HALF_SIMULATED_AT / (HALF_SIMULATED_AT + observed_values as f64)).min(MOST_SIMULATED)
 }
 
 /// A series of a known kind, of about the size of `like`: any mix of noise, a drifting level, a

@@ -3,10 +3,11 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::augment::Augmentation;
 use super::calendar::Cycle;
 use super::{ColdStartLevels, Place, Scale, WindowSpec};
 use crate::engine::batch::Window;
-use crate::engine::likelihood::Guards;
+use crate::engine::likelihood::{Guards, Likelihood};
 use crate::moments::Moments;
 use crate::panel::{Panel, Role};
 use crate::time::{Unit, WEEK};
@@ -25,6 +26,7 @@ pub(crate) struct Inputs {
     level_deviation: f64,
     pub(crate) cold_starts: Option<ColdStartLevels>,
     pub(crate) guards: Guards,
+    pub(super) augmentation: Augmentation,
     /// The share of its level that is added to a window's deviation, so that a quiet context
     /// doesn't blow up what follows it.
     pub(super) level_share: f64,
@@ -78,7 +80,13 @@ pub(crate) enum Real {
 }
 
 impl Inputs {
-    pub(crate) fn new(schema: &Schema, panel: &Panel, lags: &[usize], seasonality: usize) -> Self {
+    pub(crate) fn new(
+        schema: &Schema,
+        panel: &Panel,
+        lags: &[usize],
+        seasonality: usize,
+        likelihood: Likelihood,
+    ) -> Self {
         let levels = panel
             .series()
             .par_iter()
@@ -92,6 +100,7 @@ impl Inputs {
             level_deviation: level.deviation.max(1.0),
             cold_starts: None,
             guards: Guards::USUAL,
+            augmentation: Augmentation::new(likelihood),
             level_share: 0.02,
             least_scale: 1e-10,
             real_limit: 5.0,
@@ -139,6 +148,7 @@ impl Real {
         seasons.dedup();
         for (input, covariate) in schema.covariates.iter().enumerate() {
             match covariate.role {
+                _ if !covariate.is_trusted() => {}
                 Role::StaticReal => reals.push(Self::Covariate { input }),
                 Role::DynamicReal => {
                     reals.push(Self::Covariate { input });

@@ -4,7 +4,6 @@ use rayon::prelude::*;
 
 use super::{Place, Prepared, WindowSpec, augment};
 use crate::engine::batch::{UNBOUNDED, Window};
-use crate::engine::likelihood::Likelihood;
 use crate::moments::Moments;
 use crate::random::Key;
 use crate::time::{DAY, Freq, WEEK};
@@ -60,10 +59,8 @@ impl<'a> Sampler<'a> {
         let (spec, at, key) = (&self.spec, self.pick(window.key), window.key.child(1));
         let past = at.past(spec.shape());
         let [low, high] = at.series.history.bounds_at(at.origin);
-        // Simulated noise is normal and knows no bounds, so it stands in only under the Gaussian,
-        // and for values that keep clear of theirs.
-        if spec.likelihood == Likelihood::Gaussian
-            && key.uniform(2) < augment::simulated_share(self.values)
+        // Simulated noise knows no bounds, so it stands in only for values that keep clear of theirs.
+        if key.uniform(2) < spec.inputs.augmentation.simulated_share(self.values)
             && past.iter().all(|&value| low < value && value < high)
             && let Some(like) = Moments::of(&past).filter(|like| like.deviation > 0.0)
         {
@@ -74,9 +71,9 @@ impl<'a> Sampler<'a> {
             window.bounds.fill(UNBOUNDED);
             return;
         }
-        // Shifted levels make a network quicker to follow a jump, which Student's t is chosen to resist.
         let shift = || augment::shifted_level(key, &past, spec.context_length, low == 0.0);
-        let shifted = (spec.likelihood != Likelihood::StudentT).then(shift).flatten();
+        let shifted =
+            (key.uniform(0) < spec.inputs.augmentation.shifted_share).then(shift).flatten();
         spec.write_with(at, shifted.as_deref().unwrap_or(&past), &at.future(spec.shape()), window);
     }
 

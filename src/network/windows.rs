@@ -206,7 +206,8 @@ impl WindowSpec<'_> {
         for (place, (index, input)) in inputs.enumerate() {
             let is_id = input.role == Role::StaticCat
                 && self.inputs.cold_starts.as_ref().is_some_and(|levels| !levels.is_shared(index));
-            let is_hidden = is_cold_start && is_id
+            let is_hidden = !input.is_trusted()
+                || is_cold_start && is_id
                 || at.training.is_some_and(|key| key.uniform(index as u64) < UNKNOWN_SHARE);
             // A past-only category goes with the latest value, which is a step back.
             let first = at.origin as i64 - shape.warmup as i64 - i64::from(input.role.is_past());
@@ -237,7 +238,7 @@ mod tests {
             covariates: Input::all_of(&panel).unwrap(),
             ..view(series, 4).schema().clone()
         };
-        let mut inputs = Inputs::new(&schema, &panel, &[], 1);
+        let mut inputs = Inputs::new(&schema, &panel, &[], 1, Likelihood::Gaussian);
         inputs.reals.retain(|real| *real != Real::Level);
         let spec = WindowSpec {
             inputs: &inputs,

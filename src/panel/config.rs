@@ -100,6 +100,12 @@ pub struct DataConfig {
 }
 
 impl DataConfig {
+    /// What a blank in `available` means.
+    pub(crate) fn is_blank_available(&self) -> bool {
+        let fill = self.available.as_ref().and_then(|name| self.fill.get(name));
+        fill.is_none_or(|fill| fill.parse() != Ok(0.0))
+    }
+
     #[cfg(feature = "polars")]
     pub(crate) fn listed(&self, role: Role) -> Option<&Vec<String>> {
         let Self {

@@ -37,6 +37,22 @@ impl Events {
         dates.or_default().entry(name.to_owned()).or_default().push(day);
     }
 
+    /// With those of `earlier` that came before the day `end`.
+    pub(crate) fn with_past(mut self, earlier: &Self, end: i64) -> Self {
+        let mut past = earlier.selections.clone();
+        let all = past.iter_mut().flat_map(|selection| selection.dates.values_mut());
+        for (name, days) in all.flatten() {
+            let listed: Vec<_> =
+                self.all().filter(|own| own.0 == name).flat_map(|own| own.1).collect();
+            days.retain(|day| *day < end && !listed.contains(&day));
+        }
+        self.selections.extend(
+            past.into_iter()
+                .filter(|own| own.dates.values().flatten().any(|(_, days)| !days.is_empty())),
+        );
+        self
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = (&String, &Vec<i64>)> {
         self.selections.iter().flat_map(|selection| selection.dates.values()).flatten()
     }

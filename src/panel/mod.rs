@@ -78,6 +78,15 @@ pub struct Panel {
 }
 
 impl Panel {
+    /// The value that a forecast of one of its `series` is scored against. It is NaN where the step
+    /// was closed, since a forecast of zero there is no feat.
+    pub(crate) fn actual(&self, series: &Series, position: usize) -> f64 {
+        let flag = series.available().map_or(1.0, |flags| flags.at(position as i64));
+        let is_open =
+            if flag.is_nan() { self.reading.config.is_blank_available() } else { flag != 0.0 };
+        series.values.get(position).filter(|_| is_open).copied().unwrap_or(f64::NAN)
+    }
+
     /// Gathers series that have one frequency and distinct ids.
     pub fn new(series: Vec<Series>) -> Result<Self> {
         let panel = Self::with_repeated_ids(series)?;

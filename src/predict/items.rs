@@ -31,11 +31,9 @@ struct Part {
 }
 
 /// The values that a series has in the `horizon` from `origin`; empty if that lies after its end.
-fn actual(series: &Series, origin: usize, horizon: usize) -> Vec<f64> {
+fn actual(panel: &Panel, series: &Series, origin: usize, horizon: usize) -> Vec<f64> {
     let steps = if origin < series.values.len() { horizon } else { 0 };
-    (origin..origin + steps)
-        .map(|position| series.values.get(position).copied().unwrap_or(f64::NAN))
-        .collect()
+    (origin..origin + steps).map(|position| panel.actual(series, position)).collect()
 }
 
 impl<'a> Items<'a> {
@@ -88,7 +86,7 @@ impl<'a> Items<'a> {
             let is_in = if from_end == 0 {
                 model.can_forecast(series) && lag.unsigned_abs() < horizon as u64
             } else {
-                any_observed(&actual(series, origin, horizon))
+                any_observed(&actual(self.panel, series, origin, horizon))
                     && any_observed(&series.values[..origin])
             };
             is_in.then_some(Part { index, origin, delay: (-lag).max(0) as usize })
@@ -146,7 +144,7 @@ impl<'a> Items<'a> {
             None => Box::new(job.forecasts(windows).map(move |forecast| {
                 let forecast = forecast?;
                 let actual =
-                    actual(&panel.series()[forecast.item.index], forecast.origin(), horizon);
+                    actual(panel, &panel.series()[forecast.item.index], forecast.origin(), horizon);
                 Ok((forecast, actual))
             })),
         };
@@ -268,7 +266,7 @@ impl Summer<'_> {
     /// Where a series' truth is missing, it is left out of the forecast's total too.
     fn add(&self, member: Part, forecast: &Forecast, (sums, truth): (&mut [f64], &mut Vec<f64>)) {
         let series = &self.panel.series()[member.index];
-        let actual = actual(series, member.origin, self.horizon);
+        let actual = actual(self.panel, series, member.origin, self.horizon);
         truth.resize(actual.len(), f64::NAN);
         let coupling = self.model.correlation.as_ref().zip(self.shocks.as_ref());
         let couple = coupling.map(|(correlation, (_, shocks))| correlation.couple(series, shocks));

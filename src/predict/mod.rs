@@ -5,6 +5,7 @@ mod items;
 mod job;
 mod options;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -122,8 +123,16 @@ impl Predictor {
     /// The names of the network's inputs beside its lags.
     pub fn features(&self) -> Vec<String> {
         let (model, mut names) = (&self.model.metadata, self.model.metadata.inputs.names());
-        names.extend(model.schema.covariates.iter().map(|input| input.name.clone()));
+        let used = model.schema.covariates.iter().filter(|input| input.is_trusted());
+        names.extend(used.map(|input| input.name.clone()));
         names
+    }
+
+    /// For each covariate, the probability that it bears on the target. Forecasts go by those above
+    /// a half. One that doesn't change with time isn't judged, and has 1.
+    pub fn trust(&self) -> BTreeMap<&str, f64> {
+        let covariates = self.model.metadata.schema.covariates.iter();
+        covariates.map(|input| (&*input.name, input.trust)).collect()
     }
 
     /// What each of the model's stages does to a history and its paths, in their order.

@@ -44,6 +44,12 @@ pub(super) fn add_to(page: &mut Page, backtest: &Backtest, evaluation: &Evaluati
     }
     page.paragraph("lead", &lead);
     evaluation.winning_baseline().iter().for_each(|sentence| page.paragraph("warning", sentence));
+    if !evaluation.known_covariates.is_empty() {
+        let names = evaluation.known_covariates.join(", ");
+        page.paragraph("warning", &format!(
+            "The forecasts used {names} as they turned out. If those must be forecast themselves, expect worse scores."
+        ));
+    }
 
     page.heading("Accuracy");
     let shown = |score: Option<f64>| match score {

@@ -6,7 +6,7 @@ use super::feed::WINDOWS_PER_BLOCK;
 use super::{Event, Trainer};
 use crate::engine::device::memory;
 use crate::engine::likelihood::Likelihood;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure, error, quoted};
 use crate::model::{ModelMetadata, is_count};
 use crate::network::Scaling;
 use crate::panel::Panel;
@@ -75,6 +75,12 @@ pub(super) fn before_training(
             "a batch of {rows} leaves threads idle; trainer.batch_size = {saturating} would use all {}, \
              and see more windows in the same time",
             trainer.device.threads()
+        )));
+    }
+    for input in metadata.schema.covariates.iter().filter(|input| !input.is_trusted()) {
+        events.push(Event::Note(format!(
+            "the history doesn't show that the covariate {} bears on the target, so forecasts won't go by it",
+            quoted(&input.name)
         )));
     }
     let (zeros, observed) = (panel.count_values(|value| value == 0.0), panel.observed_values());

@@ -3,14 +3,52 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Memo, Settings, Transform, for_each_draw};
-use crate::view::History;
+use crate::time::{Freq, Unit};
+use crate::view::{History, Status, View};
+
+const WEEKDAYS: usize = 7;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Closures {}
+pub(super) struct Closures {
+    /// A weekday is closed while its run of blanks is less likely than this, by how often the other
+    /// days are blank.
+    chance: f64,
+    /// Holidays can blank one weekday for a few weeks running.
+    fewest_weeks: i32,
+}
 
 impl Closures {
     pub(super) fn new(_: Settings) -> Option<Self> {
-        Some(Self {})
+        Some(Self { chance: 1e-3, fewest_weeks: 4 })
+    }
+
+    /// The positions of the weekdays on which a daily series has had no values. One that goes below
+    /// zero is no demand.
+    fn closed_weekdays(&self, view: View) -> Vec<usize> {
+        let (values, mut closed) = (view.values(), Vec::new());
+        if view.timeline().freq != Freq::new(Unit::Day, 1) || !values.iter().any(|x| x.is_nan()) {
+            return closed;
+        }
+        // For each weekday: its blanks in all, and since its last value.
+        let (mut blanks, mut runs, mut is_signed) = ([0; WEEKDAYS], [0; WEEKDAYS], false);
+        for step in 0..view.horizon().end - view.first() {
+            let (day, value) = (step % WEEKDAYS, values.get(step));
+            if let Some(&value) = value {
+                blanks[day] += i32::from(value.is_nan());
+                // In a week with few values, the series is just missing.
+                let week = values[step.saturating_sub(WEEKDAYS)..step].iter();
+                let stands_out = || 2 * week.filter(|value| !value.is_nan()).count() > WEEKDAYS;
+                runs[day] = if value.is_nan() { runs[day] + i32::from(stands_out()) } else { 0 };
+                is_signed |= value < 0.0;
+            }
+            let run = runs[day];
+            let others = (step.min(values.len()) * (WEEKDAYS - 1) / WEEKDAYS) as f64;
+            let rate = f64::from(blanks.iter().sum::<i32>() - blanks[day] + 1) / (others + 2.0);
+            if !is_signed && run >= self.fewest_weeks && rate.powi(run) < self.chance {
+                closed.push(view.first() + step);
+            }
+        }
+        closed
     }
 }
 
@@ -18,12 +56,16 @@ impl Transform for Closures {
     /// The memo has a 1 for each step of the horizon that is available, and otherwise a 0.
     fn apply(&self, history: &mut History) -> Memo {
         let view = history.view;
-        if !view.has_availability() {
-            return Memo::new();
-        }
-        let closed = (view.first()..view.horizon().end).filter(|&t| !view.is_available(t));
-        closed.for_each(|position| history.mark_unavailable(position));
-        view.horizon().map(|position| f64::from(view.is_available(position))).collect()
+        // Where the data says what is available, nothing is guessed.
+        let closed = if view.has_availability() {
+            (view.first()..view.horizon().end).filter(|&t| !view.is_available(t)).collect()
+        } else {
+            self.closed_weekdays(view)
+        };
+        closed.into_iter().for_each(|position| history.mark_unavailable(position));
+        view.horizon()
+            .map(|t| f64::from(history.recorded_status(t) != Status::Unavailable))
+            .collect()
     }
 
     fn invert(&self, history: &History, memo: &[f64], paths: &mut [f64]) {
@@ -33,13 +75,14 @@ impl Transform for Closures {
     }
 
     fn describe(&self) -> String {
-        "closures: unavailable steps are ignored, and forecast as zero".to_owned()
+        "closures: closed and unavailable steps are ignored, and forecast as zero".to_owned()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::panel::Series;
     use crate::testing::{series, view};
     use crate::view::Status::{Missing, Observed, Unavailable};
 
@@ -48,11 +91,24 @@ mod tests {
         let open = [true, false, true, true, false];
         let series = series(&[5.0, 0.0, f64::NAN]).with_available("open", open);
         let mut history = History::new(view(&series, 2));
-        let memo = Closures {}.apply(&mut history);
+        let closures = Closures { chance: 0.0, fewest_weeks: 0 };
+        let memo = closures.apply(&mut history);
         let statuses = [0, 1, 2, 4].map(|position| history.recorded_status(position));
         assert_eq!(statuses, [Observed, Unavailable, Missing, Unavailable]);
         let mut paths = [7.0, 8.0, -1.0, -2.0];
-        Closures {}.invert(&history, &memo, &mut paths);
+        closures.invert(&history, &memo, &mut paths);
         assert_eq!(paths.map(f64::to_bits), [7.0, 0.0, -1.0, 0.0].map(f64::to_bits));
+    }
+
+    #[test]
+    fn a_weekday_with_no_values_is_closed_but_an_outage_closes_none() {
+        let open_days = |is_blank: fn(usize) -> bool| {
+            let values = Vec::from_iter((0..141).map(|t| if is_blank(t) { f64::NAN } else { 9.0 }));
+            let closures = Closures { chance: 1e-3, fewest_weeks: 4 };
+            let daily = Series::new("D".parse().unwrap(), "2024-01-01".parse().unwrap(), values);
+            closures.apply(&mut History::new(view(&daily.unwrap(), 7)))
+        };
+        assert_eq!(open_days(|t| t % 7 == 6 && t != 27), [1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 1.0]);
+        assert_eq!(open_days(|t| (70..140).contains(&t)), [1.0; 7]);
     }
 }

@@ -29,6 +29,8 @@ pub(crate) struct Input {
     /// Outside that range, a value is cut off at this many standard deviations.
     pub(super) limit: f64,
     pub(super) sizes: Sizes,
+    /// The probability that it bears on the target. One that doesn't change with time isn't judged.
+    pub(crate) trust: f64,
     /// Of a past-only real: the steps by which it runs ahead of the target.
     pub(crate) lead: usize,
     /// Of a category: sorted, and numbered from 1.
@@ -62,6 +64,7 @@ impl Input {
             range: None,
             limit: 10.0,
             sizes: Sizes::default(),
+            trust: 1.0,
             lead: 0,
             labels: Vec::new(),
             embedding_size: 0,
@@ -120,7 +123,13 @@ impl Input {
             return fresh.clone();
         }
         let labels: BTreeSet<&String> = self.labels.iter().chain(&fresh.labels).collect();
-        Self { labels: labels.into_iter().cloned().collect(), ..self.clone() }
+        let trust = self.trust.max(fresh.trust);
+        Self { labels: labels.into_iter().cloned().collect(), trust, ..self.clone() }
+    }
+
+    /// Whether forecasts go by it.
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.trust > 0.5
     }
 
     /// What a blank real means; NaN if nothing.

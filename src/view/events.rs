@@ -1,7 +1,7 @@
 //! The holidays and events of a series.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -9,9 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::panel::{Events, Panel, Series};
-use crate::time::Unit;
 use crate::time::civil::Date;
 use crate::time::holidays::{self, Dates, YEARS};
+use crate::time::{DAY, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -52,7 +52,7 @@ impl Default for Calendar {
 }
 
 impl Calendar {
-    /// What `panel` asks for. What this holds already is kept, unless the panel has new events.
+    /// What `panel` asks for. What this holds already is kept, but the panel's events replace the future ones.
     pub(crate) fn extended(&self, panel: &Panel) -> Result<Self> {
         let mut all = self.clone();
         match &panel.reading.config.holidays {
@@ -60,7 +60,11 @@ impl Calendar {
             Some(column) => all.column = Some(column.clone()),
             None => {}
         }
-        all.events = panel.reading.events.clone().or(all.events);
+        let end = panel.last_time().local.div_euclid(DAY) + 1;
+        all.events = match (panel.reading.events.clone(), all.events) {
+            (Some(given), Some(stored)) => Some(given.with_past(&stored, end)),
+            (given, stored) => given.or(stored),
+        };
         for (index, series) in panel.series().iter().enumerate() {
             all.check(series, index, 0..series.values.len() as i64)?;
             if let Some(code) = all.code(series).filter(|code| !all.holidays.contains_key(code)) {
@@ -126,31 +130,55 @@ impl Calendar {
         Ok(())
     }
 
-    /// Shows `visit` each that can affect `positions`, with its name. `events` replaces the stored ones.
+    /// Shows `visit` each listed day with its kind and name. From the day `origin` on, `given`
+    /// events replace the stored ones.
     pub(super) fn visit(
         &self,
         series: &Series,
-        events: Option<&Events>,
-        positions: Range<i64>,
-        mut visit: impl FnMut(&str, CalendarEvent),
+        given: Option<&Events>,
+        origin: i64,
+        mut visit: impl FnMut(EventKind, &str, i64),
     ) {
         let stored = |code: String| match self.holidays.get(&code) {
             Some(dates) => Some(Cow::Borrowed(dates)),
             None => holidays::of(&code).map(Cow::Owned),
         };
-        let holidays = self.code(series).and_then(stored);
-        let holidays = holidays.iter().map(|dates| (EventKind::Holiday, &**dates));
-        let events = events.or(self.events.as_ref()).into_iter().flat_map(|all| all.of(series));
-        let day = |position| series.timeline.day(position);
-        let days =
-            day(positions.start - 2) - self.days_around..=day(positions.end + 2) + self.days_around;
-        for (kind, dates) in holidays.chain(events.map(|dates| (EventKind::Event, dates))) {
-            for (name, listed) in dates {
-                for &day in listed.iter().filter(|day| days.contains(day)) {
-                    visit(name, CalendarEvent { day, kind, name: name_hash(name) });
-                }
+        let mut list = |kind, dates: &Dates, end: i64| {
+            for (name, days) in dates {
+                days.iter().filter(|&&day| day < end).for_each(|&day| visit(kind, name, day));
             }
+        };
+        self.code(series)
+            .and_then(stored)
+            .inspect(|dates| list(EventKind::Holiday, dates, i64::MAX));
+        let replaced_from = if given.is_some() { origin } else { i64::MAX };
+        for (events, end) in [(self.events.as_ref(), replaced_from), (given, i64::MAX)] {
+            events
+                .iter()
+                .flat_map(|all| all.of(series))
+                .for_each(|dates| list(EventKind::Event, dates, end));
         }
+    }
+
+    /// Says which lists have run out: the `horizon` ends longer after their last day than any two
+    /// of their days lie apart.
+    pub(crate) fn run_out(&self, panel: &Panel, horizon: usize) -> Vec<String> {
+        let end = |series: &Series| series.timeline.day((series.values.len() + horizon) as i64 - 1);
+        let end = panel.series().iter().map(end).max().unwrap_or(i64::MIN);
+        let events = panel.reading.events.iter().chain(&self.events).flat_map(Events::all);
+        let holidays = self.holidays.iter().map(|(code, dates)| {
+            (format!("the holidays of {code}"), BTreeSet::from_iter(dates.values().flatten()))
+        });
+        let lists =
+            holidays.chain([("the events".to_owned(), events.flat_map(|own| own.1).collect())]);
+        let warning = |(name, days): (String, BTreeSet<&i64>)| {
+            let gap = days.iter().zip(days.iter().skip(1)).map(|(&a, &b)| b - a).max().unwrap_or(0);
+            let past = end - **days.last()?;
+            (past > gap).then(|| format!(
+                "{name} are listed until {past} days before the horizon's end, so none is expected from then on; list the later ones in data.events"
+            ))
+        };
+        lists.filter_map(warning).collect()
     }
 
     /// What a person should know of the events that are given with the data to forecast.
@@ -160,7 +188,7 @@ impl Calendar {
                 "the model was trained without data.events, so they have no effect".into(),
             );
         };
-        let mut new: std::collections::BTreeSet<_> = given.all().map(|(name, _)| name).collect();
+        let mut new: BTreeSet<_> = given.all().map(|(name, _)| name).collect();
         for (name, _) in stored.all() {
             new.remove(name);
         }

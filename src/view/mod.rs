@@ -1,26 +1,25 @@
 //! A series as it was known at an origin. Stages and members are handed nothing else, so none of
 //! them can read a value from later on.
 
-pub(crate) mod baseline;
 mod checks;
 mod column;
 mod covariates;
 mod events;
 mod held;
 mod history;
-mod leads;
 mod member;
 mod sizes;
+mod trust;
 
 pub(crate) use column::Column;
 pub(crate) use covariates::{Input, UNKNOWN};
 pub(crate) use events::{Calendar, CalendarEvent, EventKind, name_hash};
 use held::Held;
 pub(crate) use history::{History, Outlier, Status};
-pub(crate) use leads::lead;
 pub(crate) use member::Member;
 use serde::{Deserialize, Serialize};
 pub(crate) use sizes::Sizes;
+pub(crate) use trust::Evidence;
 
 use crate::panel::{Events, Role, Series};
 use crate::random::Key;
@@ -174,9 +173,15 @@ impl<'a> View<'a> {
     }
 
     /// Shows `visit` each of those with its name.
-    pub(crate) fn visit_events(self, visit: impl FnMut(&str, CalendarEvent)) {
-        let positions = self.first as i64..self.horizon().end as i64;
-        self.schema.calendar.visit(self.series, self.events, positions, visit);
+    pub(crate) fn visit_events(self, mut visit: impl FnMut(&str, CalendarEvent)) {
+        let (calendar, day) = (&self.schema.calendar, |t: i64| self.timeline().day(t));
+        let days = day(self.first as i64 - 2) - calendar.days_around
+            ..=day(self.horizon().end as i64 + 2) + calendar.days_around;
+        calendar.visit(self.series, self.events, day(self.origin as i64), |kind, name, day| {
+            if days.contains(&day) {
+                visit(name, CalendarEvent { day, kind, name: name_hash(name) });
+            }
+        });
     }
 
     /// Whether `event` counts at `position`. One that is held doesn't from the origin on.

@@ -5,6 +5,7 @@ mod columns;
 mod commands;
 mod covariates;
 mod decisions;
+mod everyday;
 mod forecasts;
 mod hard_series;
 mod library;
@@ -25,5 +26,6 @@ mod serving;
 mod situations;
 mod support;
 mod training;
+mod trust;
 #[cfg(unix)]
 mod unattended;

@@ -1,5 +1,6 @@
 //! From each series' rows to regular series at one frequency.
 
+mod absent;
 mod freq;
 mod place;
 mod runs;
@@ -8,17 +9,17 @@ mod strays;
 mod track;
 mod zones;
 
+use absent::LastStep;
 use jiff::tz::TimeZone;
 use place::{Placer, Tally};
 use rayon::prelude::*;
-use steps::{Fit, Steps};
+use steps::Fit;
 pub(super) use track::{Point, Track};
 
 use super::bad_rows::BadRowLog;
 use super::covariates::Collected;
 use crate::error::{Result, error, list_some, quoted};
-use crate::panel::{End, Gaps, Reading, Series};
-use crate::time::intervals::Intervals;
+use crate::panel::{Duplicates, End, Gaps, Reading, Series};
 use crate::time::{Freq, Time, Unit, Zone};
 
 /// Any file may fill 800 MB of cells, and a large one this many cells for each that it has.
@@ -43,20 +44,39 @@ pub(super) fn build(
         })?;
 
     let (intervals, duplicates) = (freq::intervals_of(&tracks), reading.config.duplicates);
-    let gaps = reading.config.gaps.unwrap_or(if duplicates.adds_up() {
+    let mut gaps = reading.config.gaps.unwrap_or(if duplicates.adds_up() {
         Gaps::Zero
     } else {
         Gaps::Missing
     });
     let (freq, fit) =
         freq::choose(&intervals, last, gaps, reading).map_err(|error| error.at(&dataset.label))?;
+    let spanned: f64 = tracks.iter().filter_map(Track::extent).map(|own| steps_in(own, freq)).sum();
+    if reading.config.gaps.is_none()
+        && duplicates == Duplicates::Error
+        && absent::are_zeros(&tracks, spanned - Track::rows_in(&tracks) as f64)
+    {
+        (gaps, reading.config.gaps) = (Gaps::Zero, Some(Gaps::Zero));
+        reading.notes.push(
+            "the values are small counts with no zero among them, so a step with no row counts as zero; \
+             if it is unknown, set data.gaps = \"missing\"".to_owned(),
+        );
+    }
     let config = &reading.config;
     let has_future_rows = covariates.any_known_ahead() || config.is_future;
     let last_observed =
         has_future_rows.then(|| latest(tracks.iter().filter_map(Track::last_observed)));
     let last = last_observed.flatten().unwrap_or(last);
     let end = config.end.unwrap_or(if gaps == Gaps::Zero { End::Panel } else { End::Series });
+    let is_summed = fit == Fit::Resample && duplicates.adds_up() && !intervals.fit(freq);
+    let last_step = if is_summed && !config.is_future {
+        absent::last_step(&tracks, freq, last)
+    } else {
+        LastStep::Whole
+    };
     let placer = Placer {
+        is_unfinished: matches!(last_step, LastStep::Unfinished),
+        may_be_late: config.end.is_none(),
         dataset,
         covariates,
         has_future_rows,
@@ -71,8 +91,17 @@ pub(super) fn build(
     };
     check_size(&tracks, &placer).map_err(|error| error.at(&dataset.label))?;
 
-    if !config.is_future && fit == Fit::Resample && duplicates.adds_up() && !intervals.fit(freq) {
-        reading.warn_all(partial_last_step(&intervals, freq, last));
+    match last_step {
+        LastStep::Whole => {}
+        LastStep::Doubtful(passed) => reading.warn(format!(
+            "the last step may be partial, and its sum too low: the rows end at {}, {:.0}% of the way through it",
+            last.brief(),
+            100.0 * passed
+        )),
+        LastStep::Unfinished => reading.notes.push(format!(
+            "the rows end at {}, before their step is over, so that step is left out and forecast whole",
+            last.brief()
+        )),
     }
     if reading.config.freq.is_none() && freq == Freq::new(Unit::Day, 1) {
         reading.warn_all(strays::weekend_doubt(&tracks, dataset));
@@ -109,16 +138,17 @@ fn latest(times: impl Iterator<Item = Time>) -> Option<Time> {
     times.max_by_key(|time| time.instant())
 }
 
+/// About how many steps there are from one time through another.
+fn steps_in((first, last): (Time, Time), freq: Freq) -> f64 {
+    (last.instant() - first.instant()) as f64 / freq.seconds().unwrap_or(freq.count as f64) + 1.0
+}
+
 /// Refuses a grid that would be far larger than its file, before it is allocated.
 fn check_size(tracks: &[Track], placer: &Placer) -> Result<()> {
     let (freq, columns) = (placer.freq, 1.0 + placer.covariates.dynamic_columns() as f64);
     let steps_of = |(first, last): (Time, Time)| {
-        let end = if placer.end == End::Panel {
-            placer.last.instant().max(last.instant())
-        } else {
-            last.instant()
-        };
-        (end - first.instant()) as f64 / freq.seconds().unwrap_or(freq.count as f64) + 1.0
+        let is_extended = placer.end == End::Panel && placer.last.instant() > last.instant();
+        steps_in((first, if is_extended { placer.last } else { last }), freq)
     };
     let extents = || tracks.iter().filter_map(|track| Some((&track.id, track.extent()?)));
     let (steps, values) =
@@ -138,22 +168,8 @@ fn check_size(tracks: &[Track], placer: &Placer) -> Result<()> {
     }
 }
 
-/// A warning if the events end well before the step that they are summed into does.
-fn partial_last_step(intervals: &Intervals, freq: Freq, last: Time) -> Option<String> {
-    // Readings every 15 minutes complete an hour at a quarter to.
-    let finer = intervals.infer().ok().filter(|found| found.unit == Unit::Second);
-    let row_share =
-        finer.map_or(0.0, |found| found.count as f64) / freq.seconds().unwrap_or(f64::INFINITY);
-    let passed =
-        Steps::of_calendar(freq, last.local - last.instant()).share_passed(last) + row_share;
-    (passed < 0.9).then(|| {
-        let (last, percent) = (last.brief(), 100.0 * passed);
-        format!("the last step may be partial, and its sum too low: the rows end at {last}, {percent:.0}% of the way through it")
-    })
-}
-
 fn report(tally: Tally, placer: &Placer, series: &[Series], reading: &mut Reading) {
-    let (Tally { gaps, duplicates, moved, long_gaps, .. }, freq) = (tally, placer.freq);
+    let (Tally { gaps, duplicates, moved, long_gaps, late, .. }, freq) = (tally, placer.freq);
     (reading.gaps, reading.duplicates, reading.resampled) =
         (gaps, duplicates, placer.fit == Fit::Resample);
     if reading.resampled {
@@ -165,6 +181,20 @@ fn report(tally: Tally, placer: &Placer, series: &[Series], reading: &mut Readin
     if !long_gaps.is_empty() {
         let (count, gaps) = (long_gaps.len(), list_some(&long_gaps));
         reading.warn(format!("{count} series have a gap longer than all the rest of the series, which may be a wrong date: {gaps}"));
+    }
+    if !late.is_empty() {
+        reading.warn(format!(
+            "{} busy series have no rows on the last steps, which count as not yet reported: {}; if nothing happened then, set data.end = \"panel\"",
+            late.len(),
+            list_some(&late)
+        ));
+    }
+    let ends_blank = |series: &Series| series.values.last().is_some_and(|value| value.is_nan());
+    if reading.config.end.is_none() && !placer.has_future_rows && series.iter().all(ends_blank) {
+        reading.warn(
+            "every series ends in blanks, which count as missing values, so forecasts begin after them; \
+             if they are yet to come, set data.end = \"observed\"".to_owned(),
+        );
     }
     let steps: usize = series.iter().map(|series| series.values.len()).sum();
     if reading.config.gaps.is_none() && placer.gaps == Gaps::Missing && 5 * gaps > steps {

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::absent;
 use super::steps::{Fit, Steps, observed_zone};
 use super::track::{Point, Track};
 use crate::error::{Error, Result, ensure, error, quoted};
@@ -19,6 +20,8 @@ pub(super) struct Tally {
     pub(super) moved: usize,
     /// A description of each gap that is longer than the rest of its series.
     pub(super) long_gaps: Vec<String>,
+    /// The ids of the series whose last rows haven't come yet.
+    pub(super) late: Vec<String>,
     off_grid: Vec<(Row, Time)>,
 }
 
@@ -28,6 +31,7 @@ impl Tally {
         self.duplicates += later.duplicates;
         self.moved += later.moved;
         self.long_gaps.extend(later.long_gaps);
+        self.late.extend(later.late);
         self.off_grid.extend(later.off_grid);
     }
 }
@@ -44,6 +48,10 @@ pub(super) struct Placer<'a> {
     pub(super) end: End,
     /// The time at which the panel ends.
     pub(super) last: Time,
+    /// Whether the step of `last` is left out.
+    pub(super) is_unfinished: bool,
+    /// Whether a series that stops short of `last` may just be late.
+    pub(super) may_be_late: bool,
     pub(super) zone: Option<Zone>,
     /// In a wide table, a series begins with its first value.
     pub(super) is_wide: bool,
@@ -103,17 +111,19 @@ impl Placer<'_> {
             Some(step) if self.has_future_rows || self.end == End::Observed => step.max(first_step),
             _ => first_step + values.len() as i64 - 1,
         };
-        let end = if self.end == End::Panel {
-            own_end.max(steps.last_by(self.last, self.fit))
-        } else {
-            own_end
-        };
-        if self.has_future_rows && last_observed.is_none() {
+        let last = steps.last_by(self.last, self.fit);
+        let end = if self.end == End::Panel { own_end.max(last) } else { own_end };
+        let end = if self.is_unfinished { end.min(last - 1) } else { end };
+        if self.has_future_rows && last_observed.is_none() || end < first_step {
             // A cold start is one blank step, so that its forecast begins with its first row.
             (first_step, values) = (first_step - 1, vec![f64::NAN]);
         } else {
             let len = (end - first_step + 1) as usize;
             values.truncate(len);
+            if self.may_be_late && absent::is_late(&values, len - values.len(), self.freq) {
+                tally.late.push(quoted(&track.id.text()));
+                values.resize(len, f64::NAN);
+            }
             self.fill_to(&mut values, len, tally);
         }
         if self.is_wide

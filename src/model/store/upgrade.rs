@@ -62,7 +62,7 @@ fn stages(old: &Value) -> Vec<Value> {
     let counts = if is_discrete { "drawn" } else { "rounded_up" };
     let shortest = model["seasonality"].as_u64().map(|season| season.clamp(4, 8));
     let mut stages = vec![
-        json!({"closures": {}}),
+        json!({"closures": {"chance": 0.0, "fewest_weeks": 0}}),
         json!({"bounds": {
             "lower": model["lower_bound"], "upper": model["upper_bound"],
             "non_negative": (rules["is_sign_fixed"] == true).then_some(&model["non_negative"]),
@@ -107,9 +107,10 @@ fn from_version_2(old: &Value) -> Value {
     };
     let real =
         |real: &Value| real.get("occasion").map_or(real.clone(), |kind| json!({"event": kind}));
-    let covariate = |one: &Value| merged(one, json!({"limit": 10.0}));
+    let covariate = |one: &Value| merged(one, json!({"limit": 10.0, "trust": 1.0}));
     let blank =
         old["data"]["available"].as_str().and_then(|name| old["data"]["fill"][name].as_str());
+    let share = |rule: &str, share: f64| if old["rules"][rule] == true { share } else { 0.0 };
     let correlation = merged(&old["dependence"], json!({"most_shared": 0.98, "odds": 2.0}));
     json!({
         "freq": old["freq"], "data": old["data"], "conventions": old["conventions"],
@@ -128,6 +129,7 @@ fn from_version_2(old: &Value) -> Value {
             "guards": {"input_limit": 50.0, "min_sigma": 1e-3, "min_df": 2.0, "min_count": 1e-8},
             "level_share": 0.02, "least_scale": 1e-10, "real_limit": 5.0, "age_offset": 2.0,
             "scale_weight": 0.5, "least_deviation": 0.1, "even_odds_at": 4.0, "stopped": 5.0,
+            "augmentation": {"shifted_share": share("shifts_levels", 0.15), "most_simulated": share("makes_up_series", 0.75)},
         },
     })
 }

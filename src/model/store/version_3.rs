@@ -60,8 +60,8 @@ on_disk! {
 
     struct Covariate {
         name: String, role: String, fill: Option<String>, mean: f64, deviation: f64,
-        range: Option<[f64; 2]>, limit: f64, sizes: Sizes, lead: usize, labels: Vec<String>,
-        embedding_size: usize,
+        range: Option<[f64; 2]>, limit: f64, sizes: Sizes, trust: f64, lead: usize,
+        labels: Vec<String>, embedding_size: usize,
     }
 
     struct Sizes { typical: f64, by_series: Option<BTreeMap<u64, f32>> }
@@ -76,7 +76,7 @@ on_disk! {
     struct Selection { columns: Vec<String>, dates: BTreeMap<String, Dates> }
 
     enum Stage {
-        Closures {},
+        Closures { chance: f64, fewest_weeks: i32 },
         Bounds {
             lower: Option<f64>, upper: Option<f64>, non_negative: Option<bool>,
             signed_series: Vec<u64>,
@@ -116,7 +116,10 @@ on_disk! {
         reals: Vec<Real>, level_mean: f64, level_deviation: f64, cold_starts: Option<ColdStarts>,
         guards: Guards, level_share: f64, least_scale: f64, real_limit: f64, age_offset: f32,
         scale_weight: f64, least_deviation: f64, even_odds_at: f32, stopped: f32,
+        augmentation: Augmentation,
     }
+
+    struct Augmentation { shifted_share: f64, most_simulated: f64 }
 
     enum Real {
         Position(String), Wave(String, f32), Weekend, Age, Level, RelativeScale, LongMean, Idle,

@@ -3,6 +3,7 @@
 //! They are taken out of a history before the network sees it, and put back on its paths. A network
 //! learns a rare or a large effect slowly and only in part, and a regression learns it at once.
 
+mod baseline;
 mod hierarchy;
 mod part;
 mod regression;
@@ -87,7 +88,10 @@ fn designs(view: View) -> Vec<Design> {
         columns: Term::of_covariates(&schema.covariates, horizon),
         has_indicators: has_dates
             || has_events
-            || schema.covariates.iter().any(|input| input.role == Role::DynamicCat),
+            || schema
+                .covariates
+                .iter()
+                .any(|input| input.role == Role::DynamicCat && input.is_trusted()),
         has_dates,
         width,
         season,

@@ -4,9 +4,9 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
+use super::baseline::Baseline;
 use super::regression::{Design, LEAST_FACTOR, Link, Score};
 use super::terms::{Steps, Term};
-use crate::view::baseline::Baseline;
 
 /// Residuals beyond this many standard deviations count as if they were that far (Huber's weights).
 const HUBER_LIMIT: f64 = 4.0;

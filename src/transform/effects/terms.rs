@@ -98,7 +98,7 @@ impl Term {
         let is_known = |input: &Input| {
             input.role == Role::DynamicReal || input.role == Role::PastReal && input.lead >= horizon
         };
-        let known = || (0..).zip(inputs).filter(|(_, input)| is_known(input));
+        let known = || (0..).zip(inputs).filter(|(_, input)| is_known(input) && input.is_trusted());
         let hinges = known().flat_map(|(input, _)| KNOTS.map(|knot| Self::Hinge { input, knot }));
         known().map(|(input, _)| Self::Real { input }).chain(hinges).take(MOST_COLUMNS).collect()
     }
@@ -200,7 +200,7 @@ impl Steps<'_> {
         let (timeline, events) = (self.view.timeline(), self.view.events());
         let inputs = (0..)
             .zip(&self.view.schema().covariates)
-            .filter(|(_, input)| input.role == Role::DynamicCat);
+            .filter(|(_, input)| input.role == Role::DynamicCat && input.is_trusted());
         let categories: Vec<_> =
             inputs.map(|(input, _)| (input, self.view.column(input as usize))).collect();
         let (mut known, mut terms, mut of_day) = (None, Vec::new(), 0);

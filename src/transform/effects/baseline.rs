@@ -1,21 +1,21 @@
 //! A series' local level and its season, by classical decomposition with weights.
 
 /// The level is a centred moving mean. The season is added to it, or multiplies it.
-pub(crate) struct Baseline {
+pub(super) struct Baseline {
     half_width: usize,
-    pub(crate) level: Vec<f64>,
+    pub(super) level: Vec<f64>,
     /// One for each phase, counted from the first value.
-    pub(crate) season: Vec<f64>,
+    pub(super) season: Vec<f64>,
 }
 
 impl Baseline {
     /// `neutral` is the season that changes nothing: 0 to add, or 1 to multiply.
-    pub(crate) fn new(len: usize, width: usize, season: usize, neutral: f64) -> Self {
+    pub(super) fn new(len: usize, width: usize, season: usize, neutral: f64) -> Self {
         Self { half_width: width / 2, level: vec![0.0; len], season: vec![neutral; season] }
     }
 
     /// Fits `values` as level + season. NaN is missing.
-    pub(crate) fn additive(values: &[f64], width: usize, season: usize) -> Self {
+    pub(super) fn additive(values: &[f64], width: usize, season: usize) -> Self {
         let mut baseline = Self::new(values.len(), width, season, 0.0);
         let weight = |t: usize| if values[t].is_nan() { 0.0 } else { 1.0 };
         for _ in 0..2 {
@@ -24,12 +24,8 @@ impl Baseline {
         baseline
     }
 
-    pub(crate) fn seasonal(&self, t: usize) -> f64 {
-        self.season[t % self.season.len()]
-    }
-
     /// One round of fitting the level to what the season leaves, and the season to the rest.
-    pub(crate) fn improve_additive(
+    pub(super) fn improve_additive(
         &mut self,
         value: impl Fn(usize) -> f64,
         weight: impl Fn(usize) -> f64,
@@ -39,7 +35,7 @@ impl Baseline {
     }
 
     /// The same for `value = level * season * factor`.
-    pub(crate) fn improve_multiplicative(
+    pub(super) fn improve_multiplicative(
         &mut self,
         value: impl Fn(usize) -> f64,
         factor: impl Fn(usize) -> f64,
