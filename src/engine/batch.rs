@@ -50,7 +50,7 @@ impl Shape {
 pub(crate) struct Window {
     /// `[values]`: 0 where missing, and over the horizon when sampling.
     pub(crate) values: Vec<f32>,
-    /// `[steps, reals]`.
+    /// `[reals, steps]`, so that each input is copied from its series in one piece.
     pub(crate) reals: Vec<f32>,
     /// `[steps, categories]`: rows of the embeddings.
     pub(crate) categories: Vec<u32>,

@@ -305,7 +305,8 @@ fn loss_gradient_and_ten_updates_match_pytorch() {
     let mut batch = problem.training_batch(0);
     for (row, window) in batch.windows.iter_mut().enumerate() {
         window.values.clone_from(&run.values[row]);
-        window.reals.clone_from(&run.reals[row]);
+        let real = |real| run.reals[row].iter().skip(real).step_by(spec.reals).copied();
+        window.reals = (0..spec.reals).flat_map(real).collect();
         window.observed.clone_from(&run.observed[row]);
         window.bounds.fill(UNBOUNDED);
     }

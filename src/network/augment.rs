@@ -91,15 +91,15 @@ pub(super) fn simulated(key: Key, len: usize, season: usize, like: Moments) -> V
         }
     }
     let (normals, starts) = (&NORMALS[..1 << 16], key.bits([0, 0, 0, 3]));
-    let shock =
-        |stream: usize, t: usize| f64::from(normals[(starts[stream] as usize + t) % normals.len()]);
+    let mut values: Vec<f64> = seasonal.repeat(len.div_ceil(seasonal.len()));
+    values.truncate(len);
     let (mut level, mut swing) = (0.0, 0.0);
-    let step = |(t, seasonal): (usize, &f64)| {
-        level += slope + drift * shock(0, t);
-        swing = memory * swing + shocks * shock(1, t);
-        level + swing + seasonal + noise * shock(2, t)
-    };
-    let mut values: Vec<f64> = (0..len).zip(seasonal.iter().cycle()).map(step).collect();
+    for (t, value) in values.iter_mut().enumerate() {
+        let shock = |stream: usize| f64::from(normals[(starts[stream] as usize + t) & 0xFFFF]);
+        level += slope + drift * shock(0);
+        swing = memory * swing + shocks * shock(1);
+        *value = level + swing + *value + noise * shock(2);
+    }
     let raw = Moments::of(&values).unwrap_or_default();
     let factor = like.deviation / raw.deviation;
     values.iter_mut().for_each(|value| *value = like.mean + (*value - raw.mean) * factor);

@@ -40,43 +40,36 @@ impl Cycle {
     }
 }
 
-/// One step's place in every cycle.
+/// One step's place in every cycle, counted from 0. Each has its own bits, so that reading one takes
+/// no branch.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp {
-    /// The seconds since midnight.
-    clock: u32,
-    /// These three count from 0.
-    weekday: u8,
-    day_of_month: u8,
-    day_of_year: u16,
-}
+pub(super) struct Stamp(u64);
+
+/// For each `Cycle`: its first bit, its number of bits, and the place that is its end.
+const FIELDS: [(u32, u32, i64); 6] =
+    [(0, 6, MINUTE), (6, 12, HOUR), (18, 17, DAY), (35, 3, 6), (38, 5, 30), (43, 9, 365)];
 
 impl Stamp {
     /// Of a local time in seconds.
     pub(super) fn at(local: i64) -> Self {
-        let (days, clock) = (local.div_euclid(DAY), local.rem_euclid(DAY) as u32);
+        let (days, clock) = (local.div_euclid(DAY), local.rem_euclid(DAY));
         let date = Date::from_days(days);
-        let day_of_year = (days - Date { month: 1, day: 1, ..date }.days()) as u16;
-        Self {
-            clock,
-            weekday: civil::weekday(days) as u8,
-            day_of_month: date.day as u8 - 1,
-            day_of_year,
-        }
+        let day_of_year = days - Date { month: 1, day: 1, ..date }.days();
+        let places =
+            [clock % MINUTE, clock % HOUR, clock, civil::weekday(days), date.day - 1, day_of_year];
+        Self(places.iter().zip(FIELDS).map(|(&place, (first, ..))| (place as u64) << first).sum())
+    }
+
+    #[inline]
+    fn place(self, cycle: Cycle) -> i32 {
+        let (first, bits, _) = FIELDS[cycle as usize];
+        (self.0 >> first) as i32 & ((1 << bits) - 1)
     }
 
     /// From -0.5 to 0.5.
     #[inline]
     pub(super) fn position(self, cycle: Cycle) -> f32 {
-        let share = |position: u32, last: i64| position as f32 * (last as f32).recip() - 0.5;
-        match cycle {
-            Cycle::Minute => share(self.clock % MINUTE as u32, MINUTE),
-            Cycle::Hour => share(self.clock % HOUR as u32, HOUR),
-            Cycle::Day => share(self.clock, DAY),
-            Cycle::Week => share(self.weekday.into(), 6),
-            Cycle::Month => share(self.day_of_month.into(), 30),
-            Cycle::Year => share(self.day_of_year.into(), 365),
-        }
+        self.place(cycle) as f32 * (FIELDS[cycle as usize].2 as f32).recip() - 0.5
     }
 
     /// A triangle from 1, at the share `peak` of the cycle, to -1 half a cycle later.
@@ -87,7 +80,7 @@ impl Stamp {
     }
 
     pub(super) fn is_weekend(self) -> bool {
-        self.weekday >= 5
+        self.place(Cycle::Week) >= 5
     }
 }
 

@@ -205,21 +205,9 @@ impl Real {
     }
 }
 
-/// One input's place in `[steps, reals]`.
-struct Slot<'a> {
-    rows: std::slice::ChunksExactMut<'a, f32>,
-    place: usize,
-}
-
-impl Slot<'_> {
-    #[inline]
-    fn fill(self, values: impl Iterator<Item = f32>) {
-        self.rows.zip(values).for_each(|(row, value)| row[self.place] = value);
-    }
-
-    fn repeat(self, value: f32) {
-        self.rows.for_each(|row| row[self.place] = value);
-    }
+#[inline]
+fn copy(column: &mut [f32], values: impl Iterator<Item = f32>) {
+    column.iter_mut().zip(values).for_each(|(out, value)| *out = value);
 }
 
 /// Writes `window.reals`, whose `values` must have been written from `past`. `birth` is the series'
@@ -236,48 +224,43 @@ pub(super) fn write(
     let first = at.origin as i64 - shape.warmup as i64;
     let bounded = |value: f64| value.max(-inputs.real_limit).min(inputs.real_limit) as f32;
     let stamps = || series.stamps(first).iter();
-    for (place, &real) in inputs.reals.iter().enumerate() {
-        let slot = Slot { rows: window.reals.chunks_exact_mut(shape.reals), place };
+    for (column, &real) in window.reals.chunks_exact_mut(shape.steps()).zip(&inputs.reals) {
         match real {
-            Real::Position(cycle) => slot.fill(stamps().map(|step| step.position(cycle))),
-            Real::Wave(cycle, peak) => slot.fill(stamps().map(|step| step.wave(cycle, peak))),
-            Real::Weekend => slot.fill(stamps().map(|step| f32::from(step.is_weekend()))),
+            Real::Position(cycle) => copy(column, stamps().map(|step| step.position(cycle))),
+            Real::Wave(cycle, peak) => copy(column, stamps().map(|step| step.wave(cycle, peak))),
+            Real::Weekend => copy(column, stamps().map(|step| f32::from(step.is_weekend()))),
             // Beyond what the lags reach, age would only let the network learn dates by heart.
-            Real::Age if first - birth >= shape.reach as i64 => slot.repeat(series.age(i64::MAX)),
-            Real::Age => slot.fill((first - birth..).map(|age| series.age(age))),
+            Real::Age if first - birth >= shape.reach as i64 => column.fill(series.age(i64::MAX)),
+            Real::Age => copy(column, (first - birth..).map(|age| series.age(age))),
             Real::Level => {
                 let blur = at.training.map_or(0.0, |key| LEVEL_NOISE * key.noise(2, 0).normal());
-                slot.repeat(
+                column.fill(
                     bounded((scale.level.ln() - inputs.level_mean) / inputs.level_deviation) + blur,
                 );
             }
             Real::RelativeScale => {
-                slot.repeat(bounded(inputs.scale_weight * (scale.scale / scale.level).ln()))
+                column.fill(bounded(inputs.scale_weight * (scale.scale / scale.level).ln()))
             }
             Real::LongMean => {
                 let sum: f32 = window.values[shape.past() - past.len()..shape.past()].iter().sum();
-                slot.repeat(bounded((sum / past.len().max(1) as f32).into()));
+                column.fill(bounded((sum / past.len().max(1) as f32).into()));
             }
             Real::Idle => {
                 let idle = past.iter().rev().take_while(|&&value| value == 0.0).count();
                 let sales = past.iter().filter(|value| value.abs() > 0.0).count();
                 let missed = idle as f32 * (sales + 1) as f32 / (past.len() - idle + 1) as f32;
-                slot.repeat(inputs.stopped / (1.0 + (inputs.even_odds_at - missed).exp()));
+                column.fill(inputs.stopped / (1.0 + (inputs.even_odds_at - missed).exp()));
             }
-            Real::Event(kind) => slot.fill(series.events(kind, first).map(f32::from)),
+            Real::Event(kind) => copy(column, series.events(kind, first).map(f32::from)),
             Real::Covariate { input } => match series.reals(input, first) {
-                &[value] => slot.repeat(value),
-                values => slot.fill(values.iter().copied()),
+                &[value] => column.fill(value),
+                values => copy(column, values.iter().copied()),
             },
             Real::Change { input, lag } => {
                 let (then, earliest) = (first - lag as i64, series.history.view.first() as i64);
                 let pairs = series.reals(input, first).iter().zip(series.reals(input, then));
-                let unknown = (earliest - then).max(0) as usize;
-                slot.fill(
-                    pairs
-                        .enumerate()
-                        .map(|(step, (now, then))| if step < unknown { 0.0 } else { now - then }),
-                );
+                copy(column, pairs.map(|(now, then)| now - then));
+                column[..(earliest - then).clamp(0, shape.steps() as i64) as usize].fill(0.0);
             }
             Real::Past { input, lag } => {
                 let known = &series.reals(input, first - lag as i64)
@@ -287,7 +270,7 @@ pub(super) fn write(
                 let inverse = (deviation + inputs.least_deviation).recip();
                 let scaled =
                     known.iter().map(|&value| bounded((f64::from(value) - mean) * inverse));
-                slot.fill(scaled.chain(std::iter::repeat(0.0)));
+                copy(column, scaled.chain(std::iter::repeat(0.0)));
             }
         }
     }

@@ -116,10 +116,7 @@ impl WindowSpec<'_> {
         let mut context = Moments::of(latest).or_else(whole)?;
         if !history.are_observed(at.origin - latest.len()..at.origin, at.origin) {
             // Fills are smooth, so only observed values tell how much a series varies.
-            let positions =
-                (history.view.first()..at.origin).rev().take(history.view.schema().history_length);
-            let observed = positions.filter_map(|t| history.observed_value(t, at.origin));
-            let values: Vec<f64> = observed.take(self.context_length).collect();
+            let values = history.latest_observed(self.context_length, at.origin);
             context.deviation =
                 context.deviation.max(Moments::of(&values).unwrap_or_default().deviation);
         }
@@ -155,14 +152,16 @@ impl WindowSpec<'_> {
         let (history, inverse, limit) =
             (at.series.history, scale.scale.recip(), self.inputs.guards.input_limit);
         let scaled = |value: f64| ((value - scale.centre) * inverse) as f32;
+        // Comparisons vectorise where `clamp` doesn't.
+        let limited = |value: f32| {
+            let value = if value.is_nan() { 0.0 } else { value };
+            let value = if value < limit { value } else { limit };
+            if value > -limit { value } else { -limit }
+        };
+        // In two passes, since the second takes twice as many values at a time.
         let copy = |out: &mut [f32], values: &[f64]| {
-            for (out, &value) in out.iter_mut().zip(values) {
-                // Comparisons vectorise where `clamp` doesn't.
-                let value = scaled(value);
-                let value = if value.is_nan() { 0.0 } else { value };
-                let value = if value < limit { value } else { limit };
-                *out = if value > -limit { value } else { -limit };
-            }
+            out.iter_mut().zip(values).for_each(|(out, &value)| *out = scaled(value));
+            out.iter_mut().for_each(|out| *out = limited(*out));
         };
         let (before, after) = window.values.split_at_mut(self.shape().past());
         let (padding, known) = before.split_at_mut(before.len() - past.len());
@@ -172,15 +171,7 @@ impl WindowSpec<'_> {
         after[future.len()..].fill(0.0);
         window.scale = scale.scale as f32;
         let horizon = at.origin..at.origin + self.horizon;
-        if history.are_observed(horizon.clone(), history.view.origin()) {
-            window.observed.fill(true);
-        } else {
-            window
-                .observed
-                .iter_mut()
-                .zip(horizon.clone())
-                .for_each(|(out, t)| *out = history.is_observed(t));
-        }
+        history.write_observed(at.origin, &mut window.observed);
         match history.level_bounds() {
             Some(bounds) => window.bounds.fill(bounds.map(scaled)),
             None => window
@@ -264,7 +255,8 @@ mod tests {
         assert_eq!(window.values, [0.0, -10.0 / 12.0, 10.0 / 12.0, 0.0, 2.0, 50.0, 0.0]);
         assert_eq!(window.observed, [false, true, true, false]);
         assert_eq!(window.bounds, [[-100.0 / 12.0, f32::INFINITY]; 4]);
-        assert_close("reals", &window.reals[..2], &[3f32.log10(), 0.12f32.ln() / 2.0], 1e-6);
+        let first_step = [0, window.reals.len() / 2].map(|place| window.reals[place]);
+        assert_close("reals", &first_step, &[3f32.log10(), 0.12f32.ln() / 2.0], 1e-6);
     }
 
     #[test]
@@ -286,7 +278,7 @@ mod tests {
             .unwrap()
             .with_dynamic_cat("sky", ["sun", "rain", "sun", "hail", ""]);
         let (window, _) = write(&series, 2, 2);
-        let prices: Vec<f32> = window.reals.into_iter().skip(2).step_by(3).collect();
+        let prices = window.reals[window.reals.len() / 3 * 2..].to_vec();
         assert_eq!(prices, [1.0, 1.0, 3.0, 10.0, 10.0]);
         assert_eq!(window.categories, [1, 2, UNKNOWN, UNKNOWN, UNKNOWN]);
     }

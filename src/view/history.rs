@@ -105,9 +105,13 @@ impl<'a> History<'a> {
     }
 
     /// As it was known at `origin`.
+    #[inline]
     pub(crate) fn status(&self, position: usize, origin: usize) -> Status {
         match self.recorded_status(position) {
-            Status::Observed if self.set_aside(position..position + 1, origin).next().is_some() => {
+            Status::Observed
+                if !self.outliers.is_empty()
+                    && self.set_aside(position..position + 1, origin).next().is_some() =>
+            {
                 Status::SetAside
             }
             status => status,
@@ -130,14 +134,48 @@ impl<'a> History<'a> {
 
     /// Whether every one of `positions` was observed, as far as was known at `origin`.
     pub(crate) fn are_observed(&self, positions: Range<usize>, origin: usize) -> bool {
-        let is_listed = |t: usize| self.recorded_status(t) == Status::Observed;
         let is_past = self.view.first <= positions.start && positions.end <= self.view.origin;
         is_past
-            && (self.statuses.is_empty() || positions.clone().all(is_listed))
+            && self
+                .listed(positions.clone())
+                .iter()
+                .fold(true, |all, &one| all & (one == Status::Observed))
             && self.set_aside(positions, origin).next().is_none()
     }
 
+    /// The statuses of those of `positions` that have one listed.
+    fn listed(&self, positions: Range<usize>) -> &[Status] {
+        let step = |t: usize| t.saturating_sub(self.view.first).min(self.statuses.len());
+        &self.statuses[step(positions.start)..step(positions.end)]
+    }
+
+    /// Writes `is_observed` for the positions from `first` on, which isn't before the view's.
+    pub(crate) fn write_observed(&self, first: usize, out: &mut [bool]) {
+        let positions = first..self.view.origin.clamp(first, first + out.len());
+        let (past, ahead) = out.split_at_mut(positions.len());
+        past.fill(true);
+        ahead.fill(false);
+        let listed = past.iter_mut().zip(self.listed(positions.clone()));
+        listed.for_each(|(out, &status)| *out = status == Status::Observed);
+        self.set_aside(positions, self.view.origin)
+            .for_each(|one| past[one.position - first] = false);
+    }
+
+    /// The last `count` values that a forecast from `origin` reads as observed, the latest first.
+    pub(crate) fn latest_observed(&self, count: usize, origin: usize) -> Vec<f64> {
+        let first = origin.saturating_sub(self.view.schema.history_length).max(self.view.first);
+        let mut values = Vec::with_capacity(count);
+        for t in (first..origin).rev() {
+            values.extend(self.observed_value(t, origin));
+            if values.len() == count {
+                break;
+            }
+        }
+        values
+    }
+
     /// The value at `position`, if it counted as observed at `origin`.
+    #[inline]
     pub(crate) fn observed_value(&self, position: usize, origin: usize) -> Option<f64> {
         (self.status(position, origin) == Status::Observed)
             .then(|| self.values[position - self.view.first])

@@ -84,8 +84,9 @@ impl<'a> Network<'a> {
         let lagged = table(batch, device, |window| {
             self.spec.lags.iter().map(|lag| window.values[shape.reach + t - lag]).collect()
         })?;
-        let reals =
-            table(batch, device, |window| window.reals[t * shape.reals..][..shape.reals].to_vec())?;
+        let reals = table(batch, device, |window| {
+            window.reals.chunks(shape.steps()).map(|real| real[t]).collect()
+        })?;
 
         let mut inputs = vec![lagged.clone(), reals];
         for (column, embedding) in self.embeddings.iter().enumerate() {

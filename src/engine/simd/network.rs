@@ -71,7 +71,7 @@ impl Network {
 pub(super) struct TileInputs {
     /// `[values]`.
     values: Vec<Lanes>,
-    /// `[steps, reals]`.
+    /// `[reals, steps]`.
     reals: Vec<Lanes>,
     /// `[steps, embedded]`.
     embedded: Vec<Lanes>,
@@ -94,7 +94,9 @@ impl TileInputs {
             *input = self.values[shape.reach + t - lag];
         }
         let (reals, embedded) = reals.split_at_mut(shape.reals);
-        reals.copy_from_slice(&self.reals[t * shape.reals..][..shape.reals]);
+        for (real, input) in reals.iter_mut().enumerate() {
+            *input = self.reals[real * shape.steps() + t];
+        }
         embedded.copy_from_slice(&self.embedded[t * embedded.len()..][..embedded.len()]);
     }
 }

@@ -41,7 +41,7 @@ KERNEL gather_inputs(Sizes sizes, Array<const unsigned> batch, const unsigned *t
             const Embedded input = embedded_input(sizes, table, embedded);
             value = weights.own()[input.first_weight + window.categories[t * sizes.categories + input.column] * input.size];
         } else if (real >= 0) {
-            value = window.reals[t * sizes.reals + real];
+            value = window.reals[real * sizes.steps() + t];
         } else if (lag >= 0) {
             value = window.values[sizes.reach + t - table[lag]];
         }
