@@ -18,7 +18,9 @@ from .model import DeepAR, devices
 from .results import Backtest, Plot
 
 # A Jupyter kernel or a system Python names its packages in no environment variable.
-search_packages([folder for folder in sys.path if isinstance(folder, str) and os.path.isabs(folder)])
+search_packages(
+    [folder for folder in sys.path if isinstance(folder, str) and os.path.isabs(folder)]
+)
 
 __all__ = [
     "Backtest",

@@ -161,8 +161,8 @@ mod tests {
             starts.map(|text| Timeline::new("h".parse().unwrap(), start(text)).unwrap());
         let found = tables(&timelines.each_ref().map(|timeline| (timeline, -3..20)));
         for (timeline, (table, first)) in timelines.iter().zip(&found) {
-            let clock = |t: i64| Stamp::at(timeline.at(t).local).clock;
-            assert!(table[*first..][..23].iter().map(|stamp| stamp.clock).eq((-3..20).map(clock)));
+            let clock = |t: i64| Stamp::at(timeline.at(t).local).0;
+            assert!(table[*first..][..23].iter().map(|stamp| stamp.0).eq((-3..20).map(clock)));
         }
         assert_eq!(
             Vec::from_iter(found.iter().map(|(table, _)| table.len())),

@@ -166,7 +166,7 @@ impl From<ModelConfig> for EstimatorBuilder {
 
 macro_rules! setters {
     ($($name:ident: $type:ty),+) => {$(
-        #[doc = concat!("Sets [`ModelConfig::", stringify!($name), "`].")]
+        #[doc = concat!("Sets [`ModelConfig::", stringify!($name), "`](field@ModelConfig::", stringify!($name), ").")]
         pub fn $name(mut self, $name: $type) -> Self {
             self.config.$name = $name.into();
             self

@@ -53,9 +53,16 @@ impl TrainingProgress {
         }
     }
 
-    /// Plans only the closing epochs that go with `best_epoch`, and says how many those are.
-    pub(super) fn stop_early(&mut self, best_epoch: usize, batches: usize) -> usize {
-        let closing = best_epoch.div_ceil(EPOCHS_PER_CLOSING_EPOCH);
+    /// Plans only closing epochs, and says how many. They alone see the newest data, and one stretch
+    /// of time tells the best epoch only roughly, so they aren't cut to fewer than the `patience`.
+    pub(super) fn stop_early(
+        &mut self,
+        best_epoch: usize,
+        patience: usize,
+        batches: usize,
+    ) -> usize {
+        let planned = (self.schedule.end - self.validate_until) / batches;
+        let closing = best_epoch.div_ceil(EPOCHS_PER_CLOSING_EPOCH).max(planned.min(patience));
         let updates = self.updates..self.updates + closing * batches;
         self.schedule = self.schedule.closing(best_epoch * batches - 1, updates);
         self.validate_until = self.updates;

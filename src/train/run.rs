@@ -303,8 +303,11 @@ impl<'a> Run<'a> {
                     for (group, weights) in self.groups.iter_mut().zip(by_group) {
                         device.run(|| group.engine.set_weights(weights))?;
                     }
-                    let closing =
-                        self.position.stop_early(best.epoch, config.num_batches_per_epoch);
+                    let closing = self.position.stop_early(
+                        best.epoch,
+                        patience,
+                        config.num_batches_per_epoch,
+                    );
                     events.push(Event::Note(format!(
                         "stopping early: epoch {} was the best, and gets {closing} more on all the data",
                         best.epoch

@@ -12,11 +12,9 @@ use crate::view::History;
 const SPACING: f64 = 0.05;
 const FACTORS: RangeInclusive<i32> = -7..=28;
 const LEVELS: [f64; 4] = [0.1, 0.25, 0.75, 0.9];
-/// Margins on the log factor. A spread that is measured on n forecasts comes out too small, and needs
-/// heavier tails as Student's t has, by about 1 / n together. And the closing epochs, which follow
-/// the measuring, make a network a little surer.
+/// A spread that is measured on n forecasts comes out too small, and needs heavier tails as Student's
+/// t has. Together that is about this much over n, in the log factor.
 const IGNORANCE_MARGIN: f64 = 1.0;
-const CLOSING_MARGIN: f64 = 0.04;
 
 /// A member's forecast of values that it wasn't fitted on, in the units of the histories.
 pub(crate) struct HeldOutForecast {
@@ -107,8 +105,7 @@ impl Transform for Calibration {
         let (_, _, first, last) = best.unwrap_or_default();
         let evidence: f64 = forecasts.iter().map(|forecast| forecast.weight).sum();
         let factor = |n: i32| {
-            let log = (evidence * SPACING * f64::from(n) + IGNORANCE_MARGIN) / (evidence + 1.0);
-            (log + CLOSING_MARGIN).exp()
+            ((evidence * SPACING * f64::from(n) + IGNORANCE_MARGIN) / (evidence + 1.0)).exp()
         };
         (self.first, self.last) = (factor(first), factor(last));
     }

@@ -234,7 +234,8 @@ fn records_bring_their_covariates_under_either_name() {
         format!("forecast --data sagemaker.jsonl --set data.freq=D {BRIEFLY} --prediction-length");
     let expected = desk.ok(&format!("{forecast} 3 --model model")).stdout;
     assert_eq!(desk.ok("predict --data gluonts.jsonl").stdout, expected);
-    assert_mentions(&desk.ok("inspect --model model").stdout, &["\"cat_0\", \"dynamic_feat_0\""]);
+    let shown = desk.ok("inspect --model model").stdout;
+    assert_mentions(&shown, &["trust in \"cat_0\"", "trust in \"dynamic_feat_0\""]);
 
     desk.refuses(
         &format!("{forecast} 4"),

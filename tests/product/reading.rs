@@ -345,10 +345,11 @@ fn strays_that_hide_each_other_or_end_a_rare_item_are_named() {
     assert_mentions(&both, &["row 42: the time 2204-01-13", "row 43: the time 1844-01-14"]);
     let summed = json!({"freq": "D", "duplicates": "sum"});
     assert_mentions(
-        &warnings("2024-01-02,b,1\n2024-03-10,b,1\n", summed.clone()),
+        &warnings("2024-01-02,b,1\n2024-03-10,b,1\n", summed),
         &["row 43", "2024-03-10"],
     );
-    assert_eq!(warnings("2024-01-02,b,1\n2024-02-12,b,1\n", summed), "");
+    let to_the_end = json!({"freq": "D", "duplicates": "sum", "end": "panel"});
+    assert_eq!(warnings("2024-01-02,b,1\n2024-02-12,b,1\n", to_the_end), "");
 }
 
 #[test]
