@@ -200,7 +200,10 @@ impl Transform for Blanks {
             if is_never(DAY) {
                 found.insert(format!("{:02}:00", local.rem_euclid(DAY) / HOUR));
             } else if is_never(WEEK) {
-                found.insert(WEEKDAYS[civil::weekday(local.div_euclid(DAY)) as usize].to_owned());
+                let day = WEEKDAYS[civil::weekday(local.div_euclid(DAY)) as usize];
+                let is_closed = history.recorded_status(position) == Status::Unavailable;
+                found
+                    .insert(format!("{day}{}", if is_closed { " (forecast as zero)" } else { "" }));
             }
         }
         found.into_iter().collect()
@@ -210,7 +213,7 @@ impl Transform for Blanks {
         let steps: BTreeSet<&str> =
             findings.iter().flat_map(|(_, found)| found).map(|step| &**step).collect();
         format!(
-            "series {} never have a value on or at {}, so their forecasts there rest on nothing; if they are shut then, set data.gaps = \"zero\" or data.available",
+            "series {} never have a value on or at {}, so their forecasts there rest on no data; say whether they are shut then with data.gaps = \"zero\" or data.available",
             list_some(findings.iter().map(|(name, _)| name)),
             Vec::from_iter(steps).join(", ")
         )
