@@ -54,14 +54,15 @@ impl TrainingProgress {
     }
 
     /// Plans only closing epochs, and says how many. They alone see the newest data, and one stretch
-    /// of time tells the best epoch only roughly, so they aren't cut to fewer than the `patience`.
+    /// of time tells the best epoch only roughly, so they keep their share of the planned epochs, up
+    /// to the `patience`.
     pub(super) fn stop_early(
         &mut self,
         best_epoch: usize,
         patience: usize,
         batches: usize,
     ) -> usize {
-        let planned = (self.schedule.end - self.validate_until) / batches;
+        let planned = self.schedule.end / batches / EPOCHS_PER_CLOSING_EPOCH;
         let closing = best_epoch.div_ceil(EPOCHS_PER_CLOSING_EPOCH).max(planned.min(patience));
         let updates = self.updates..self.updates + closing * batches;
         self.schedule = self.schedule.closing(best_epoch * batches - 1, updates);
