@@ -118,7 +118,7 @@ class Stages:
         hashes = []
         for _ in range(2):
             self.host.run(
-                *self.train_command("hourly", "gpu", *updates(2 if self.rehearse else 300))
+                *self.train_command("hourly", "gpu", *updates(1 if self.rehearse else 300))
             )
             weights = self.host.scratch / "hourly-gpu/weights.safetensors"
             hashes.append(hashlib.sha256(weights.read_bytes()).hexdigest())
