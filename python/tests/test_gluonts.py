@@ -147,3 +147,46 @@ data = [{"start": "2024-01-01", "target": list(range(30))}]
 predictor = DeepAREstimator("D", 2, trainer=Trainer(epochs=1)).train(data)
 print(next(predictor.predict(data)).start_date)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2024-01-31\n"
+
+
+@pytest.mark.parametrize(
+    ("freq", "of_data"),
+    [
+        ("MS", "M"),
+        ("ME", "M"),
+        ("QS", "Q"),
+        ("QE", "Q"),
+        ("QS-FEB", "Q-JAN"),
+        ("YE", "Y"),
+        ("W", "W-MON"),
+    ],
+)
+def test_the_names_of_timestamps_and_weeks_with_any_end_are_taken(freq, of_data):
+    start = pd.Period("1990-03-05", of_data)
+    data = [{"start": start, "target": np.arange(30.0)}]
+    (forecast,) = DeepAREstimator(freq, 3, BRIEFLY).train_model(data).predictor.predict(data)
+    assert forecast.start_date == start + 30
+
+
+def test_lightnings_settings_and_positional_arguments_mean_what_they_do_there():
+    def settings(**lightning):
+        return DeepAREstimator("h", 4, trainer_kwargs=lightning).settings
+
+    devices = ["2", 2, "2,", [2], "0,3", "-1", "auto"]
+    expected = ["gpu:0,1", "gpu:0,1", "gpu:2", "gpu:2", "gpu:0,3", "gpu:all", "gpu"]
+    assert [settings(accelerator="gpu", devices=own)["ctx"] for own in devices] == expected
+    assert settings(max_epochs=-1, limit_train_batches=1.0, gradient_clip_val=None) == settings()
+    with pytest.warns(deepar.DeepARWarning, match="embedding_dimension"):
+        estimator = DeepAREstimator("h", 4, 9, 1, 8, embedding_dimension=np.array([2, 3]))
+    sizes = {"prediction_length": 4, "context_length": 9, "num_layers": 1, "hidden_size": 8}
+    assert (estimator.settings, estimator.context_length) == (sizes, 9)
+
+
+def test_a_predictor_moves_and_past_features_are_not_dropped_in_silence():
+    data = [
+        {"start": "2024-01-01", "target": np.arange(30.0), "past_feat_dynamic_real": [[1] * 30]}
+    ]
+    with pytest.warns(deepar.DeepARWarning, match="past_feat_dynamic_real"):
+        predictor = DeepAREstimator("D", 2, BRIEFLY).train(data)
+    before = next(predictor.predict(data)).samples
+    assert np.array_equal(next(predictor.to("cpu").predict(data)).samples, before)

@@ -1,7 +1,7 @@
 """From the arguments of GluonTS's PyTorch and MXNet estimators to our settings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._calls import warn
@@ -24,7 +24,6 @@ RENAMED = {
     "max_epochs": "epochs",
     "limit_train_batches": "num_batches_per_epoch",
     "clip_gradient": "clip_gradient",
-    "gradient_clip_val": "clip_gradient",
     # GluonTS has no arguments for these.
     "seed": "seed",
     "threads": "threads",
@@ -59,6 +58,15 @@ LIKELIHOODS = {
 }
 # GluonTS's default, which moves no weight measurably.
 NEGLIGIBLE_DECAY = 1e-8
+NO_CLIPPING = 1e30
+# The arguments that follow the horizon, in the order of each of GluonTS's estimators.
+TORCH_ORDER = """context_length num_layers hidden_size lr weight_decay dropout_rate patience
+    num_feat_dynamic_real num_feat_static_cat num_feat_static_real cardinality embedding_dimension
+    distr_output scaling default_scale lags_seq time_features num_parallel_samples batch_size
+    num_batches_per_epoch imputation_method trainer_kwargs train_sampler validation_sampler
+    nonnegative_pred_samples"""
+MXNET_ORDER = """trainer context_length num_layers num_cells cell_type dropoutcell_type dropout_rate
+    use_feat_dynamic_real use_feat_static_cat use_feat_static_real"""
 
 
 class Trainer:
@@ -83,24 +91,44 @@ class Trainer:
         vars(self).update(others)
 
 
+def by_position(values: Sequence[Any]) -> dict[str, Any]:
+    is_mxnet = bool(values) and type(values[0]).__name__ == "Trainer"
+    names = (MXNET_ORDER if is_mxnet else TORCH_ORDER).split()
+    if len(values) > len(names):
+        raise TypeError(f"name the arguments of DeepAREstimator that follow {names[-1]}")
+    return dict(zip(names, values, strict=False))
+
+
 def lightning_ctx(accelerator: object, devices: Any) -> str:
+    if accelerator == "mps":
+        warn("the accelerator 'mps' is ignored, because only NVIDIA's GPUs are used")
+        return "cpu"
     if accelerator not in ("auto", "cpu", "gpu", "cuda"):
         raise ConfigError(f"the accelerator {accelerator!r} can't be used; use auto, cpu or gpu")
-    if accelerator == "cpu" or devices in ("auto", 1, "1"):
+    if accelerator == "cpu" or str(devices) in ("auto", "1", "None"):
         return str(accelerator)
-    if devices in (-1, "-1"):
+    if str(devices) == "-1":
         return "gpu:all"
-    indices = range(devices) if isinstance(devices, int) else re.findall(r"\d+", str(devices))
+    # A number counts GPUs, also as text. A list or a comma names them.
+    listed = devices.split(",") if isinstance(devices, str) else devices
+    indices = range(int(devices)) if str(devices).isdigit() else filter(str.strip, map(str, listed))
     return "gpu:" + ",".join(map(str, indices))
 
 
 def from_lightning(given: Mapping[str, Any]) -> dict[str, Any]:
     rest = dict(given)
-    settings = {}
+    settings: dict[str, Any] = {}
     if "accelerator" in rest or "devices" in rest:
         settings["ctx"] = lightning_ctx(rest.pop("accelerator", "auto"), rest.pop("devices", 1))
     for name, value in rest.items():
-        if name in ("max_epochs", "limit_train_batches", "gradient_clip_val"):
+        if value is None or (name, value) == ("max_epochs", -1):
+            continue
+        if name == "limit_train_batches" and isinstance(value, float):
+            if value != 1:
+                warn(f"trainer_kwargs[{name!r}] is ignored, because an epoch has no end to share")
+        elif name == "gradient_clip_val":
+            settings["clip_gradient"] = value or NO_CLIPPING
+        elif name in ("max_epochs", "limit_train_batches"):
             settings[RENAMED[name]] = value
         # To turn off what we don't have, such as a logger, is to ask for nothing.
         elif value and name not in LIGHTNING_DISPLAY:
@@ -128,10 +156,9 @@ def to_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
         elif name == "trainer_kwargs":
             settings |= from_lightning(value)
         elif name == "ctx":
-            # MXNet writes its contexts as cpu(0) and gpu(1).
-            settings["ctx"] = re.sub(
-                r"gpu\((\d+)\)", r"gpu:\1", re.sub(r"cpu.*", "cpu", str(value))
-            )
+            # MXNet writes its contexts as cpu(0) and gpu(1), and PyTorch its devices as cuda:1.
+            text = re.sub(r"cpu.*", "cpu", str(value)).replace("cuda", "gpu")
+            settings["ctx"] = re.sub(r"gpu\((\d+)\)", r"gpu:\1", text)
         elif name == "distr_output":
             settings["likelihood"] = likelihood(value)
         elif name == "scaling":
@@ -146,6 +173,6 @@ def to_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
             raise ConfigError(f"cell_type is {value!r}, but the cells are always LSTM")
         elif name not in IGNORED:
             raise TypeError(f"DeepAREstimator takes no argument {name!r}")
-        elif value is not False and value != 0:
+        elif not isinstance(value, int | float) or value != 0:
             warn(f"{name} is ignored, because {IGNORED[name]}")
     return settings

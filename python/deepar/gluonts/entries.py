@@ -1,5 +1,6 @@
 """GluonTS's entries, as the library takes them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,18 @@ from .. import _native
 from ..errors import DataError
 
 FEATURES = ("feat_static_cat", "feat_static_real", "feat_dynamic_real")
+
+MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+
+
+def of_periods(freq: str) -> str:
+    """pandas names periods by their end, and refuses timestamps' names such as `MS` and `QE`."""
+    found = re.fullmatch(r"(\d*)([MQY])([SE])(?:-([A-Z]{3}))?", freq)
+    if not found or found[4] not in (None, *MONTHS):
+        return freq
+    count, unit, side, month = found.groups()
+    month = MONTHS[MONTHS.index(month) - 1] if month and side == "S" else month
+    return f"{count}{unit}-{month}" if month else count + unit
 
 
 @dataclass
@@ -46,7 +59,9 @@ class Schema:
         if target.ndim != 1:
             raise DataError(f"entry {place} has a target of shape {target.shape}; it must be flat")
         start, step = self.start(entry), pd.Period("2000-01-03", self.freq)
-        if start.freqstr != step.freqstr:
+        # `W` stands for weeks that end on any day, and `Q` and `Y` likewise.
+        names = [own.freqstr for own in (start, step)]
+        if len({name if "-" in self.freq else name.partition("-")[0] for name in names}) > 1:
             raise DataError(f"entry {place} has the frequency {start.freqstr}, not {step.freqstr}")
         # A Timestamp can't hold all years.
         clock = start.asfreq("s", "start")

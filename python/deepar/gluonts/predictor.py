@@ -23,7 +23,9 @@ class DeepARPredictor(Predictor):
     """A trained model. `model` is the `deepar.DeepAR` inside."""
 
     def __init__(self, model: DeepAR, schema: Schema) -> None:
-        super().__init__(model.describe()["model"]["prediction_length"])
+        settings = model.describe()["model"]
+        super().__init__(settings["prediction_length"])
+        self.context_length = settings["context_length"]
         self.model, self.schema, self.freq = model, schema, schema.freq
 
     def predict(
@@ -42,6 +44,13 @@ class DeepARPredictor(Predictor):
             for entry, samples in zip(some, to_array(*paths), strict=True):
                 start = self.schema.start(entry) + len(entry["target"])
                 yield SampleForecast(samples, start, entry.get("item_id"), entry.get("info"))
+
+    def to(self, device: object) -> "DeepARPredictor":
+        """Moves to a device such as `"cpu"` or `"cuda:1"`, and gives this predictor."""
+        state, moved = self.model.__getstate__(), DeepAR()
+        moved.__setstate__(state | {"settings": state["settings"] | to_settings({"ctx": device})})
+        self.model = moved
+        return self
 
     def serialize(self, path: Path) -> None:
         """Writes into the folder `path`. Its `model` is one that the `deepar` command opens."""
