@@ -39,9 +39,23 @@ def simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column.cast(pa.large_string())
     if pa.types.is_time(column.type) or pa.types.is_duration(column.type):
         return column.cast(pa.string())
+    if is_uuid(column.type):
+        return pa.chunked_array([[own and str(own) for own in column.to_pylist()]], pa.string())
+    if pa.types.is_decimal256(column.type):
+        return column.cast(pa.float64() if column.type.scale else pa.string())
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return pa.chunked_array([pa.nulls(len(column), pa.string())])
     return column
+
+
+def with_offsets(table: pa.Table) -> pa.Table:
+    """Times whose zone is an offset such as +05:30 become text, since polars has no such zones."""
+    for place, column in enumerate(table.columns):
+        if (zone := getattr(column.type, "tz", None) or "").startswith(("+", "-")):
+            clocks = pc.local_timestamp(column).cast(pa.timestamp("s"), safe=False)
+            texts = pc.strftime(clocks, f"%Y-%m-%dT%H:%M:%S{zone}")
+            table = table.set_column(place, table.column_names[place], texts)
+    return table
 
 
 def from_pandas(column: Any) -> pa.Array:
@@ -84,11 +98,17 @@ class Table:
             self.types = dict(wrapped.to_native().schema) if self.kind == "polars" else schema
         if not len(table):
             raise DataError("the frame has no rows")
+        # They come back as text.
+        for field in table.schema:
+            if is_uuid(field.type):
+                del self.types[field.name]
         self.arrow = pa.table([simple(own) for own in table.columns], table.column_names)
 
     def with_future(self, future: Any = None) -> _native.Data:
         tables = [self] if future is None else [self, Table(future)]
-        return _native.Data(*(own.arrow if own.path is None else own.path for own in tables))
+        return _native.Data(
+            *(with_offsets(own.arrow) if own.path is None else own.path for own in tables)
+        )
 
     def like(self, result: _native.Frame) -> Any:
         """`result` as this kind of frame, with this one's types for its ids and times."""
@@ -132,3 +152,7 @@ def is_category(kind: object) -> bool:
 
 def is_arrow_period(kind: pa.DataType) -> bool:
     return getattr(kind, "extension_name", None) == "pandas.period"
+
+
+def is_uuid(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "arrow.uuid"

@@ -1,5 +1,8 @@
 """What goes in comes back, and joins."""
 
+import decimal
+import uuid
+
 import deepar
 import numpy as np
 import pandas as pd
@@ -100,3 +103,20 @@ def test_a_wide_frame_has_a_series_in_each_column():
     forecast = deepar.DeepAR(5, **BRIEFLY).fit(wide).predict(wide)
     assert forecast["item_id"].tolist() == ["a"] * 5 + ["b"] * 5
     assert forecast["ds"].dtype == wide.index.dtype
+
+
+def test_uuids_wide_decimals_and_a_zone_that_is_an_offset_are_read():
+    times = pd.date_range("2024-01-01", periods=48, freq="h", tz="+05:30")
+    item = uuid.UUID(int=7)
+    frame = pa.table(
+        {
+            "item_id": pa.array([item.bytes] * 48, pa.uuid()),
+            "timestamp": pa.array(times),
+            "target": pa.array([decimal.Decimal("12.5")] * 48, pa.decimal256(76, 38)),
+        }
+    )
+    forecast = deepar.DeepAR(1, epochs=1).fit(frame).predict(frame)
+    (row,) = forecast.to_pylist()
+    assert (row["item_id"], row["timestamp"]) == (str(item), times[-1] + pd.Timedelta(hours=1))
+    assert forecast["timestamp"].type == frame["timestamp"].type
+    assert row["0.5"] == pytest.approx(12.5, abs=0.3)
