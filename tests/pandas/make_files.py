@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
@@ -24,6 +25,20 @@ table = pa.Table.from_pandas(frame).replace_schema_metadata()
 parquet.write_table(table, here / "types.parquet")
 parquet.write_table(table.select(["india", "half"]), here / "bare.parquet", store_schema=False)
 feather.write_feather(table, here / "types.arrow")
+
+wide = pa.table(
+    {
+        "id": pa.array([UUID(int=10).bytes] * 2, pa.uuid()),
+        "day": pd.date_range("2024-01-01", periods=2).date,
+        "y": pa.array([Decimal("-12.5"), Decimal(3)], pa.decimal256(76, 38)),
+    }
+)
+parquet.write_table(wide, here / "wide.parquet")
+parquet.write_table(wide, here / "wide_bare.parquet", store_schema=False)
+feather.write_feather(wide, here / "wide.arrow")
+# Ids this short lie within their views, which leaves a buffer of no bytes.
+views = wide.set_column(0, "id", pa.array(["north"] * 2).cast(pa.string_view()))
+feather.write_feather(views, here / "views.arrow", compression="lz4")
 
 record = {
     "start": pd.Timestamp("2024-01-01"),

@@ -500,6 +500,11 @@ fn the_types_that_pandas_and_gluonts_write_are_read() {
             &["row 1", "\"struct\""],
         );
     }
+    for name in ["wide.parquet", "wide_bare.parquet", "wide.arrow"] {
+        let expected = "D | 00000000-0000-0000-0000-00000000000a 2024-01-01: -12.5 3";
+        assert_reads(file(name), json!({"item_id": "id"}), expected);
+    }
+    assert_reads(file("views.arrow"), json!({"item_id": "id"}), "D | north 2024-01-01: -12.5 3");
     assert_eq!(read(file("bare.parquet"), json!({})).unwrap().series()[0].values()[0], 0.5);
     let records = read(file("records.parquet"), json!({"freq": "D"})).unwrap();
     assert_eq!(

@@ -42,6 +42,10 @@ impl Examiner<'_> {
         if [row.ids, row.times, row.values, &row.covariates].concat().iter().all(Cell::is_blank) {
             return Finding::Empty;
         }
+        let time = self.plan.times.of_rows().zip(row.times.last());
+        if time.is_some_and(|((_, reader), &cell)| reader.is_total(cell)) {
+            return Finding::Empty;
+        }
         let is_name =
             |(cell, &column): (&Cell<&str>, &usize)| cell.to_string() == self.dataset.names[column];
         let has_time_names =

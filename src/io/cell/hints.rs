@@ -99,6 +99,12 @@ pub(crate) fn names_an_entity(name: &str) -> bool {
             .any(|suffix| name.ends_with(suffix) && name.contains(char::is_lowercase))
 }
 
+/// Whether it is like `WeekEndingDate` or `Hour (YYYYMMDDHH)`.
+pub(crate) fn mentions_time(name: &str) -> bool {
+    let words = ["date", "datum", "fecha", "time", "yyyy", "hour", "day", "month", "period"];
+    words.iter().any(|word| plain(name).contains(word)) || names_weeks(name)
+}
+
 pub(crate) fn names_weeks(name: &str) -> bool {
     let name = plain(name);
     ["week", "woche", "semaine", "semana"].iter().any(|word| name.contains(word))

@@ -41,6 +41,14 @@ impl NumericTime {
         };
         // Weeks 1 to 12 pass for months, so one week beyond them decides.
         let fits_all = |style: &Self| values.iter().all(|&value| style.read(value).is_some());
+        // Statistical offices give a year's total as its month 13. Weeks that come round again go further.
+        let spans_years =
+            sorted.first().zip(sorted.last()).is_some_and(|(first, last)| last - first > 50.0);
+        let has_totals = values
+            .iter()
+            .all(|&value| Self::YearMonth.read(value).is_some() || Self::YearMonth.is_total(value))
+            && (spans_years || name.contains("month") || name.contains("yyyymm"))
+            && !super::hints::names_weeks(name);
         let compact = || (0..=3).map(Self::Compact).find(fits);
         match median {
             1e8.. => compact()
@@ -48,6 +56,7 @@ impl NumericTime {
             _ if counts_steps => Self::Step,
             1e7.. => compact().unwrap_or(Self::Step),
             1e5.. if !(180_000.0..220_000.0).contains(&median) => Self::Step,
+            1e5.. if has_totals => Self::YearMonth,
             1e5.. => calendar
                 .into_iter()
                 .find(fits_all)
@@ -73,8 +82,16 @@ impl NumericTime {
                 Self::Step
             }
             Self::YearMonth if config.conventions.counts_weeks => Self::YearWeek,
+            Self::YearWeek if config.freq.is_some_and(|freq| freq.unit == Unit::Month) => {
+                Self::YearMonth
+            }
             other => other,
         }
+    }
+
+    /// Whether `value` stands for a whole year among its months.
+    pub(crate) fn is_total(self, value: f64) -> bool {
+        self == Self::YearMonth && value % 100.0 == 13.0
     }
 
     pub(crate) fn describe(self) -> &'static str {
@@ -143,6 +160,7 @@ mod tests {
             ("date", [45_322.5, 45_323.0], "2024-01-31T12:00:00"),
             ("period", [202_401.0, 202_402.0], "2024-01-01"),
             ("period", [202_405.0, 202_413.0], "2024-01-29"),
+            ("period", [202_305.0, 202_413.0], "2023-05-01"),
             ("year", [1999.0, 2000.0], "1999-01-01"),
             ("step", [1999.0, 2000.0], "1999"),
             ("time", [1.0, 2.0], "1"),

@@ -22,6 +22,14 @@ fn holds_clocks(sample: &Sample, column: usize) -> bool {
     2 * clocks.count() > sample.cells(column).count()
 }
 
+fn holds_month_names(sample: &Sample, column: usize) -> bool {
+    let is_month = |cell: &Cell<&str>| {
+        matches!(cell, Cell::Text(_)) && !cell.has_digits() && Part::Month.read(*cell).is_some()
+    };
+    column < sample.kinds.len()
+        && 2 * sample.cells(column).filter(is_month).count() > sample.cells(column).count()
+}
+
 /// Adds the columns that complete `first`: a month to a year, or an hour to a date.
 fn with_parts(first: usize, dataset: &Dataset, sample: &Sample) -> Vec<usize> {
     let named = |part| {
@@ -46,15 +54,17 @@ fn with_parts(first: usize, dataset: &Dataset, sample: &Sample) -> Vec<usize> {
         _ => false,
     };
     match (sample.kinds[first], style) {
-        (Kind::Number, NumericTime::Year) => match named(Part::Month).zip(named(Part::Day)) {
-            Some((month, day)) => columns.extend([month, day]),
-            None => {
-                return columns
+        (Kind::Number, NumericTime::Year) => {
+            match named(Part::Month).zip(named(Part::Day)) {
+                Some((month, day)) => columns.extend([month, day]),
+                None => {
+                    return columns
                     .into_iter()
-                    .chain(named(Part::Month).or(named(Part::Week)).or(named(Part::Quarter)))
+                    .chain(named(Part::Month).or(named(Part::Week)).or(named(Part::Quarter)).or(Some(first + 1).filter(|&next| holds_month_names(sample, next))))
                     .collect();
+                }
             }
-        },
+        }
         (Kind::Number, NumericTime::Compact(0) | NumericTime::Spreadsheet) | (Kind::Date, _)
             if !sample.cells(first).any(has_clock) => {}
         _ => return columns,
@@ -131,6 +141,19 @@ pub(super) fn detect(
     };
     let by_order =
         || of_kind(Kind::Number).take(2).find(|column| free.len() > 1 && ascends(column));
-    let first = by_date.or(by_name).or(unreadable).or_else(by_order);
+    let looks_like_times = |&column: &usize| {
+        let name = hints::plain(&dataset.names[column]);
+        match NumericTime::detect(&name, &sample.numbers(column)) {
+            NumericTime::Compact(_) | NumericTime::YearMonth | NumericTime::YearWeek => {
+                hints::mentions_time(&name)
+            }
+            NumericTime::Year => holds_month_names(sample, column + 1),
+            _ => false,
+        }
+    };
+    let by_shape = || {
+        of_kind(Kind::Number).filter(looks_like_times).min_by_key(|&column| !varies(sample, column))
+    };
+    let first = by_date.or(by_name).or(unreadable).or_else(by_shape).or_else(by_order);
     first.map_or_else(Vec::new, |first| with_parts(first, dataset, sample))
 }

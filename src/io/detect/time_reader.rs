@@ -8,7 +8,7 @@ use crate::io::cell::Cell;
 use crate::io::cell::date_order::DateSurvey;
 use crate::io::cell::date_style::DateStyle;
 use crate::io::cell::numeric_time::NumericTime;
-use crate::io::cell::time_part::{Part, part_named};
+use crate::io::cell::time_part::{Part, PartValue, part_named};
 use crate::io::formats::{Dataset, Slice};
 use crate::io::keys::read_each;
 use crate::panel::Reading;
@@ -77,7 +77,27 @@ impl TimeReader {
                 && sample.numbers(column).iter().any(|&number| number >= 100.0);
             parts.extend(if is_military { Some(Part::Military) } else { part });
         }
-        Ok(Self { parts, ..Self::of_style(style) }.under_settings(&cells, reading))
+        let reader = Self { parts, ..Self::of_style(style) }.under_settings(&cells, reading);
+        if let Some(&last) =
+            columns.last().filter(|&&last| sample.cells(last).any(|cell| reader.is_total(cell)))
+        {
+            let name = quoted(&dataset.names[last]);
+            reading.notes.push(format!(
+                "rows with month 13 in {name} were taken for a year's total, and left out"
+            ));
+        }
+        Ok(reader)
+    }
+
+    /// Whether `cell`, of the time's last column, stands for a whole year among its months.
+    pub(in crate::io) fn is_total(&self, cell: Cell<&str>) -> bool {
+        match (&self.style, &self.parts[..]) {
+            (DateStyle::Numeric(style), []) => {
+                cell.plain_number().is_some_and(|value| style.is_total(value))
+            }
+            (_, [Part::Month]) => matches!(Part::Month.read(cell), Some(PartValue::Number(13))),
+            _ => false,
+        }
     }
 
     fn under_settings(self, cells: &[Cell<&str>], reading: &Reading) -> Self {

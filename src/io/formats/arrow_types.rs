@@ -3,14 +3,19 @@
 use half::f16;
 use polars::io::parquet::read::FileMetadata;
 use polars::prelude::*;
-use polars_arrow::array::{Array, Int64Array};
-use polars_parquet::parquet::schema::types::{ParquetType, PrimitiveLogicalType};
+use polars_arrow::array::{Array, BinaryArray, FixedSizeBinaryArray, Int64Array};
+use polars_arrow::datatypes::ExtensionType;
+use polars_arrow::types::{NativeType, i256};
+use polars_parquet::parquet::metadata::SchemaDescriptor;
+use polars_parquet::parquet::schema::types::{ParquetType, PhysicalType, PrimitiveLogicalType};
 
 use super::table::{Column, Slice};
 use crate::io::cell::{Cell, NESTED};
 use crate::io::record::Value;
 use crate::time::civil::{self, Date};
 use crate::time::{DAY, Freq, Notation, Unit};
+
+const UUID: &str = "arrow.uuid";
 
 /// How a column's values become a series.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +25,12 @@ pub(super) enum Storage {
     Unreadable,
     /// 16-bit floats, which Parquet gives as pairs of bytes.
     Halves,
+    Uuids,
+    /// Decimals of over 128 bits, as bytes, with `scale` digits after the point.
+    WideDecimals {
+        scale: usize,
+        is_big_endian: bool,
+    },
     /// A pandas `Period`: a count of this frequency's periods since 1970.
     Periods(Freq),
 }
@@ -42,13 +53,17 @@ fn period_unit(metadata: &str) -> Option<Freq> {
 }
 
 impl Storage {
-    pub(super) fn of(kind: &ArrowDataType) -> Self {
+    pub(super) fn of(kind: &ArrowDataType, is_parquet: bool) -> Self {
         match kind {
             ArrowDataType::Extension(extension) if extension.name == "pandas.period" => extension
                 .metadata
                 .as_deref()
                 .and_then(period_unit)
                 .map_or(Self::Unreadable, Self::Periods),
+            ArrowDataType::Extension(extension) if extension.name == UUID => Self::Uuids,
+            ArrowDataType::Decimal256(_, scale) => {
+                Self::WideDecimals { scale: *scale, is_big_endian: is_parquet }
+            }
             ArrowDataType::Float16 => Self::Halves,
             kind if is_readable(kind) => Self::Plain,
             _ => Self::Unreadable,
@@ -63,6 +78,20 @@ impl Storage {
                     |pair: Option<&[u8]>| Some(f16::from_le_bytes(pair?.try_into().ok()?).to_f64());
                 Ok(pairs.iter().map(half).collect::<Float64Chunked>().into_series())
             }
+            (Self::Uuids, Some(stored)) => {
+                let texts = stored.binary()?.iter().map(|bytes| uuid(bytes?));
+                Ok(texts.collect::<StringChunked>().into_series())
+            }
+            (Self::WideDecimals { scale, is_big_endian }, Some(stored)) => {
+                let digits =
+                    stored.binary()?.iter().map(|bytes| wide_integer(bytes?, is_big_endian));
+                // Whole ones may be ids with more digits than a float holds.
+                if scale == 0 {
+                    return Ok(digits.collect::<StringChunked>().into_series());
+                }
+                let numbers = digits.map(|digits| format!("{}e-{scale}", digits?).parse().ok());
+                Ok(numbers.collect::<Float64Chunked>().into_series())
+            }
             (Self::Plain | Self::Halves, Some(stored)) => Ok(stored.clone()),
             (Self::Periods(freq), Some(stored)) => {
                 let start = |count: Option<i64>| {
@@ -76,16 +105,63 @@ impl Storage {
     }
 }
 
-/// Where a Parquet file carries no Arrow schema, polars takes its 16-bit floats for bytes.
-pub(super) fn mark_halves(schema: &mut ArrowSchema, metadata: &FileMetadata) {
-    for stored in metadata.schema().fields() {
-        if let ParquetType::PrimitiveType(stored) = stored
-            && stored.logical_type == Some(PrimitiveLogicalType::Float16)
-            && let Some(field) = schema.get_mut(&stored.field_info.name)
-        {
-            field.dtype = ArrowDataType::Float16;
-        }
+fn uuid(bytes: &[u8]) -> Option<String> {
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes.try_into().ok()?));
+    Some([0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &hex[group]).join("-"))
+}
+
+/// The digits of an integer in two's complement.
+fn wide_integer(bytes: &[u8], is_big_endian: bool) -> Option<String> {
+    if !is_big_endian {
+        return Some(i256::from_le_bytes(bytes.try_into().ok()?).to_string());
     }
+    let mut whole = [if *bytes.first()? < 0x80 { 0 } else { 0xFF }; 32];
+    whole[32usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);
+    Some(i256::from_be_bytes(whole).to_string())
+}
+
+/// Has polars read an Arrow file's widest decimals as the bytes that they are laid out as.
+pub(super) fn with_wide_decimals_as_bytes(schema: &mut ArrowSchema) {
+    let wide = schema
+        .iter_values_mut()
+        .filter(|field| matches!(field.dtype, ArrowDataType::Decimal256(..)));
+    wide.for_each(|field| field.dtype = ArrowDataType::FixedSizeBinary(32));
+}
+
+/// Writes into `schema` the types that polars takes for bytes, or would fail on. It gives `metadata` as
+/// polars is to read it: with those as bytes, and without Arrow's own schema, so that every column has a
+/// type that Parquet knows.
+pub(super) fn mark_byte_types(schema: &mut ArrowSchema, metadata: &FileMetadata) -> FileMetadata {
+    let mut fields = metadata.schema().fields().to_vec();
+    for field in &mut fields {
+        let ParquetType::PrimitiveType(stored) = field else { continue };
+        let Some(field) = schema.get_mut(&stored.field_info.name) else { continue };
+        field.dtype = match (stored.logical_type, stored.physical_type) {
+            (Some(PrimitiveLogicalType::Float16), _) => ArrowDataType::Float16,
+            (Some(PrimitiveLogicalType::Uuid), _) => {
+                let inner = ArrowDataType::FixedSizeBinary(16);
+                ArrowDataType::Extension(Box::new(ExtensionType {
+                    name: UUID.into(),
+                    inner,
+                    metadata: None,
+                }))
+            }
+            (
+                Some(PrimitiveLogicalType::Decimal(digits, scale)),
+                PhysicalType::FixedLenByteArray(17..),
+            ) => {
+                (stored.logical_type, stored.converted_type) = (None, None);
+                ArrowDataType::Decimal256(digits, scale)
+            }
+            // Stored narrowly, it reads as any other decimal.
+            (_, _) if let ArrowDataType::Decimal256(digits, scale) = field.dtype => {
+                ArrowDataType::Decimal(digits, scale)
+            }
+            _ => continue,
+        };
+    }
+    let schema_descr = SchemaDescriptor::new(metadata.schema().name().into(), fields);
+    FileMetadata { key_value_metadata: None, schema_descr, ..metadata.clone() }
 }
 
 /// Whether the period lies within some thousands of years.
@@ -107,6 +183,9 @@ fn period_start(freq: Freq, count: i64) -> i64 {
 
 /// An array of an Arrow file, with periods as plain integers, and any zone as UTC.
 pub(super) fn to_series(array: &dyn Array) -> PolarsResult<Series> {
+    if let Some(fixed) = array.as_any().downcast_ref::<FixedSizeBinaryArray>() {
+        return Series::from_arrow("".into(), fixed.iter().collect::<BinaryArray<i64>>().boxed());
+    }
     let simpler = match array.dtype() {
         ArrowDataType::Timestamp(unit, Some(_)) => {
             Some(ArrowDataType::Timestamp(*unit, Some("UTC".into())))

@@ -9,6 +9,7 @@ use polars::prelude::*;
 use polars_arrow::io::ipc::read as ipc;
 
 use super::arrow_types::{self, Storage};
+use super::empty_buffers::without_empty_buffers;
 use super::stored::Stored;
 use super::table::{Job, Jobs, Table, check_width, guarded};
 use crate::error::Result;
@@ -50,11 +51,11 @@ impl Format {
         Ok(match self {
             Self::Parquet => {
                 let mut reader = ParquetReader::new(file);
-                // Without Arrow's own schema, every column has a type that Parquet knows.
-                let metadata = FileMetadata::clone(reader.get_metadata()?);
-                let metadata = FileMetadata { key_value_metadata: None, ..metadata };
                 let mut schema = reader.schema()?;
-                arrow_types::mark_halves(Arc::make_mut(&mut schema), &metadata);
+                let metadata = arrow_types::mark_byte_types(
+                    Arc::make_mut(&mut schema),
+                    reader.get_metadata()?,
+                );
                 (schema, Some(Arc::new(metadata)))
             }
             Self::ArrowFile => (ipc::read_file_metadata(&mut BufReader::new(file))?.schema, None),
@@ -96,11 +97,13 @@ fn arrow_batches(
 ) -> PolarsResult<Batches> {
     let mut file = BufReader::new(file);
     let mut stored: Box<dyn Iterator<Item = _> + Send> = if format == Format::ArrowFile {
-        let metadata = ipc::read_file_metadata(&mut file)?;
+        let mut metadata = ipc::read_file_metadata(&mut file)?;
+        arrow_types::with_wide_decimals_as_bytes(Arc::make_mut(&mut metadata.schema));
         file.rewind()?;
         Box::new(ipc::FileReader::new(file, metadata, Some(projection), None))
     } else {
-        let metadata = ipc::read_stream_metadata(&mut file)?;
+        let mut metadata = ipc::read_stream_metadata(&mut file)?;
+        arrow_types::with_wide_decimals_as_bytes(&mut metadata.schema);
         let states = ipc::StreamReader::new(file, metadata, Some(projection));
         Box::new(states.map_while(|state| match state {
             Ok(ipc::StreamState::Some(batch)) => Some(Ok(batch)),
@@ -134,6 +137,12 @@ fn arrow_batches(
 
 impl ColumnarTable {
     pub(super) fn open(stored: Stored, format: Format) -> Result<Self> {
+        let stored = match format {
+            Format::Parquet => stored,
+            // A file is a stream after eight bytes that name the format.
+            Format::ArrowFile => without_empty_buffers(stored, 8)?,
+            Format::ArrowStream => without_empty_buffers(stored, 0)?,
+        };
         let file = stored.open()?;
         let (schema, parquet) = guarded(format.name(), || format.read_schema(file))?;
         check_width(schema.len())?;
@@ -151,7 +160,10 @@ impl ColumnarTable {
         columns: Vec<usize>,
         rows: usize,
     ) -> Result<impl Iterator<Item = Batch> + Send> {
-        let storage = |column: usize| self.kind(column).map_or(Storage::Unreadable, Storage::of);
+        let storage = |column: usize| {
+            self.kind(column)
+                .map_or(Storage::Unreadable, |kind| Storage::of(kind, self.parquet.is_some()))
+        };
         let mut projection = columns.clone();
         projection.retain(|&column| storage(column) != Storage::Unreadable);
         projection.sort_unstable();

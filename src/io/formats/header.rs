@@ -184,7 +184,14 @@ impl<'a> Head<'a> {
 
     /// The header that is in the row `header` alone, and perhaps has units below it.
     fn of_one_row(&self, header: usize, notes: &mut Vec<String>) -> Header {
-        let is_units = |&row: &usize| self.is_labels(row) && !self.cells(row).any(Cell::has_digits);
+        // A unit such as `2020=100` has digits, but then nothing stands before it, where a time or an id would.
+        let is_units = |&row: &usize| {
+            let is_text = || {
+                self.rows[row][0].is_blank()
+                    && self.kinds[row].iter().all(|kind| matches!(kind, Kind::Text | Kind::Missing))
+            };
+            self.is_labels(row) && (is_text() || !self.cells(row).any(Cell::has_digits))
+        };
         let units =
             (header + 1..self.rows.len().saturating_sub(2)).take(MOST_LEVELS).take_while(is_units);
         let mut rows = header + 1;
@@ -192,7 +199,7 @@ impl<'a> Head<'a> {
             rows = row + 1;
             let cells = list_some(self.cells(row).map(|cell| quoted(&cell.to_string())));
             notes.push(format!(
-                "row {rows} has no digits, and was taken for a row of units: {cells}"
+                "row {rows} has no values, and was taken for a row of units: {cells}"
             ));
         }
         let mut names: Vec<String> = self.rows[header].iter().map(ToString::to_string).collect();

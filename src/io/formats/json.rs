@@ -1,14 +1,16 @@
 //! JSON Lines or a JSON array: a record for each series, or a flat object for each row.
 
 use std::io::{BufRead, BufReader, Read};
+use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use jiter::{Jiter, JiterError, Peek};
 
-use super::memory::MemoryTable;
 use super::stored::{Stored, unreadable};
+use super::table::{Column, Job, Jobs, Slice, Table};
 use crate::error::{Result, ensure};
-use crate::io::cell::Cell;
+use crate::io::cell::names::Names;
+use crate::io::cell::{Cell, OwnedCell};
 use crate::io::record::{MAX_FIELDS, Record, Value, invalid_json};
 
 /// For a line, or for a file that is one JSON value.
@@ -87,13 +89,44 @@ fn objects(text: &[u8], mut take: impl FnMut(Record) -> Result<()>) -> Result<()
 /// Flat objects, as the rows of a table.
 #[derive(Default)]
 pub(super) struct FlatRows {
-    pub(super) table: MemoryTable,
+    names: Names,
+    /// Only the cells that are there, each with its column, since rows may have different fields.
+    pub(super) rows: Vec<Vec<(usize, OwnedCell)>>,
     values: usize,
+}
+
+impl Table for FlatRows {
+    fn names(&self) -> &Names {
+        &self.names
+    }
+
+    fn slices(&self, columns: Vec<usize>, rows: usize) -> Result<Jobs<'_>> {
+        let (width, places) =
+            (columns.len(), Arc::new(HashMap::from_iter(columns.into_iter().zip(0..))));
+        Ok(Box::new(self.rows.chunks(rows).zip((1..).step_by(rows)).map(
+            move |(rows, first_row)| {
+                let places = places.clone();
+                Box::new(move || {
+                    let mut columns = vec![vec![Cell::Blank; rows.len()]; width];
+                    for (row, cells) in rows.iter().enumerate() {
+                        let wanted = cells
+                            .iter()
+                            .filter_map(|(column, cell)| Some((*places.get(column)?, cell)));
+                        wanted.for_each(|(place, cell): (usize, _)| {
+                            columns[place][row] = cell.clone()
+                        });
+                    }
+                    let columns = columns.into_iter().map(Column::Cells).collect();
+                    Ok(Slice { first_row, len: rows.len(), columns, flaws: Vec::new() })
+                }) as Job
+            },
+        )))
+    }
 }
 
 impl FlatRows {
     pub(super) fn add(&mut self, row: u64, record: Record) -> Result<()> {
-        let (names, mut cells) = (&mut self.table.names, Vec::new());
+        let (names, mut cells) = (&mut self.names, HashMap::<usize, OwnedCell>::default());
         self.values += record.fields.len();
         // A name that differs only in case is the same column, unless one row has both.
         let is_usual =
@@ -107,12 +140,11 @@ impl FlatRows {
             let known = names.position(name);
             let known = known.filter(|&own| names[own] == *name || !spelled.contains(&*names[own]));
             let is_taken = |&own: &usize| {
-                names[own] != *name && cells.get(own).is_some_and(|cell: &Cell<_>| !cell.is_blank())
+                names[own] != *name && cells.get(&own).is_some_and(|cell| !cell.is_blank())
             };
             let column =
                 known.filter(|own| !is_taken(own)).unwrap_or_else(|| names.push(name.clone()));
-            cells.resize(cells.len().max(column + 1), Cell::Blank);
-            cells[column] = value.cell().owned();
+            cells.insert(column, value.cell().owned());
         }
         let (fields, limit) =
             (names.len(), ALWAYS_ALLOWED_CELLS.max(CELLS_PER_VALUE * self.values));
@@ -127,8 +159,8 @@ impl FlatRows {
             "{row} rows of {fields} different fields would make over {limit} cells, which is the limit; \
              give each row the same fields, such as item_id, timestamp and target"
         );
-        self.table.rows.resize_with(row as usize - 1, Vec::new);
-        self.table.rows.push(cells);
+        self.rows.resize_with(row as usize - 1, Vec::new);
+        self.rows.push(cells.into_iter().collect());
         Ok(())
     }
 }

@@ -5,11 +5,10 @@ use crate::error::Result;
 use crate::io::cell::OwnedCell;
 use crate::io::cell::names::Names;
 
-#[derive(Default)]
 pub(super) struct MemoryTable {
     pub(super) names: Names,
-    /// The rows above the data; `None` where the names came from no row.
-    pub(super) header_rows: Option<usize>,
+    /// The rows above the data.
+    pub(super) header_rows: usize,
     pub(super) rows: Vec<Vec<OwnedCell>>,
 }
 
@@ -38,7 +37,7 @@ impl Table for MemoryTable {
     }
 
     fn slices(&self, columns: Vec<usize>, rows: usize) -> Result<Jobs<'_>> {
-        let first_rows = (self.header_rows.unwrap_or(0) as u64 + 1..).step_by(rows);
+        let first_rows = (self.header_rows as u64 + 1..).step_by(rows);
         Ok(Box::new(self.rows.chunks(rows).zip(first_rows).map(move |(rows, first_row)| {
             let columns = columns.clone();
             Box::new(move || Ok(Slice::of_rows(first_row, rows, self.names.len(), &columns))) as Job
@@ -46,6 +45,6 @@ impl Table for MemoryTable {
     }
 
     fn has_header_row(&self) -> bool {
-        self.header_rows.is_some()
+        true
     }
 }

@@ -5,6 +5,7 @@ mod blocks;
 mod columnar;
 mod dataset;
 mod decode;
+mod empty_buffers;
 mod folder;
 mod frame;
 mod header;

@@ -168,16 +168,12 @@ fn open_json(stored: &Stored, config: &DataConfig) -> Result<Opened> {
             return flat.add(row, record);
         }
         ensure!(
-            flat.table.rows.is_empty(),
+            flat.rows.is_empty(),
             Data,
             "\"target\" is an array here, but not in earlier rows; write all in one way"
         );
         records.push((row, record.to_parts(config, Origin::File)?));
         Ok(())
     })?;
-    Ok(if records.is_empty() {
-        Opened::Table(Box::new(flat.table))
-    } else {
-        Opened::Records(records)
-    })
+    Ok(if records.is_empty() { Opened::Table(Box::new(flat)) } else { Opened::Records(records) })
 }

@@ -54,6 +54,14 @@ impl Stored {
         .map_err(unreadable)
     }
 
+    /// Only for a temporary file, and never the user's.
+    pub(super) fn open_to_write(&self) -> Result<File> {
+        match &self.place {
+            Place::Named(path) => File::options().write(true).open(path).map_err(unreadable),
+            _ => self.open(),
+        }
+    }
+
     pub(super) fn len(&self) -> Result<u64> {
         Ok(self.open()?.metadata().map_err(unreadable)?.len())
     }

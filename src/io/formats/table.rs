@@ -127,5 +127,7 @@ pub(super) fn guarded<T, E: Display>(
         Err(_) => "its contents contradict each other".to_owned(),
     };
     let cause = cause.lines().next().unwrap_or("");
+    // One guard may stand within another.
+    ensure!(!cause.starts_with("this is not valid"), Data, "{cause}");
     Err(error!(Data, "this is not valid {format} ({cause}); export it again"))
 }

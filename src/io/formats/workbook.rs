@@ -93,5 +93,5 @@ pub(super) fn open(stored: &Stored, reading: &mut Reading) -> Result<MemoryTable
     let header = header::find(head, &reading.config, &mut reading.notes)?;
     rows.drain(..header.rows);
     rows.iter_mut().for_each(|row| row.truncate(width));
-    Ok(MemoryTable { names: header.names, header_rows: Some(header.rows), rows })
+    Ok(MemoryTable { names: header.names, header_rows: header.rows, rows })
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::steps::Steps;
 use super::track::Track;
-use crate::time::{Freq, Time, WEEK};
+use crate::time::{DAY, Freq, Time, WEEK};
 
 /// A file with no zero, where so many were to be expected, has left them out.
 const FEWEST_UNSEEN_ZEROS: f64 = 10.0;
@@ -46,7 +46,7 @@ pub(super) enum LastStep {
     Whole,
     /// Rows may be yet to come. This share of it has passed.
     Doubtful(f64),
-    /// Nearly all steps before it had rows later on.
+    /// It is longer than a day, and nearly all steps before it had rows later on.
     Unfinished,
 }
 
@@ -65,9 +65,12 @@ pub(super) fn last_step(tracks: &[Track], freq: Freq, last: Time) -> LastStep {
     let earlier = Vec::from_iter(counts[1..].iter().filter(|(rows, _)| *rows > 0));
     let (rows, later) = earlier.iter().fold((0, 0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
     let went_on = earlier.iter().filter(|(_, later)| *later > 0).count();
+    // Logs are exported at any hour, and people expect to find that day in them.
+    let is_long = freq.seconds().is_some_and(|step| step > DAY as f64);
     if (later as f64) < LEAST_LACK * rows as f64 {
         LastStep::Whole
-    } else if EARLIER_STEPS.contains(&earlier.len()) && 4 * went_on >= 3 * earlier.len() {
+    } else if is_long && EARLIER_STEPS.contains(&earlier.len()) && 4 * went_on >= 3 * earlier.len()
+    {
         LastStep::Unfinished
     } else if passed < 0.9 {
         LastStep::Doubtful(passed)
