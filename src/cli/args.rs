@@ -295,6 +295,9 @@ pub(super) struct ServeArgs {
     /// Require the bearer token that this environment variable holds [default: DEEPAR_TOKEN, if set]
     #[arg(long, value_name = "NAME")]
     pub(super) token_env: Option<String>,
+    /// Allow an address other than the loopback without a token, because something else guards it
+    #[arg(long, conflicts_with = "token_env")]
+    pub(super) no_token: bool,
     /// The largest request, in megabytes [default: 6, or SAGEMAKER_MAX_PAYLOAD_IN_MB if larger]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(super) max_body_mb: Option<u16>,

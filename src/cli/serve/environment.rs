@@ -1,12 +1,15 @@
 //! The settings that a container gives in environment variables. A flag beats them.
 
-use std::path::PathBuf;
+use std::net::ToSocketAddrs;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::cli::args::ServeArgs;
 use crate::cli::failure::{Failure, Result};
 
-pub(super) const USUAL_TOKEN_VARIABLE: &str = "DEEPAR_TOKEN";
+const USUAL_TOKEN_VARIABLE: &str = "DEEPAR_TOKEN";
+/// Where SageMaker mounts a model.
+const SAGEMAKER_MODEL: &str = "/opt/ml/model";
 const USUAL_BODY_MB: u16 = 6;
 
 /// `flag`, or else the first of the variables `names` that isn't empty.
@@ -53,4 +56,21 @@ pub(super) fn token(args: &ServeArgs) -> Result<Option<String>> {
             "the environment variable {name} holds no token; set it to a secret"
         ))),
     }
+}
+
+/// Refuses to let anyone on the network ask for forecasts, unless something is known to guard the address.
+pub(super) fn check_guard(args: &ServeArgs, (host, port): &(String, u16)) -> Result<()> {
+    let is_in_sagemaker = std::env::vars_os()
+        .any(|(name, _)| name.as_encoded_bytes().starts_with(b"SAGEMAKER_"))
+        || model_folder(args).as_deref() == Some(Path::new(SAGEMAKER_MODEL));
+    // An address that can't be resolved fails when it is bound.
+    let is_open = || {
+        (&**host, *port).to_socket_addrs().into_iter().flatten().any(|one| !one.ip().is_loopback())
+    };
+    if args.no_token || is_in_sagemaker || token(args)?.is_some() || !is_open() {
+        return Ok(());
+    }
+    Err(Failure::input(format!(
+        "anyone who can reach {host} could ask for forecasts; set {USUAL_TOKEN_VARIABLE} to a secret, or give --no-token if something else guards it"
+    )))
 }

@@ -26,16 +26,14 @@ use super::failure::{Failure, Result};
 
 pub(super) fn serve(args: &ServeArgs) -> Result<()> {
     let (place, console) = (environment::address(args)?, args.run.sources.console);
+    environment::check_guard(args, &place)?;
     let service = Arc::new(Service::new(args)?);
     // One thread moves the bytes, and never computes, so /ping is answered under any load.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|cause| Failure::io("cannot start the server", &cause))?.block_on(async {
-        let signals = Signals::new().map_err(|cause| Failure::io("cannot listen for signals", &cause))?;
+        let signals =
+            Signals::new().map_err(|cause| Failure::io("cannot listen for signals", &cause))?;
         let (listener, address) = bind(place).await?;
-        if !address.ip().is_loopback() && service.token.is_none() {
-            let variable = environment::USUAL_TOKEN_VARIABLE;
-            console.warn(format!("anyone who can reach {address} can ask for forecasts; set {variable} to require a token"));
-        }
         let mut summary = Summary::default();
         summary.lines.push(format!("listening on http://{address}"));
         summary.add(serde_json::json!({"address": address}));
