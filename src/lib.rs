@@ -54,6 +54,8 @@ mod predict;
 mod random;
 #[cfg(feature = "report")]
 mod report;
+mod season;
+mod smoothing;
 #[cfg(test)]
 mod testing;
 mod time;
@@ -75,8 +77,9 @@ pub use forecast::{Effect, Forecast};
 pub use io::{ForecastWriter, OutputOptions, Record, Rows, SpareColumn};
 /// The version of jiff whose dates and times [`Time`] converts to and from.
 pub use jiff;
-pub use model::{ModelConfig, Provenance};
+pub use model::{MemberName, ModelConfig, Provenance, WeightedMember};
 pub use network::Scaling;
+pub use network::pretrained::Start;
 pub use panel::{BadRows, DataConfig, Duplicates, End, Gaps, Panel, Reading, Series};
 /// The version of polars whose DataFrames this crate takes and gives.
 #[cfg(feature = "polars")]
@@ -92,7 +95,7 @@ pub use transform::Outliers;
 pub use tune::{Candidate, Trial, TuneOptions, Tuning};
 pub use warning::{Warning, WarningKind};
 
-/// For this crate's benchmarks alone: anything here may change or go in any release.
+/// For this crate's benchmarks and its pretraining alone: anything here may change or go in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::engine::batch::{Batch, Shape};
@@ -102,5 +105,5 @@ pub mod internals {
         Tally,
     };
     pub use crate::random::Key;
-    pub use crate::train::{HostTiming, time_host};
+    pub use crate::train::{HostTiming, pretrain, time_host};
 }

@@ -25,7 +25,7 @@ from host import BUNDLE, Failure, Host
 Findings = dict[str, Any]
 # Of a forecast's largest value, between one model's forecasts on the two devices.
 TOLERANCE = 1e-3
-MEMBERS = 3
+MEMBERS = 2
 # One call ends within this, however its stages go. A rehearsal has the same limits.
 MOST_SECONDS = 535
 NCU_METRICS = [

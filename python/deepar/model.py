@@ -162,7 +162,7 @@ class DeepAR:
         return Backtest(**json.loads(scores), forecasts=given.like(forecasts), report=report)
 
     def describe(self) -> dict[str, Any]:
-        """The trained model's `device`, its `data` and `model` settings, and its `provenance`."""
+        """The trained model's `device`, `data` and `model` settings, `members` and `trust`."""
         return json.loads(self._trained().describe())
 
     def save(self, folder: str | os.PathLike[str]) -> None:

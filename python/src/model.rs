@@ -180,6 +180,8 @@ impl Model {
             "data": predictor.data_config(),
             "model": predictor.config(),
             "features": predictor.features(),
+            "members": predictor.members(),
+            "trust": predictor.trust(),
             "history_length": predictor.history_length(),
             "id": predictor.id(),
             "provenance": predictor.provenance(),

@@ -80,6 +80,13 @@ fn of_data(panel: &Panel) -> Summary {
     summary
 }
 
+/// The lines on a model's members and on how far it goes by each input.
+pub(super) fn trusted(predictor: &Predictor) -> impl Iterator<Item = String> {
+    let members = Vec::from_iter(predictor.members().iter().map(ToString::to_string)).join(", ");
+    let trust = |(name, trust)| format!("the trust in {name:?} is {trust:.2}");
+    [format!("members: {members}")].into_iter().chain(predictor.trust().into_iter().map(trust))
+}
+
 pub(super) fn of_model(predictor: &Predictor) -> Summary {
     let mut summary = Summary::default();
     let (data, model) = (json!(predictor.data_config()), json!(predictor.config()));
@@ -96,8 +103,7 @@ pub(super) fn of_model(predictor: &Predictor) -> Summary {
         }
     });
     summary.lines.extend(predictor.stages());
-    let trust = |(name, trust)| format!("the trust in {name:?} is {trust:.2}");
-    summary.lines.extend(predictor.trust().into_iter().map(trust));
+    summary.lines.extend(trusted(predictor));
     summary.lines.extend([
         format!("inputs beside the lags: {}", console::names(&predictor.features())),
         format!("a forecast reads a series' last {} steps", predictor.history_length()),
@@ -108,6 +114,7 @@ pub(super) fn of_model(predictor: &Predictor) -> Summary {
         "lags": model["lags"],
         "features": predictor.features(),
         "stages": predictor.stages(),
+        "members": predictor.members(),
         "trust": predictor.trust(),
         "history_length": predictor.history_length(),
         "data": data,

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use deepar::{
-    Config, Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, Report, Timings,
-    TrainerBuilder,
+    Config, Ctx, ErrorKind, Estimator, EstimatorBuilder, Event, Panel, Predictor, Report, Start,
+    Timings, TrainerBuilder,
 };
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use super::args::{PlotFlags, TrainArgs};
 use super::console::{Console, Summary, for_shell};
 use super::failure::{Failure, Result};
 use super::progress::TrainingDisplay;
-use super::{cluster, destinations, input, interrupt, report};
+use super::{cluster, destinations, input, inspect, interrupt, report};
 
 const PHASES: [&str; 5] = ["reading", "preparing", "training", "calibrating", "waiting"];
 
@@ -105,21 +105,30 @@ impl<'a> Training<'a> {
         let updates = reached - resumed_from.unwrap_or(0);
         summary.add_seconds("train", started.elapsed());
         summary.add_seconds("updates", last.map_or(Duration::ZERO, |last| last.elapsed));
-        let took = format!(
-            "trained {updates} updates on {} in {:.1} s, to a loss of {:.4}",
-            predictor.device(),
-            started.elapsed().as_secs_f64(),
-            losses.last().copied().unwrap_or(f64::NAN)
-        );
+        let (device, seconds) = (predictor.device(), started.elapsed().as_secs_f64());
+        let start = if predictor.config().start == Some(Start::Pretrained) {
+            "pretrained"
+        } else {
+            "random"
+        };
+        let took = match losses.last() {
+            Some(loss) => format!(
+                "trained {updates} updates on {device} in {seconds:.1} s, to a loss of {loss:.4}; the networks began with {start} weights"
+            ),
+            None => format!("fitted on {device} in {seconds:.1} s, and trained no network"),
+        };
         summary.lines.extend((!self.console.quiet).then_some(took));
         let phases = PHASES.map(|phase| format!("{phase} {:.1} s", summary.seconds(phase)));
         summary.lines.extend((!self.console.quiet).then(|| phases.join(", ")));
         usage.report(self.console, summary);
+        summary.lines.extend(inspect::trusted(&predictor).filter(|_| !self.console.quiet));
         let saved = self.folder.map(|folder| format!("the model is in {}", folder.display()));
         summary.lines.retain(|line| Some(line) != saved.as_ref());
         summary.lines.extend(saved);
         summary.add(json!({
             "updates": updates,
+            "start": predictor.config().start,
+            "members": predictor.members(),
             "trust": predictor.trust(),
             "resumed_from": resumed_from,
             "windows_per_second": last.map(|last| last.windows_per_second),

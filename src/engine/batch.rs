@@ -15,9 +15,9 @@ pub(crate) const UNBOUNDED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 /// `reach + t - lag`. The last `horizon` steps are scored or sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
-    /// The longest lag.
+    /// The values before the first step: at least the longest lag.
     pub(crate) reach: usize,
-    /// The steps that only build up the state: the context less one.
+    /// The steps that only build up the state.
     pub(crate) warmup: usize,
     pub(crate) horizon: usize,
     /// The inputs of a step beside its lags.

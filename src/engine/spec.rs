@@ -56,6 +56,10 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub(crate) fn architecture(&self) -> Architecture {
+        Architecture { hidden: self.hidden, layers: self.layers, likelihood: self.likelihood }
+    }
+
     /// The inputs of a step that come from embeddings.
     pub(crate) fn embedded(&self) -> usize {
         self.embeddings.iter().map(|embedding| embedding.size).sum()

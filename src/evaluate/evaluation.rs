@@ -57,7 +57,7 @@ pub struct Evaluation {
     pub missing_points: usize,
     /// The windows left out because nothing is observed before them, or the series had ended.
     pub skipped_windows: usize,
-    /// The scored points that the model was trained on. Unless it is 0, the scores flatter.
+    /// The points left out because the model was trained on them.
     pub trained_points: usize,
     /// The dynamic covariates, whose true values the forecasts were given.
     pub known_covariates: Vec<String>,

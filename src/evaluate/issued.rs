@@ -7,7 +7,7 @@ use super::evaluation::Evaluation;
 use super::scorer::{Case, Scorer};
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::io::column_names;
-use crate::panel::{DataConfig, Panel, Series};
+use crate::panel::{DataConfig, Groups, Panel, Series};
 use crate::warning::WarningKind;
 
 /// The columns of a forecast that hold neither an id, nor its time, nor a summary.
@@ -64,6 +64,18 @@ impl Evaluation {
     /// Scores the forecast in the file `path`, as `ForecastWriter` wrote it, against `actuals`. Only
     /// the scores that its columns allow are defined: `wql` needs all nine deciles.
     pub fn of_file(path: impl AsRef<Path>, actuals: &Panel) -> Result<Self> {
+        Self::of_totals_file(path, actuals, &[])
+    }
+
+    /// The same for a forecast of the totals of `panel` by the columns `group_by`. A step for which one
+    /// of a group's series has no value isn't scored.
+    pub fn of_totals_file(
+        path: impl AsRef<Path>,
+        panel: &Panel,
+        group_by: &[String],
+    ) -> Result<Self> {
+        let groups = (!group_by.is_empty()).then(|| Groups::new(panel, group_by)).transpose()?;
+        let actuals = groups.as_ref().map_or(panel, |groups| &groups.totals);
         let (path, all) = (path.as_ref(), actuals.series());
         let (file, ids) = read(path, actuals)?;
         let asked: Vec<f64> =
@@ -97,14 +109,22 @@ impl Evaluation {
             };
             let before = (first.timeline.first - series.timeline.first)
                 .div_euclid(series.timeline.freq.count);
+            let horizon = first.values.len();
+            let actual = |position: i64| match (usize::try_from(position), &groups) {
+                (Ok(t), Some(groups))
+                    if !groups.is_whole(panel, index, t, before - horizon as i64) =>
+                {
+                    f64::NAN
+                }
+                (Ok(t), _) => actuals.actual(series, t),
+                _ => f64::NAN,
+            };
             scorer.add(&Case {
                 series: index,
                 window: origins.partition_point(|other| other < origin),
                 times,
                 history: &series.values[..before.clamp(0, series.values.len() as i64) as usize],
-                actual: &Vec::from_iter((before..).take(first.values.len()).map(|position| {
-                    usize::try_from(position).map_or(f64::NAN, |t| actuals.actual(series, t))
-                })),
+                actual: &Vec::from_iter((before..).take(horizon).map(actual)),
                 mean: summary(&|name| name == "mean"),
                 quantiles: scorer
                     .levels

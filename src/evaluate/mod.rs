@@ -24,7 +24,8 @@ use crate::train::Estimator;
 use crate::warning::{Warning, WarningKind};
 
 impl Predictor {
-    /// Forecasts the last horizons of each series from what precedes each, and scores them.
+    /// Forecasts the last horizons of each series from what precedes each, and scores the points that
+    /// the model wasn't trained on.
     pub fn evaluate(&self, panel: &Panel, options: &EvaluateOptions) -> Result<Evaluation> {
         self.evaluate_with(panel, options, |_, _| Ok(()))
     }
@@ -201,13 +202,19 @@ impl<'a> Backtest<'a> {
             Scorer::new(all.len(), &options.quantiles, seasonality, options.predict.cumulative);
         let (mut scored, mut trained_points, mut failed) = (0, 0, Vec::<FailedSeries>::new());
         self.forecast(0..all.len(), |(number, window @ (index, origin)), model, outcome| {
-            let (forecast, actual) = match outcome {
+            let (forecast, mut actual) = match outcome {
                 Err(error) if options.predict.on_error == OnError::Skip => {
                     failed.push(FailedSeries::new(&all[index], index, &error));
                     return Ok(());
                 }
                 outcome => outcome?,
             };
+            // A running total holds every step before it.
+            let seen = self.trained_steps(model, window);
+            let seen = if seen > 0 && options.predict.cumulative { self.horizon } else { seen };
+            for value in actual.iter_mut().take(seen).filter(|value| !value.is_nan()) {
+                (*value, trained_points) = (f64::NAN, trained_points + 1);
+            }
             let quantiles = scorer
                 .levels
                 .iter()
@@ -225,7 +232,6 @@ impl<'a> Backtest<'a> {
                 mean: forecast.mean(),
                 quantiles,
             });
-            trained_points += self.trained_points(model, window);
             scored += 1;
             inspect(&forecast, &actual)
         })?;
@@ -233,6 +239,7 @@ impl<'a> Backtest<'a> {
         let steps = options.check(first.config())?;
         let evaluation = scorer.finish().ok_or_else(|| match failed.first() {
             Some(first) => error!(Data, "nothing can be scored: {}", first.message),
+            None if trained_points > 0 => error!(Data, "nothing can be scored: the model was trained on all of the last {steps} steps; give it later data, or run a backtest, which holds them out"),
             None => error!(Data, "nothing can be scored: no series has values both before and within its last {steps} steps"),
         })?;
         let known = first
@@ -244,7 +251,8 @@ impl<'a> Backtest<'a> {
             .filter(|input| input.role.is_known_ahead() && input.is_trusted());
         Ok(Evaluation {
             skipped_windows: options.windows.saturating_mul(all.len()) - scored,
-            warnings: self.warnings(trained_points, evaluation.overall.points),
+            warnings: self.warnings(trained_points),
+            missing_points: evaluation.missing_points - trained_points,
             known_covariates: known.map(|input| input.name.clone()).collect(),
             trained_points,
             failed,
@@ -252,30 +260,27 @@ impl<'a> Backtest<'a> {
         })
     }
 
-    /// A group's point counts as often as that of its most trained series.
-    fn trained_points(&self, predictor: &Predictor, window: Window) -> usize {
-        let count = |(index, origin): Window| {
-            let series = &self.items.panel.series()[index];
-            let positions = origin..(origin + self.horizon).min(series.values.len());
-            predictor.model.spans.count_within(
-                series,
-                positions.filter(|&t| !self.items.panel.actual(series, t).is_nan()),
-            )
+    /// How many of a window's first steps the model was trained on, in any series of a group.
+    fn trained_steps(&self, predictor: &Predictor, window: Window) -> usize {
+        let steps = |(index, origin): Window| {
+            predictor
+                .model
+                .spans
+                .covered(&self.items.panel.series()[index], origin..origin + self.horizon)
         };
         self.items
             .parts(window, &predictor.model.metadata, self.horizon)
             .into_iter()
-            .map(count)
+            .map(steps)
             .max()
             .unwrap_or(0)
     }
 
-    fn warnings(&self, trained_points: usize, points: usize) -> Vec<Warning> {
+    fn warnings(&self, trained_points: usize) -> Vec<Warning> {
         let mut warnings = self.items.warnings(&self.models[0].model.metadata, self.horizon, false);
         if trained_points > 0 {
             warnings.push(WarningKind::Scores.of(format!(
-                "the model was trained on {trained_points} of the {points} points that were scored, so the scores flatter it; \
-                 a backtest holds them out"
+                "{trained_points} points aren't scored, since the model was trained on them; a backtest holds them out"
             )));
         }
         if self.ends == Ends::Ragged {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::likelihood::Likelihood;
 use crate::engine::spec::Architecture;
 use crate::error::{Result, ensure};
+use crate::network::pretrained::{Shipped, Start};
 use crate::network::{Scaling, default_lags};
 use crate::panel::Panel;
 use crate::transform::{self, Outliers};
@@ -25,7 +26,8 @@ const LONGEST_SEASONAL_CONTEXT: usize = 200;
 pub struct ModelConfig {
     /// The steps to forecast.
     pub prediction_length: usize,
-    /// The steps before a forecast that set its scale and the network's state.
+    /// The steps before a forecast that set its scale and the network's state. By default, only the
+    /// last 25 of them set the state.
     pub context_length: Option<usize>,
     /// Stacked LSTM layers.
     pub num_layers: usize,
@@ -41,10 +43,10 @@ pub struct ModelConfig {
     pub seasonality: Option<usize>,
     /// How windows are brought to a common size.
     pub scaling: Scaling,
-    /// Whether all series are bounded at zero, or none. By default, those that have shown no
-    /// negative value are; a trained model then says here whether all its series were.
+    /// Whether all series are bounded at zero, or none. By default, those that have shown next to
+    /// no negative value are; a trained model then says here whether its data had none.
     pub non_negative: Option<bool>,
-    /// The networks that are trained, and share the sample paths among them. By default 3, or 1
+    /// The networks that are trained, and share the sample paths among them. By default 2, or 1
     /// where the trainer's `epochs` are set.
     pub ensemble_size: Option<usize>,
     /// No forecast is below this.
@@ -53,6 +55,12 @@ pub struct ModelConfig {
     pub upper_bound: Option<f64>,
     /// Whether an outlier in a history may move the forecast.
     pub outliers: Outliers,
+    /// The networks' weights before training. By default they are pretrained, if there are such
+    /// weights for this size and likelihood.
+    pub start: Option<Start>,
+    /// Whether the pretrained network and exponential smoothing forecast beside the trained networks.
+    /// By default they do, unless the trainer's `epochs` are set above 0.
+    pub combine: Option<bool>,
 }
 
 impl Default for ModelConfig {
@@ -73,6 +81,8 @@ impl Default for ModelConfig {
             lower_bound: None,
             upper_bound: None,
             outliers: Outliers::default(),
+            start: None,
+            combine: None,
         }
     }
 }
@@ -93,6 +103,10 @@ impl ModelConfig {
             layers: self.num_layers,
             likelihood: self.likelihood,
         }
+    }
+
+    fn has_pretrained_weights(&self) -> bool {
+        self.architecture() == Shipped::Start.architecture()
     }
 
     /// `non_negative` is the setting as the user gave it, since resolving fills it in.
@@ -133,6 +147,12 @@ impl ModelConfig {
             "model.dropout_rate is {rate}; set it from 0 to 0.99"
         );
         self.check_bounds()?;
+        let Architecture { hidden, layers, .. } = Shipped::Start.architecture();
+        ensure!(
+            self.start != Some(Start::Pretrained) || self.has_pretrained_weights(),
+            Config,
+            "model.start is \"pretrained\", but there are such weights only for {layers} layers of {hidden} units with the gaussian likelihood; leave it out, or set it to \"random\""
+        );
         if let Some(lags) = &self.lags {
             let count = lags.len();
             ensure!(
@@ -189,6 +209,12 @@ impl ModelConfig {
         lags.dedup();
         Self {
             context_length: Some(self.context_length.unwrap_or(context.min(supported))),
+            start: self.start.or(Some(if self.has_pretrained_weights() {
+                Start::Pretrained
+            } else {
+                Start::Random
+            })),
+            combine: self.combine.or(Some(true)),
             lags: Some(lags),
             seasonality: Some(seasonality),
             non_negative: Some(

@@ -21,7 +21,7 @@ pub(crate) type Loadings = [f32; FACTORS];
 pub(crate) struct ErrorCorrelation {
     /// By the hash of the id, for the series that were measured.
     of_series: BTreeMap<u64, Loadings>,
-    /// Any other series gets their mean, plus what its categories and the parts of its id add.
+    /// Any other series gets the mean of those in its group or, failing that, the mean of all plus what its categories and the parts of its id add.
     mean: Loadings,
     of_traits: BTreeMap<u64, Loadings>,
     /// For each factor, the share of its variance that lasts through a horizon.
@@ -93,8 +93,23 @@ impl ErrorCorrelation {
         }
     }
 
-    fn loadings(&self, series: &Series) -> Loadings {
-        series.id_hash().and_then(|id| self.of_series.get(&id).copied()).unwrap_or_else(|| {
+    fn measured(&self, series: &Series) -> Option<Loadings> {
+        self.of_series.get(&series.id_hash()?).copied()
+    }
+
+    /// The mean loadings of those of a group's `members` that were measured, if several were.
+    pub(crate) fn of_group<'a>(
+        &self,
+        members: impl Iterator<Item = &'a Series>,
+    ) -> Option<Loadings> {
+        let (all, mut mean) =
+            (Vec::from_iter(members.filter_map(|one| self.measured(one))), Loadings::default());
+        all.iter().for_each(|loadings| add(&mut mean, loadings, 1.0 / all.len() as f32));
+        (all.len() as f32 > HALF_TRUST).then_some(mean)
+    }
+
+    fn loadings(&self, series: &Series, of_group: Option<Loadings>) -> Loadings {
+        self.measured(series).or(of_group).unwrap_or_else(|| {
             let mut sum = self.mean;
             traits(series)
                 .filter_map(|hash| self.of_traits.get(&hash))
@@ -131,10 +146,11 @@ impl ErrorCorrelation {
     pub(crate) fn couple(
         &self,
         series: &Series,
+        of_group: Option<Loadings>,
         shocks: &Shocks,
     ) -> impl Fn(usize, &[f64]) -> Vec<f64> {
         let (loadings, key) =
-            (self.loadings(series), shocks.key.child(series.fingerprint(&series.values)));
+            (self.loadings(series, of_group), shocks.key.child(series.fingerprint(&series.values)));
         let ties: Vec<f64> =
             (0..shocks.normal_scores.len()).map(|path| key.uniform(path as u64)).collect();
         move |step, draws| {

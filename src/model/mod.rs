@@ -1,6 +1,7 @@
 //! A model as plain data: what training fixes and a folder stores.
 
 mod checks;
+mod combination;
 mod config;
 mod correlation;
 mod fingerprint;
@@ -10,6 +11,8 @@ pub(crate) mod store;
 mod warm_start;
 
 pub(crate) use checks::is_count;
+pub(crate) use combination::{Combination, Engines, Forecaster};
+pub use combination::{MemberName, WeightedMember};
 pub use config::ModelConfig;
 pub(crate) use correlation::{ErrorCorrelation, FACTORS, Loadings, Shocks};
 pub(crate) use fingerprint::RunFingerprint;
@@ -21,7 +24,8 @@ pub(crate) use spans::TrainingSpans;
 use crate::engine::likelihood::LossWeights;
 use crate::engine::spec::{Embedding, Spec};
 use crate::error::Result;
-use crate::network::{ColdStartLevels, Inputs, WindowSpec};
+use crate::network::pretrained::{Pretrained, Shipped, Start};
+use crate::network::{ColdStartLevels, Inputs, MOST_WARMUP, WindowSpec, seasons};
 use crate::panel::{Conventions, DataConfig, Panel, Role, Series};
 use crate::time::{DAY, Freq};
 use crate::transform::Stages;
@@ -42,6 +46,7 @@ pub(crate) struct ModelMetadata {
     pub(crate) schema: Schema,
     pub(crate) stages: Stages,
     pub(crate) inputs: Inputs,
+    pub(crate) combination: Combination,
     pub(crate) correlation: Option<ErrorCorrelation>,
     pub(crate) provenance: Option<Provenance>,
     /// The seed of forecasts that name none.
@@ -80,6 +85,7 @@ impl ModelMetadata {
             resampled: panel.reading.resampled,
             stages: Stages::new(config.of_stages(given.non_negative)),
             inputs: Inputs::new(&schema, panel, config.lags(), seasonality, config.likelihood),
+            combination: Combination::new(&[MemberName::Network], [1; 2], 0),
             config,
             schema,
             correlation: None,
@@ -87,22 +93,39 @@ impl ModelMetadata {
             seed: 0,
             trainer: serde_json::Value::Null,
         };
+        model.inputs.most_warmup = given.context_length.is_none().then_some(MOST_WARMUP);
         model.settle(panel).map(|()| model)
     }
 
-    /// Works out what follows from the rest: how much history is read, and whether cold starts can
-    /// be forecast.
+    /// Works out what follows from the rest: the members, how much history they read, and whether cold
+    /// starts can be forecast.
     fn settle(&mut self, panel: &Panel) -> Result<()> {
         /// So many contexts outlast most closures, and show what is usual.
         const CONTEXTS: usize = 4;
         self.check()?;
+        let mut names = vec![MemberName::Network];
+        if self.config.combine == Some(true) {
+            let is_used = |input: &Input| input.role.is_dynamic() && input.is_trusted();
+            let has_inputs = self.schema.covariates.iter().any(is_used)
+                || self.schema.calendar.kinds().next().is_some();
+            names.extend([MemberName::Pretrained, MemberName::Smoothing]);
+            names.extend(has_inputs.then_some(MemberName::NoCovariates));
+        }
+        self.combination = Combination::new(&names, self.windows().seasons, panel.typical_length());
         let (spec, step) = (self.windows(), self.freq.seconds().unwrap_or(f64::INFINITY));
         let (shape, year) = (spec.shape(), (364.0 * DAY as f64 / step).round() as usize);
         // A second year tells an outlier from a peak that comes every year.
         let another_year = if (year..2 * year).contains(&shape.reach) { year } else { 0 };
         let lead = self.schema.covariates.iter().map(|input| input.lead).max().unwrap_or(0);
-        self.schema.history_length =
-            (shape.past() + another_year).max(CONTEXTS * spec.context_length) + lead;
+        let pretrained = self
+            .combination
+            .pretrained
+            .iter()
+            .map(|own| own.windows(&self.inputs, 1).shape().past());
+        self.schema.history_length = pretrained
+            .fold(shape.past() + another_year, usize::max)
+            .max(CONTEXTS * spec.context_length)
+            + lead;
         if self.schema.covariates.iter().any(|input| input.role == Role::StaticCat) {
             let whole =
                 |series| History::new(self.view(panel, series, Series::values(series).len(), 1));
@@ -124,16 +147,54 @@ impl ModelMetadata {
     }
 
     pub(crate) fn windows(&self) -> WindowSpec<'_> {
+        let context_length = self.config.context_length.unwrap_or(1);
         WindowSpec {
             inputs: &self.inputs,
+            reals: &self.inputs.reals,
             covariates: &self.schema.covariates,
             lags: self.config.lags(),
-            context_length: self.config.context_length.unwrap_or(1),
+            context_length,
+            warmup: self.inputs.most_warmup.unwrap_or(usize::MAX).min(context_length - 1),
             horizon: self.config.prediction_length,
-            seasonality: self.config.seasonality.unwrap_or(1),
+            seasons: seasons(self.freq, self.config.seasonality.unwrap_or(1)),
             scaling: self.config.scaling,
             likelihood: self.config.likelihood,
         }
+    }
+
+    /// How many trained networks it has.
+    pub(crate) fn networks(&self) -> usize {
+        if self.combination.names().contains(&MemberName::Network) {
+            self.config.members()
+        } else {
+            0
+        }
+    }
+
+    /// Each network's weights before training.
+    pub(crate) fn initial_weights(&self) -> Vec<Vec<f32>> {
+        let initial = |network: usize| {
+            let mut weights = self.spec().initial_weights(self.seed, network);
+            if self.config.start == Some(Start::Pretrained) {
+                Shipped::Start.transplant(
+                    self.windows().seasons,
+                    &self.spec(),
+                    &self.inputs.reals,
+                    &mut weights,
+                );
+            }
+            weights
+        };
+        (0..self.networks()).map(initial).collect()
+    }
+
+    /// Those of the pretrained member as they ship, or none.
+    pub(crate) fn pretrained_weights(&self) -> Vec<f32> {
+        self.combination.pretrained.as_ref().map(Pretrained::weights).unwrap_or_default()
+    }
+
+    pub(crate) fn pretrained_spec(&self) -> Option<Spec> {
+        self.combination.pretrained.as_ref().map(|own| own.spec(self.inputs.guards))
     }
 
     pub(crate) fn spec(&self) -> Spec {
@@ -160,8 +221,10 @@ impl ModelMetadata {
 #[derive(Clone, Debug)]
 pub(crate) struct Model {
     pub(crate) metadata: ModelMetadata,
-    /// Each ensemble member's weights.
-    pub(crate) members: Vec<Vec<f32>>,
+    /// Each trained network's weights.
+    pub(crate) networks: Vec<Vec<f32>>,
+    /// The pretrained member's, if there is one.
+    pub(crate) pretrained: Vec<f32>,
     pub(crate) spans: TrainingSpans,
 }
 
@@ -169,20 +232,27 @@ impl Model {
     /// `parent` is the model that training started from.
     pub(crate) fn new(
         metadata: ModelMetadata,
-        members: Vec<Vec<f32>>,
+        networks: Vec<Vec<f32>>,
         panel: &Panel,
         parent: Option<&Self>,
     ) -> Self {
         Self {
+            pretrained: metadata.pretrained_weights(),
             metadata: ModelMetadata { provenance: Some(Provenance::now(panel)), ..metadata },
-            members,
+            networks,
             spans: TrainingSpans::of(panel, parent.map(|parent| &parent.spans)),
         }
     }
 
     pub(crate) fn weights_hash(&self) -> u64 {
         let mut hasher = xxhash_rust::xxh3::Xxh3::new();
-        self.members.iter().flatten().for_each(|weight| hasher.update(&weight.to_le_bytes()));
+        self.networks.iter().flatten().for_each(|weight| hasher.update(&weight.to_le_bytes()));
+        // With no trained network, all that it learned is in the rest.
+        if self.networks.is_empty() {
+            let learned =
+                serde_json::json!([self.metadata.stages, self.metadata.combination, self.spans.0]);
+            hasher.update(learned.to_string().as_bytes());
+        }
         hasher.digest()
     }
 }

@@ -32,18 +32,14 @@ impl TrainingSpans {
         Self(spans)
     }
 
-    /// How many of `positions` in `series` were trained on.
-    pub(crate) fn count_within(
-        &self,
-        series: &Series,
-        positions: impl Iterator<Item = usize>,
-    ) -> usize {
+    /// How many of `positions` in `series` there are up to the last that was trained on.
+    pub(crate) fn covered(&self, series: &Series, mut positions: std::ops::Range<usize>) -> usize {
         let Ok(index) = self.0.binary_search_by_key(&identity(series), |span| span[0]) else {
             return 0;
         };
         let [_, first, last] = self.0[index];
-        positions
-            .filter(|&position| (first..=last).contains(&series.timeline.units_at(position as i64)))
-            .count()
+        let is_trained =
+            |position| (first..=last).contains(&series.timeline.units_at(position as i64));
+        positions.rposition(is_trained).map_or(0, |place| place + 1)
     }
 }

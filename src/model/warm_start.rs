@@ -36,6 +36,8 @@ impl Model {
             non_negative: given
                 .non_negative
                 .or(fresh.config.non_negative.min(old.config.non_negative)),
+            start: old.config.start,
+            combine: given.combine.or(old.config.combine).or(fresh.config.combine),
             ..fresh.config
         };
         let mut metadata = ModelMetadata {
@@ -52,12 +54,17 @@ impl Model {
             ..fresh
         };
         metadata.settle(panel)?;
-        let members = self
-            .members
-            .iter()
-            .map(|weights| with_new_categories(old, &metadata, weights))
-            .collect();
-        Ok((metadata, members))
+        if self.networks.is_empty() {
+            let networks = metadata.initial_weights();
+            return Ok((metadata, networks));
+        }
+        // These stand unless there is enough new data to weigh them by.
+        if metadata.combination.names() == old.combination.names() {
+            metadata.combination.members.clone_from(&old.combination.members);
+        }
+        let grown = |weights: &Vec<f32>| with_new_categories(old, &metadata, weights);
+        let networks = self.networks.iter().map(grown).collect();
+        Ok((metadata, networks))
     }
 }
 

@@ -1,10 +1,10 @@
 //! Variety that training adds to the data, for what the data itself shows too seldom.
 
-use std::f64::consts::TAU;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::simulator;
 use crate::engine::likelihood::Likelihood;
 use crate::moments::Moments;
 use crate::random::Key;
@@ -14,6 +14,8 @@ const SHIFT_SIZE: f64 = 3.0;
 const LARGEST_LOG_SHIFT: f64 = 0.7;
 /// With this many observed values, half of the windows are simulated. With more, ever fewer are.
 const HALF_SIMULATED_AT: f64 = 8000.0;
+/// The values of all simulated series together, if they gave every window.
+const SIMULATED_VALUES: f64 = 1e6;
 
 /// A model keeps this, since a network that goes on training would be upset by another mix.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -26,7 +28,7 @@ pub(super) struct Augmentation {
 
 impl Augmentation {
     /// Shifts make a network quicker to follow a jump, which Student's t is chosen to resist.
-    /// Simulated noise is normal.
+    /// Simulated values have the tails that suit a Gaussian.
     pub(super) fn new(likelihood: Likelihood) -> Self {
         Self {
             shifted_share: if likelihood == Likelihood::StudentT { 0.0 } else { 0.15 },
@@ -38,11 +40,6 @@ impl Augmentation {
         (HALF_SIMULATED_AT / (HALF_SIMULATED_AT + observed_values as f64)).min(self.most_simulated)
     }
 }
-
-/// Standard normal draws. A simulated series takes runs of them from random places, which costs a
-/// tenth of drawing its own.
-static NORMALS: LazyLock<Vec<f32>> =
-    LazyLock::new(|| (0..1 << 16).map(|index| Key::default().noise(0, index).normal()).collect());
 
 /// Moves the older part of `past` to another level. A network that had seen only
 /// steady series would pull a new level back to the old one.
@@ -66,42 +63,32 @@ pub(super) fn shifted_level(
     Some(shifted)
 }
 
-/// A series of a known kind, of about the size of `like`: any mix of noise, a drifting level, a
-/// trend and a season. From few values, a network would learn their accidents for rules.
-pub(super) fn simulated(key: Key, len: usize, season: usize, like: Moments) -> Vec<f64> {
-    let normal = |stream: usize, step: usize| f64::from(key.noise(stream, step).normal());
-    // A part is there with this probability, at a size between the two.
-    let size = |part: u64, chance: f64, least: f64, most: f64| {
-        let is_there = key.uniform(2 * part) < chance;
-        if is_there { least * (most / least).powf(key.uniform(2 * part + 1)) } else { 0.0 }
-    };
-    let (noise, drift) = (size(0, 0.6, 0.2, 2.0), size(1, 0.5, 0.05, 1.0));
-    let (slope, amplitude) = (size(2, 0.25, 0.03, 1.5) * normal(0, 0), size(3, 0.5, 0.3, 5.0));
-    let (memory, shocks) = (0.95 * key.uniform(8).sqrt(), size(5, 0.6, 0.3, 1.0).max(0.05));
-    let mut seasonal = vec![0.0; season.min(len)];
-    for wave in (1..=(season / 2).min(4)).filter(|_| amplitude > 0.0) {
-        let (height, shift) =
-            (amplitude * normal(0, wave) / wave as f64, key.uniform(20 + wave as u64));
-        // Each phase's angle is the one before it, turned by a fixed step.
-        let (turn, mut angle) =
-            ((TAU * wave as f64 / season as f64).sin_cos(), (TAU * shift).sin_cos());
-        for value in &mut seasonal {
-            *value += height * angle.1;
-            angle = (angle.0 * turn.1 + angle.1 * turn.0, angle.1 * turn.1 - angle.0 * turn.0);
+/// Simulated series to train on beside the data, from whose few values a network would learn their
+/// accidents for rules. Each is made when it is first needed, and gives many windows.
+pub(super) struct Simulations {
+    all: Vec<OnceLock<Vec<f64>>>,
+    len: usize,
+    seasons: [usize; 2],
+}
+
+impl Simulations {
+    /// For this `share` of the windows, which have up to so many `values`.
+    pub(super) fn new(values: usize, seasons: [usize; 2], share: f64) -> Self {
+        let len = values + values / 2;
+        Self {
+            all: vec![OnceLock::new(); 1 + (share * SIMULATED_VALUES / len as f64) as usize],
+            len,
+            seasons,
         }
     }
-    let (normals, starts) = (&NORMALS[..1 << 16], key.bits([0, 0, 0, 3]));
-    let mut values: Vec<f64> = seasonal.repeat(len.div_ceil(seasonal.len()));
-    values.truncate(len);
-    let (mut level, mut swing) = (0.0, 0.0);
-    for (t, value) in values.iter_mut().enumerate() {
-        let shock = |stream: usize| f64::from(normals[(starts[stream] as usize + t) & 0xFFFF]);
-        level += slope + drift * shock(0);
-        swing = memory * swing + shocks * shock(1);
-        *value = level + swing + *value + noise * shock(2);
+
+    /// `len` values, of about the size of `like`.
+    pub(super) fn stretch(&self, key: Key, len: usize, like: Moments) -> Vec<f64> {
+        let [index, first] = [(0, self.all.len()), (1, self.len - len + 1)]
+            .map(|(draw, count)| (key.uniform(draw) * count as f64) as usize);
+        let simulate =
+            || simulator::signal(Key::default().child(index as u64), self.len, self.seasons);
+        let values = &self.all[index].get_or_init(simulate)[first..][..len];
+        values.iter().map(|value| like.mean + value * like.deviation).collect()
     }
-    let raw = Moments::of(&values).unwrap_or_default();
-    let factor = like.deviation / raw.deviation;
-    values.iter_mut().for_each(|value| *value = like.mean + (*value - raw.mean) * factor);
-    values
 }

@@ -40,53 +40,49 @@ impl Cycle {
     }
 }
 
-/// One step's place in every cycle, counted from 0. Each has its own bits, so that reading one takes
-/// no branch.
-#[derive(Clone, Copy)]
-pub(super) struct Stamp(u64);
+/// For each `Cycle`, the place that is its end. A day's are pairs of seconds, so that they fit 16 bits.
+const ENDS: [i64; 6] = [MINUTE, HOUR, DAY / 2, 6, 30, 365];
 
-/// For each `Cycle`: its first bit, its number of bits, and the place that is its end.
-const FIELDS: [(u32, u32, i64); 6] =
-    [(0, 6, MINUTE), (6, 12, HOUR), (18, 17, DAY), (35, 3, 6), (38, 5, 30), (43, 9, 365)];
-
-impl Stamp {
-    /// Of a local time in seconds.
-    pub(super) fn at(local: i64) -> Self {
+impl Cycle {
+    /// Counted from 0, of a local time in seconds.
+    fn place(self, local: i64) -> u16 {
         let (days, clock) = (local.div_euclid(DAY), local.rem_euclid(DAY));
-        let date = Date::from_days(days);
-        let day_of_year = days - Date { month: 1, day: 1, ..date }.days();
-        let places =
-            [clock % MINUTE, clock % HOUR, clock, civil::weekday(days), date.day - 1, day_of_year];
-        Self(places.iter().zip(FIELDS).map(|(&place, (first, ..))| (place as u64) << first).sum())
-    }
-
-    #[inline]
-    fn place(self, cycle: Cycle) -> i32 {
-        let (first, bits, _) = FIELDS[cycle as usize];
-        (self.0 >> first) as i32 & ((1 << bits) - 1)
+        (match self {
+            Self::Minute => clock % MINUTE,
+            Self::Hour => clock % HOUR,
+            Self::Day => clock / 2,
+            Self::Week => civil::weekday(days),
+            Self::Month => Date::from_days(days).day - 1,
+            Self::Year => days - Date { month: 1, day: 1, ..Date::from_days(days) }.days(),
+        }) as u16
     }
 
     /// From -0.5 to 0.5.
     #[inline]
-    pub(super) fn position(self, cycle: Cycle) -> f32 {
-        self.place(cycle) as f32 * (FIELDS[cycle as usize].2 as f32).recip() - 0.5
+    pub(super) fn position(self, place: u16) -> f32 {
+        f32::from(place) / ENDS[self as usize] as f32 - 0.5
     }
 
     /// A triangle from 1, at the share `peak` of the cycle, to -1 half a cycle later.
     #[inline]
-    pub(super) fn wave(self, cycle: Cycle, peak: f32) -> f32 {
-        let distance = (self.position(cycle) + 0.5 - peak).abs();
+    pub(super) fn wave(self, place: u16, peak: f32) -> f32 {
+        let distance = (self.position(place) + 0.5 - peak).abs();
         4.0 * (distance - 0.5).abs() - 1.0
-    }
-
-    pub(super) fn is_weekend(self) -> bool {
-        self.place(Cycle::Week) >= 5
     }
 }
 
-/// The stamps of each timeline's positions, as a table and the place of the first in it. Timelines
-/// that overlap on one grid share a table, so a panel's calendar is worked out once.
-pub(super) fn tables(all: &[(&Timeline, Range<i64>)]) -> Vec<(Arc<[Stamp]>, usize)> {
+/// The place in the week of the weekend's first day.
+pub(super) const SATURDAY: u16 = 5;
+
+/// For each `Cycle`, each step's place in it; empty unless it was asked for.
+pub(super) type Table = [Vec<u16>; 6];
+
+/// The places of each timeline's positions in `cycles`, as a table and the row of the first in it.
+/// Timelines that overlap on one grid share a table, so a panel's calendar is worked out once.
+pub(super) fn tables(
+    all: &[(&Timeline, Range<i64>)],
+    cycles: &[Cycle],
+) -> Vec<(Arc<Table>, usize)> {
     let grid = |timeline: &Timeline| {
         let Timeline { freq, first, time_of_day, day_of_month, zone } = timeline;
         let clock = if freq.unit == Unit::Second { 0 } else { *time_of_day };
@@ -113,11 +109,14 @@ pub(super) fn tables(all: &[(&Timeline, Range<i64>)]) -> Vec<(Arc<[Stamp]>, usiz
         places[index] =
             (table, ((start - units(spans[table].0)[0]) / timeline.freq.count) as usize);
     }
-    let table = |&(user, end): &(usize, i64)| -> Arc<[Stamp]> {
-        let (timeline, first) = (all[user].0, all[user].1.start);
+    let table = |&(user, end): &(usize, i64)| {
+        let (timeline, first, mut table) = (all[user].0, all[user].1.start, Table::default());
         let steps = (0..((end - units(user)[0]) / timeline.freq.count) as usize).into_par_iter();
-        let stamp = |step| Stamp::at(timeline.at(first + step as i64).local);
-        steps.with_min_len(4096).map(stamp).collect::<Vec<_>>().into()
+        for &cycle in cycles {
+            let place = |step| cycle.place(timeline.at(first + step as i64).local);
+            table[cycle as usize] = steps.clone().with_min_len(4096).map(place).collect();
+        }
+        Arc::new(table)
     };
     let tables: Vec<_> = spans.par_iter().map(table).collect();
     places.into_iter().map(|(table, first)| (tables[table].clone(), first)).collect()
@@ -126,7 +125,6 @@ pub(super) fn tables(all: &[(&Timeline, Range<i64>)]) -> Vec<(Arc<[Stamp]>, usiz
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::assert_close;
     use crate::time::Time;
 
     #[test]
@@ -141,16 +139,12 @@ mod tests {
     #[test]
     fn positions_are_in_local_time() {
         let sunday: Time = "2023-12-31T18:00+09:00".parse().unwrap();
-        let step = Stamp::at(sunday.local);
-        let positions = [Cycle::Day, Cycle::Week, Cycle::Month].map(|cycle| step.position(cycle));
-        assert_close("positions", &positions, &[0.25, 0.5, 0.5], 1e-6);
-        assert_close(
-            "waves",
-            &[0.0, 0.25].map(|peak| step.wave(Cycle::Day, peak)),
-            &[0.0, -1.0],
-            1e-6,
-        );
-        assert!(step.is_weekend());
+        let place = |cycle: Cycle| cycle.place(sunday.local);
+        let positions =
+            [Cycle::Day, Cycle::Week, Cycle::Month].map(|cycle| cycle.position(place(cycle)));
+        assert_eq!(positions, [0.25, 0.5, 0.5]);
+        assert_eq!([0.0, 0.25].map(|peak| Cycle::Day.wave(place(Cycle::Day), peak)), [0.0, -1.0]);
+        assert_eq!((place(Cycle::Week), place(Cycle::Year)), (SATURDAY + 1, 364));
     }
 
     #[test]
@@ -159,13 +153,15 @@ mod tests {
         let start = |start| format!("2024-01-{start}").parse().unwrap();
         let timelines =
             starts.map(|text| Timeline::new("h".parse().unwrap(), start(text)).unwrap());
-        let found = tables(&timelines.each_ref().map(|timeline| (timeline, -3..20)));
+        let found = tables(&timelines.each_ref().map(|timeline| (timeline, -3..20)), &[Cycle::Day]);
         for (timeline, (table, first)) in timelines.iter().zip(&found) {
-            let clock = |t: i64| Stamp::at(timeline.at(t).local).0;
-            assert!(table[*first..][..23].iter().map(|stamp| stamp.0).eq((-3..20).map(clock)));
+            let clock = |t: i64| Cycle::Day.place(timeline.at(t).local);
+            assert!(
+                table[Cycle::Day as usize][*first..][..23].iter().copied().eq((-3..20).map(clock))
+            );
         }
         assert_eq!(
-            Vec::from_iter(found.iter().map(|(table, _)| table.len())),
+            Vec::from_iter(found.iter().map(|(table, _)| table[Cycle::Day as usize].len())),
             [30, 30, 23, 23, 23]
         );
     }

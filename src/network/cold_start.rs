@@ -3,9 +3,11 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::error::Result;
 use crate::moments::Moments;
 use crate::panel::Role;
-use crate::view::{History, UNKNOWN, View};
+use crate::random::Key;
+use crate::view::{History, Member, UNKNOWN, View};
 
 const FITTING_PASSES: usize = 8;
 /// The error in a log level, at least and where the series are too few to tell.
@@ -113,5 +115,24 @@ impl ColdStartLevels {
             magnitude: level,
             deviation: level * self.relative_deviation.hypot(self.error),
         }
+    }
+}
+
+/// For a model with no network that has learned how series begin: the level with its error, and noise.
+impl Member for ColdStartLevels {
+    fn draw(&self, histories: &[History], paths: usize, seed: Key) -> Result<Vec<Vec<f64>>> {
+        let draw = |history: &History| {
+            let (level, key, horizon) =
+                (self.level(history.view), history.view.key(seed, 1), history.view.horizon().len());
+            let normal =
+                |index: usize, step: usize| f64::from(key.noise(index / horizon, step).normal());
+            let value = |index: usize| {
+                let relative = self.relative_mean
+                    + self.relative_deviation * normal(index, 1 + index % horizon);
+                level * (self.error * normal(index, 0)).exp() * relative
+            };
+            (0..paths * horizon).map(value).collect()
+        };
+        Ok(histories.par_iter().map(draw).collect())
     }
 }

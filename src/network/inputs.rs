@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::augment::Augmentation;
-use super::calendar::Cycle;
-use super::{ColdStartLevels, Place, Scale, WindowSpec};
+use super::calendar::{Cycle, SATURDAY};
+use super::{ColdStartLevels, Place, Scale, Summary, WindowSpec};
 use crate::engine::batch::Window;
 use crate::engine::likelihood::{Guards, Likelihood};
 use crate::moments::Moments;
@@ -21,6 +21,8 @@ const LEVEL_NOISE: f32 = 0.5;
 pub(crate) struct Inputs {
     /// Those that follow the lags, in their order.
     pub(crate) reals: Vec<Real>,
+    /// The most steps that build up the state, where that is less than the context.
+    pub(crate) most_warmup: Option<usize>,
     /// The mean and deviation, over the training series, of the log of their level.
     level_mean: f64,
     level_deviation: f64,
@@ -58,11 +60,15 @@ pub(crate) enum Real {
     Age,
     Level,
     RelativeScale,
+    /// How near the lower bound is: 1 at the context's mean, and 0 if it is far or there is none. Only
+    /// where there is one may the network aim below it to forecast that value exactly.
+    Floor,
     /// The scaled mean of all that the lags reach.
     LongMean,
     /// How surely an item has stopped selling, by the sales that were due since its last. An LSTM
     /// would have to learn that by counting.
     Idle,
+    Summary(Summary),
     Event(EventKind),
     Covariate {
         input: usize,
@@ -95,6 +101,7 @@ impl Inputs {
         let level = Moments::of(&logs).unwrap_or_default();
         Self {
             reals: Real::usual(schema, panel, lags, seasonality),
+            most_warmup: None,
             level_mean: level.mean,
             // With few or similar series, a window's level varies more than theirs do.
             level_deviation: level.deviation.max(1.0),
@@ -134,13 +141,12 @@ impl Real {
                 _ => reals.extend([0.0, 0.25].map(|peak| Self::Wave(cycle, peak))),
             }
         }
-        reals.extend([Self::Age, Self::Level, Self::RelativeScale]);
+        reals.extend([Self::Age, Self::Level, Self::RelativeScale, Self::Floor]);
         if panel.has_zeros() {
             reals.extend([Self::LongMean, Self::Idle]);
         }
         if freq.unit != Unit::Month && !freq.is_weekly() {
-            let kinds = [EventKind::Holiday, EventKind::Event].into_iter();
-            reals.extend(kinds.filter(|&kind| schema.calendar.has(kind)).map(Self::Event));
+            reals.extend(schema.calendar.kinds().map(Self::Event));
         }
         let mut seasons = vec![1, seasonality];
         seasons.extend(freq.steps_in(WEEK));
@@ -174,8 +180,12 @@ impl Real {
         }
     }
 
-    pub(super) fn is_of_calendar(self) -> bool {
-        matches!(self, Self::Position(_) | Self::Wave(..) | Self::Weekend)
+    pub(super) fn cycle(self) -> Option<Cycle> {
+        match self {
+            Self::Position(cycle) | Self::Wave(cycle, _) => Some(cycle),
+            Self::Weekend => Some(Cycle::Week),
+            _ => None,
+        }
     }
 
     pub(crate) fn input(self) -> Option<usize> {
@@ -187,7 +197,7 @@ impl Real {
         }
     }
 
-    /// `None` for a covariate's.
+    /// `None` for a covariate's, and for what no trained network reads.
     fn name(self) -> Option<String> {
         Some(match self {
             Self::Position(cycle) | Self::Wave(cycle, _) => {
@@ -197,10 +207,13 @@ impl Real {
             Self::Age => "age".to_owned(),
             Self::Level => "level".to_owned(),
             Self::RelativeScale => "scale over level".to_owned(),
+            Self::Floor => "lower bound".to_owned(),
             Self::LongMean => "long-run mean".to_owned(),
             Self::Idle => "time without sales".to_owned(),
             Self::Event(kind) => format!("{kind:?}").to_lowercase(),
-            Self::Covariate { .. } | Self::Change { .. } | Self::Past { .. } => return None,
+            Self::Covariate { .. } | Self::Change { .. } | Self::Past { .. } | Self::Summary(_) => {
+                return None;
+            }
         })
     }
 }
@@ -223,12 +236,16 @@ pub(super) fn write(
     let (shape, inputs, series) = (spec.shape(), spec.inputs, at.series);
     let first = at.origin as i64 - shape.warmup as i64;
     let bounded = |value: f64| value.max(-inputs.real_limit).min(inputs.real_limit) as f32;
-    let stamps = || series.stamps(first).iter();
-    for (column, &real) in window.reals.chunks_exact_mut(shape.steps()).zip(&inputs.reals) {
+    let places = |cycle| series.places(cycle, first);
+    for (column, &real) in window.reals.chunks_exact_mut(shape.steps()).zip(spec.reals) {
         match real {
-            Real::Position(cycle) => copy(column, stamps().map(|step| step.position(cycle))),
-            Real::Wave(cycle, peak) => copy(column, stamps().map(|step| step.wave(cycle, peak))),
-            Real::Weekend => copy(column, stamps().map(|step| f32::from(step.is_weekend()))),
+            Real::Position(cycle) => copy(column, places(cycle).map(|place| cycle.position(place))),
+            Real::Wave(cycle, peak) => {
+                copy(column, places(cycle).map(|place| cycle.wave(place, peak)))
+            }
+            Real::Weekend => {
+                copy(column, places(Cycle::Week).map(|day| f32::from(day >= SATURDAY)))
+            }
             // Beyond what the lags reach, age would only let the network learn dates by heart.
             Real::Age if first - birth >= shape.reach as i64 => column.fill(series.age(i64::MAX)),
             Real::Age => copy(column, (first - birth..).map(|age| series.age(age))),
@@ -241,6 +258,11 @@ pub(super) fn write(
             Real::RelativeScale => {
                 column.fill(bounded(inputs.scale_weight * (scale.scale / scale.level).ln()))
             }
+            Real::Floor => column.fill(
+                1.0 + bounded(
+                    (series.history.bounds_at(at.origin)[0] - scale.centre) / scale.scale,
+                ) / inputs.real_limit as f32,
+            ),
             Real::LongMean => {
                 let sum: f32 = window.values[shape.past() - past.len()..shape.past()].iter().sum();
                 column.fill(bounded((sum / past.len().max(1) as f32).into()));
@@ -250,6 +272,10 @@ pub(super) fn write(
                 let sales = past.iter().filter(|value| value.abs() > 0.0).count();
                 let missed = idle as f32 * (sales + 1) as f32 / (past.len() - idle + 1) as f32;
                 column.fill(inputs.stopped / (1.0 + (inputs.even_odds_at - missed).exp()));
+            }
+            Real::Summary(summary) => {
+                summary.write(past, scale, shape, column);
+                column.iter_mut().for_each(|value| *value = bounded((*value).into()));
             }
             Real::Event(kind) => copy(column, series.events(kind, first).map(f32::from)),
             Real::Covariate { input } => match series.reals(input, first) {

@@ -1,8 +1,18 @@
 //! The default lags of each frequency.
 
+use super::pretrained::RECENT;
 use crate::time::{DAY, Freq, HOUR, MINUTE, Unit, WEEK};
 
-const RECENT: usize = 7;
+/// A longer season has too few cycles in any history to be worth reading.
+const LONGEST_SEASON: usize = 1008;
+
+/// The steps in the short season and in the long one: a day and a week, or a week and a year. A
+/// season of 1 is none.
+pub(crate) fn seasons(freq: Freq, seasonality: usize) -> [usize; 2] {
+    let week = freq.steps_in(WEEK).unwrap_or(1);
+    let long = if freq.unit == Unit::Second || week == 1 { week } else { 52 * week };
+    [seasonality, if (seasonality + 1..=LONGEST_SEASON).contains(&long) { long } else { 1 }]
+}
 
 /// 1 to 7, then each season's multiples with their neighbours, up to `longest`.
 pub(crate) fn default_lags(freq: Freq, seasonality: usize, longest: usize) -> Vec<usize> {

@@ -6,20 +6,24 @@ mod cold_start;
 mod inputs;
 mod lags;
 mod prepared;
+pub(crate) mod pretrained;
 mod sampler;
 mod scaling;
+pub(crate) mod simulator;
+mod summaries;
 mod windows;
 
 pub(crate) use calendar::Cycle;
 pub(crate) use cold_start::ColdStartLevels;
 pub(crate) use inputs::{Inputs, Real};
-pub(crate) use lags::default_lags;
+pub(crate) use lags::{default_lags, seasons};
 pub(crate) use prepared::Prepared;
 use rayon::prelude::*;
 pub(crate) use sampler::Sampler;
 use scaling::Scale;
 pub use scaling::Scaling;
-pub(crate) use windows::{Place, WindowSpec};
+use summaries::Summary;
+pub(crate) use windows::{MOST_WARMUP, Place, WindowSpec};
 
 use crate::engine::Ensemble;
 use crate::engine::batch::Batch;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::calendar::{self, Stamp};
+use super::calendar::{self, Cycle, Table};
 use super::{Real, WindowSpec};
 use crate::panel::Role;
 use crate::view::{EventKind, History};
@@ -14,8 +14,8 @@ pub(crate) struct Prepared<'a> {
     pub(crate) history: &'a History<'a>,
     /// The position at which the arrays begin. They run through the view's horizon.
     first: i64,
-    /// A table that series share, and the place of `first` in it.
-    stamps: (Arc<[Stamp]>, usize),
+    /// A table that series share, and the row of `first` in it.
+    calendar: (Arc<Table>, usize),
     /// For each covariate: one value if it is static, and otherwise one for each step.
     reals: Vec<Vec<f32>>,
     categories: Vec<Vec<u32>>,
@@ -32,25 +32,27 @@ impl<'a> Prepared<'a> {
         histories: &'a [History<'a>],
         earliest: impl Fn(&History) -> usize,
     ) -> Vec<Self> {
-        let reals = || spec.inputs.reals.iter();
-        let lookback = spec.context_length + reals().map(|real| real.lag()).max().unwrap_or(0);
+        let reals = || spec.reals.iter();
+        let lookback = spec.warmup + 1 + reals().map(|real| real.lag()).max().unwrap_or(0);
         let span = |history: &'a History<'a>| {
             let positions =
                 earliest(history) as i64 - lookback as i64..history.view.horizon().end as i64;
-            (history.view.timeline(), positions)
+            (history.timeline(), positions)
         };
         let spans: Vec<_> = histories.iter().map(span).collect();
-        let stamps = if reals().any(|real| real.is_of_calendar()) {
-            calendar::tables(&spans)
-        } else {
+        let mut cycles = Vec::from_iter(reals().filter_map(|real| real.cycle()));
+        cycles.dedup();
+        let calendars = if cycles.is_empty() {
             vec![Default::default(); spans.len()]
+        } else {
+            calendar::tables(&spans, &cycles)
         };
         let ages: Arc<[f32]> = (0..=spec.shape().reach).map(|age| spec.inputs.age(age)).collect();
         let has_events = reals().any(|real| matches!(real, Real::Event(_)));
         let prepare =
-            |((history, (_, positions)), stamps): ((&'a History<'a>, (_, Range<i64>)), _)| {
+            |((history, (_, positions)), calendar): ((&'a History<'a>, (_, Range<i64>)), _)| {
                 let (mut reals, mut categories) = (Vec::new(), Vec::new());
-                for index in 0..history.view.schema().covariates.len() {
+                for index in 0..spec.covariates.len() {
                     let column = history.view.column(index);
                     let role: Role = column.input.role;
                     let positions = if role.is_dynamic() { positions.clone() } else { 0..1 };
@@ -64,19 +66,21 @@ impl<'a> Prepared<'a> {
                 Self {
                     history,
                     first: positions.start,
-                    stamps,
+                    calendar,
                     reals,
                     categories,
                     events,
                     ages: ages.clone(),
                 }
             };
-        histories.par_iter().zip(spans).zip(stamps).map(prepare).collect()
+        histories.par_iter().zip(spans).zip(calendars).map(prepare).collect()
     }
 
     /// These begin at the position `first`.
-    pub(super) fn stamps(&self, first: i64) -> &[Stamp] {
-        &self.stamps.0[self.stamps.1 + (first - self.first) as usize..]
+    pub(super) fn places(&self, cycle: Cycle, first: i64) -> impl Iterator<Item = u16> {
+        self.calendar.0[cycle as usize][self.calendar.1 + (first - self.first) as usize..]
+            .iter()
+            .copied()
     }
 
     pub(super) fn reals(&self, input: usize, first: i64) -> &[f32] {

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::augment::Simulations;
 use super::{Place, Prepared, WindowSpec, augment};
 use crate::engine::batch::{UNBOUNDED, Window};
 use crate::moments::Moments;
@@ -24,10 +25,15 @@ pub(crate) struct Sampler<'a> {
     spans: Vec<Span<'a>>,
     /// The running total of the spans' weights.
     cumulative: Vec<f64>,
+    /// The least history that a window gets: the context, or that of the youngest series, since it is
+    /// to be forecast from so little.
+    least_history: usize,
     /// The steps in all spans.
     values: usize,
     /// How many times more often than evenly a series' latest windows are picked.
     recency: f64,
+    simulations: Simulations,
+    simulated_share: f64,
 }
 
 impl<'a> Sampler<'a> {
@@ -46,7 +52,20 @@ impl<'a> Sampler<'a> {
         };
         let cumulative = spans.iter().map(add_weight).collect();
         let values = spans.iter().map(|span| span.2 - span.1).sum();
-        (!spans.is_empty()).then_some(Self { spec, spans, cumulative, values, recency: 1.0 })
+        let least_history =
+            spans.iter().map(|span| span.2 - span.1).fold(spec.context_length, usize::min);
+        let simulated_share = spec.inputs.augmentation.simulated_share(values);
+        let simulations = Simulations::new(spec.shape().values(), spec.seasons, simulated_share);
+        (!spans.is_empty()).then_some(Self {
+            spec,
+            spans,
+            cumulative,
+            least_history,
+            values,
+            recency: 1.0,
+            simulations,
+            simulated_share,
+        })
     }
 
     /// Leans to each series' latest windows, which are the most like those to be forecast.
@@ -60,12 +79,11 @@ impl<'a> Sampler<'a> {
         let past = at.past(spec.shape());
         let [low, high] = at.series.history.bounds_at(at.origin);
         // Simulated noise knows no bounds, so it stands in only for values that keep clear of theirs.
-        if key.uniform(2) < spec.inputs.augmentation.simulated_share(self.values)
+        if key.uniform(2) < self.simulated_share
             && past.iter().all(|&value| low < value && value < high)
             && let Some(like) = Moments::of(&past).filter(|like| like.deviation > 0.0)
         {
-            let values =
-                augment::simulated(key.child(0), past.len() + spec.horizon, spec.seasonality, like);
+            let values = self.simulations.stretch(key.child(0), past.len() + spec.horizon, like);
             spec.write_with(at, &values[..past.len()], &values[past.len()..], window);
             window.observed.fill(true);
             window.bounds.fill(UNBOUNDED);
@@ -102,7 +120,7 @@ impl<'a> Sampler<'a> {
         let (series, start, end) = self.span(key.uniform(2 * attempt));
         // A short series gives up some context. Half a horizon may hang over the end, or the
         // newest values would be the least often seen.
-        let earliest = start + self.spec.context_length.min((end - start) / 2);
+        let earliest = start + self.least_history.min((end - start) / 2);
         let latest = end.saturating_sub(self.spec.horizon.div_ceil(2)).max(earliest);
         let (count, uniform) = ((latest - earliest + 1) as f64, key.uniform(2 * attempt + 1));
         let place = if self.recency > 1.0 {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Inputs, Prepared, Scale, Scaling, inputs};
+use super::{Inputs, Prepared, Real, Scale, Scaling, inputs};
 use crate::engine::batch::{Shape, Window};
 use crate::engine::likelihood::Likelihood;
 use crate::moments::Moments;
@@ -13,15 +13,20 @@ use crate::view::{History, Input, UNKNOWN};
 /// How often training hides a category, so that "unknown" is learned too.
 const UNKNOWN_SHARE: f64 = 0.05;
 
+/// By default, the steps that build up a network's state. The lags and the scale see further back.
+pub(crate) const MOST_WARMUP: usize = 24;
+
 /// What a network's windows hold.
 #[derive(Clone, Copy)]
 pub(crate) struct WindowSpec<'a> {
     pub(crate) inputs: &'a Inputs,
+    pub(crate) reals: &'a [Real],
     pub(crate) covariates: &'a [Input],
     pub(crate) lags: &'a [usize],
     pub(crate) context_length: usize,
+    pub(crate) warmup: usize,
     pub(crate) horizon: usize,
-    pub(crate) seasonality: usize,
+    pub(crate) seasons: [usize; 2],
     pub(crate) scaling: Scaling,
     pub(crate) likelihood: Likelihood,
 }
@@ -62,10 +67,13 @@ impl<'a> Place<'a> {
 impl WindowSpec<'_> {
     pub(crate) fn shape(&self) -> Shape {
         Shape {
-            reach: self.lags.last().copied().unwrap_or(1),
-            warmup: self.context_length - 1,
+            reach: self
+                .lags
+                .last()
+                .map_or(1, |&lag| lag.max(self.context_length.saturating_sub(self.warmup))),
+            warmup: self.warmup,
             horizon: self.horizon,
-            reals: self.inputs.reals.len(),
+            reals: self.reals.len(),
             categories: self.covariates.iter().filter(|input| input.role.is_categorical()).count(),
         }
     }
@@ -202,7 +210,7 @@ impl WindowSpec<'_> {
                 || at.training.is_some_and(|key| key.uniform(index as u64) < UNKNOWN_SHARE);
             // A past-only category goes with the latest value, which is a step back.
             let first = at.origin as i64 - shape.warmup as i64 - i64::from(input.role.is_past());
-            let known = if input.role.is_past() { self.context_length } else { shape.steps() };
+            let known = if input.role.is_past() { shape.warmup + 1 } else { shape.steps() };
             let categories = at.series.categories(index, first).iter().cycle();
             let shown = categories
                 .take(if is_hidden { 0 } else { known })
@@ -217,7 +225,6 @@ impl WindowSpec<'_> {
 mod tests {
     use super::*;
     use crate::engine::batch::Batch;
-    use crate::network::Real;
     use crate::panel::{Panel, Series};
     use crate::testing::{assert_close, series, view};
     use crate::view::{Schema, View};
@@ -229,15 +236,16 @@ mod tests {
             covariates: Input::all_of(&panel).unwrap(),
             ..view(series, 4).schema().clone()
         };
-        let mut inputs = Inputs::new(&schema, &panel, &[], 1, Likelihood::Gaussian);
-        inputs.reals.retain(|real| *real != Real::Level);
+        let inputs = Inputs::new(&schema, &panel, &[], 1, Likelihood::Gaussian);
         let spec = WindowSpec {
             inputs: &inputs,
+            reals: &inputs.reals,
+            warmup: 1,
             covariates: &schema.covariates,
             lags: &[1, 2],
             context_length: 2,
             horizon: 4,
-            seasonality: 1,
+            seasons: [1; 2],
             scaling: Scaling::Standard,
             likelihood: Likelihood::Gaussian,
         };
@@ -255,8 +263,10 @@ mod tests {
         assert_eq!(window.values, [0.0, -10.0 / 12.0, 10.0 / 12.0, 0.0, 2.0, 50.0, 0.0]);
         assert_eq!(window.observed, [false, true, true, false]);
         assert_eq!(window.bounds, [[-100.0 / 12.0, f32::INFINITY]; 4]);
-        let first_step = [0, window.reals.len() / 2].map(|place| window.reals[place]);
-        assert_close("reals", &first_step, &[3f32.log10(), 0.12f32.ln() / 2.0], 1e-6);
+        // The series' own level is that of all its values, of which one is 1e9.
+        let level = (100.0 / ((1e9 + 331.0) / 5.0) as f32).ln().max(-5.0);
+        let first_step = [0, 5, 10].map(|place| window.reals[place]);
+        assert_close("reals", &first_step, &[3f32.log10(), level, 0.12f32.ln() / 2.0], 1e-6);
     }
 
     #[test]
@@ -278,7 +288,7 @@ mod tests {
             .unwrap()
             .with_dynamic_cat("sky", ["sun", "rain", "sun", "hail", ""]);
         let (window, _) = write(&series, 2, 2);
-        let prices = window.reals[window.reals.len() / 3 * 2..].to_vec();
+        let prices = window.reals[20..].to_vec();
         assert_eq!(prices, [1.0, 1.0, 3.0, 10.0, 10.0]);
         assert_eq!(window.categories, [1, 2, UNKNOWN, UNKNOWN, UNKNOWN]);
     }

@@ -72,6 +72,21 @@ fn label(series: &Series, index: usize, column: &str, id_columns: &[String]) -> 
 }
 
 impl Groups {
+    /// Whether every series of a `group` has a value, or is closed, at the total's `position`. Those that
+    /// begin later don't count, nor those that had ended by `gone`.
+    pub(crate) fn is_whole(&self, panel: &Panel, group: usize, position: usize, gone: i64) -> bool {
+        let len = self.totals.series()[group].values.len() as i64;
+        self.members[group].iter().all(|&index| {
+            let (series, end) = (&panel.series()[index], len - self.lags[index]);
+            let Ok(own) = usize::try_from(position as i64 - end + series.values.len() as i64)
+            else {
+                return true;
+            };
+            let is_closed = series.available().is_some_and(|flags| flags.at(own as i64) == 0.0);
+            end <= gone || is_closed || series.values.get(own).is_some_and(|value| !value.is_nan())
+        })
+    }
+
     pub(crate) fn new(panel: &Panel, columns: &[String]) -> Result<Self> {
         let (all, id_columns, is_one) = (panel.series(), panel.id_columns(), columns == [TOTAL]);
         let (mut places, mut members) = (HashMap::new(), Vec::<(String, Vec<usize>)>::new());

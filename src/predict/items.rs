@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::job::{Forecasts, Job, Window};
-use super::options::{OnError, PredictOptions};
+use super::options::PredictOptions;
 use crate::error::{Result, error, list_some};
 use crate::forecast::{Forecast, Item};
-use crate::model::{ModelMetadata, Shocks};
+use crate::model::{Loadings, ModelMetadata, Shocks};
 use crate::panel::{Groups, Panel, Series, any_observed};
 use crate::random::{Key, Purpose};
 use crate::warning::{Warning, WarningKind};
@@ -140,7 +140,7 @@ impl<'a> Items<'a> {
     ) -> Box<dyn Iterator<Item = Result<Outcome>> + Send + 'a> {
         let (panel, horizon, is_cumulative) = (self.panel, job.horizon, options.cumulative);
         let outcomes: Box<dyn Iterator<Item = Result<Outcome>> + Send> = match self.groups.clone() {
-            Some(groups) => Box::new(self.totals(groups, job, windows, options.on_error)),
+            Some(groups) => Box::new(self.totals(groups, job, windows)),
             None => Box::new(job.forecasts(windows).map(move |forecast| {
                 let forecast = forecast?;
                 let actual =
@@ -161,15 +161,10 @@ impl<'a> Items<'a> {
         groups: Arc<Groups>,
         job: Job<'a>,
         windows: Vec<Window>,
-        on_error: OnError,
     ) -> impl Iterator<Item = Result<Outcome>> + Send + use<'a> {
         let (model, horizon, panel) = (job.model, job.horizon, self.panel);
-        let members_of = |&window: &Window| {
-            let can_go = |own: &Part| {
-                on_error == OnError::Stop || job.check((own.index, own.origin)).is_ok()
-            };
-            Vec::from_iter(self.members(&groups, window, model, horizon).filter(can_go))
-        };
+        let members_of =
+            |&window: &Window| Vec::from_iter(self.members(&groups, window, model, horizon));
         let members: Vec<Vec<Part>> = windows.iter().map(members_of).collect();
         let mut summer = Summer {
             panel,
@@ -244,10 +239,13 @@ impl Summer<'_> {
         }
         let (mut sums, mut truth, mut last) =
             (vec![0.0; self.paths * horizon], Vec::new(), Ok(None));
+        let all = members.iter().map(|member| &self.panel.series()[member.index]);
+        let loadings =
+            self.model.correlation.as_ref().and_then(|correlation| correlation.of_group(all));
         for (member, forecast) in members.iter().zip(forecasts) {
             last = last.and(forecast).map(|forecast| {
                 item.is_whole &= forecast.item.is_whole;
-                self.add(*member, &forecast, (&mut sums, &mut truth));
+                self.add((*member, loadings), &forecast, (&mut sums, &mut truth));
                 Some(forecast)
             });
         }
@@ -264,12 +262,18 @@ impl Summer<'_> {
     }
 
     /// Where a series' truth is missing, it is left out of the forecast's total too.
-    fn add(&self, member: Part, forecast: &Forecast, (sums, truth): (&mut [f64], &mut Vec<f64>)) {
+    fn add(
+        &self,
+        (member, loadings): (Part, Option<Loadings>),
+        forecast: &Forecast,
+        (sums, truth): (&mut [f64], &mut Vec<f64>),
+    ) {
         let series = &self.panel.series()[member.index];
         let actual = actual(self.panel, series, member.origin, self.horizon);
         truth.resize(actual.len(), f64::NAN);
         let coupling = self.model.correlation.as_ref().zip(self.shocks.as_ref());
-        let couple = coupling.map(|(correlation, (_, shocks))| correlation.couple(series, shocks));
+        let couple =
+            coupling.map(|(correlation, (_, shocks))| correlation.couple(series, loadings, shocks));
         for step in member.delay..self.horizon {
             match actual.get(step) {
                 Some(value) if value.is_nan() => continue,

@@ -5,8 +5,7 @@ use rayon::prelude::*;
 use crate::engine::device::Device;
 use crate::error::{Error, Result, ensure};
 use crate::forecast::{Forecast, Item};
-use crate::model::ModelMetadata;
-use crate::network::Networks;
+use crate::model::{Forecaster, ModelMetadata};
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 use crate::transform::Memos;
@@ -22,7 +21,7 @@ pub(super) type Forecasts<'a> = Box<dyn Iterator<Item = Result<Forecast>> + Send
 pub(crate) struct Job<'a> {
     pub(super) model: &'a ModelMetadata,
     pub(super) device: &'a Device,
-    pub(super) networks: Networks<'a>,
+    pub(super) forecaster: Forecaster<'a>,
     pub(super) panel: &'a Panel,
     pub(super) horizon: usize,
     pub(super) paths: usize,
@@ -51,7 +50,7 @@ impl<'a> Job<'a> {
             series.label(index)
         );
         self.model.check_series(series, index, origin, self.horizon)?;
-        let first = origin.saturating_sub(self.networks.spec.shape().past());
+        let first = origin.saturating_sub(self.model.schema.history_length);
         self.model.check_values(series, index, first)
     }
 
@@ -79,7 +78,7 @@ impl<'a> Job<'a> {
     }
 
     fn rows_per_chunk(&self) -> usize {
-        let (size, device) = (self.networks.spec.shape().size(), self.device);
+        let (size, device) = (self.model.windows().shape().size(), self.device);
         let per_row = self.paths * self.horizon + size + self.model.schema.history_length;
         let rows = (device.values_per_chunk() / per_row).max(1);
         let whole = rows - rows % device.saturating_rows();
@@ -95,7 +94,8 @@ impl<'a> Job<'a> {
             self.model.stages.apply(self.held.as_ref().map_or(view, |name| view.holding(name)))
         };
         let (histories, memos): (Vec<_>, _) = windows.par_iter().map(apply).unzip();
-        let paths = self.networks.draw(&histories, self.paths, Key::new(self.seed, Purpose::Paths));
+        let paths =
+            self.forecaster.draw(&histories, self.paths, Key::new(self.seed, Purpose::Paths));
         Drawn { windows, histories, memos, paths }
     }
 

@@ -15,14 +15,16 @@ use job::Job;
 pub(crate) use job::Window;
 pub use options::{FailedSeries, OnError, PredictOptions};
 
+use crate::engine::Peers;
 use crate::engine::device::{Ctx, Device};
-use crate::engine::{Ensemble, Peers, State};
 use crate::error::{Error, Result, ensure, error};
 use crate::forecast::Forecast;
 use crate::model::store;
-use crate::model::{Model, ModelConfig, Provenance, RunFingerprint};
-use crate::network::Networks;
+use crate::model::{
+    Engines, Forecaster, MemberName, Model, ModelConfig, Provenance, RunFingerprint, WeightedMember,
+};
 use crate::panel::{DataConfig, Panel, Series, TrainingRows};
+use crate::view::{EventKind, Input};
 use crate::warning::Warning;
 
 /// A trained model on a device. Many threads may predict with it at once, and a clone shares it.
@@ -30,7 +32,7 @@ use crate::warning::Warning;
 pub struct Predictor {
     pub(crate) model: Arc<Model>,
     device: Device,
-    engine: Arc<dyn Ensemble>,
+    engines: Arc<Engines>,
 }
 
 impl fmt::Debug for Predictor {
@@ -45,8 +47,8 @@ impl fmt::Debug for Predictor {
 impl Predictor {
     /// `device` must have been tested for `model`.
     pub(crate) fn new(model: Arc<Model>, device: Device) -> Result<Self> {
-        let states = model.members.iter().map(|weights| State::new(weights)).collect();
-        Ok(Self { engine: device.engine(model.metadata.spec(), states)?.into(), model, device })
+        let engines = Engines::new(&model.metadata, &device, &model.networks, &model.pretrained)?;
+        Ok(Self { engines: engines.into(), model, device })
     }
 
     fn on(model: Model, ctx: &Ctx) -> Result<Self> {
@@ -128,11 +130,25 @@ impl Predictor {
         names
     }
 
-    /// For each covariate, the probability that it bears on the target. Forecasts go by those above
-    /// a half. One that doesn't change with time isn't judged, and has 1.
+    /// How far forecasts go by each covariate, from 0 to 1: the probability that it bears on the target,
+    /// less the share of the paths that are drawn without it. Below a half they don't go by it at all.
+    /// One that doesn't change with time isn't judged, and has 1. `holidays` and `events` have
+    /// the share of the paths that are drawn with them.
     pub fn trust(&self) -> BTreeMap<&str, f64> {
-        let covariates = self.model.metadata.schema.covariates.iter();
-        covariates.map(|input| (&*input.name, input.trust)).collect()
+        let model = &self.model.metadata;
+        let with = 1.0 - model.combination.weight(MemberName::NoCovariates);
+        let trust =
+            |input: &Input| if input.role.is_dynamic() { input.trust * with } else { input.trust };
+        let name = |kind| if kind == EventKind::Holiday { "holidays" } else { "events" };
+        let of_calendar = model.schema.calendar.kinds().map(|kind| (name(kind), with));
+        of_calendar
+            .chain(model.schema.covariates.iter().map(|input| (&*input.name, trust(input))))
+            .collect()
+    }
+
+    /// The ways of forecasting that the model combines.
+    pub fn members(&self) -> &[WeightedMember] {
+        &self.model.metadata.combination.members
     }
 
     /// What each of the model's stages does to a history and its paths, in their order.
@@ -162,8 +178,8 @@ impl Predictor {
         Ok(warnings)
     }
 
-    /// The series that are known beforehand to get no forecast, and so to be left out of totals
-    /// under [`OnError::Skip`].
+    /// The series that are known beforehand to get no forecast. Under [`OnError::Skip`], neither do
+    /// their groups.
     pub fn failures(&self, panel: &Panel, options: &PredictOptions) -> Result<Vec<FailedSeries>> {
         let job = self.job(panel, options)?;
         let failure = |(index, series): (usize, &Series)| {
@@ -253,7 +269,7 @@ impl Predictor {
         Ok(Job {
             model,
             device: &self.device,
-            networks: Networks { spec: model.windows(), engine: &*self.engine },
+            forecaster: Forecaster { model, engines: &self.engines, name: None },
             panel,
             horizon: options.check(self.config())?,
             paths: options.num_samples,

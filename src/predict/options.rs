@@ -26,7 +26,7 @@ pub struct PredictOptions {
     pub group_by: Vec<String>,
     /// Forecasts the running total, summed along each path.
     pub cumulative: bool,
-    /// Whether one series that can't be forecast fails the checks, and its group's total.
+    /// Whether one series that can't be forecast fails all. Its group's total fails either way.
     pub on_error: OnError,
     /// A covariate, holiday or event that is held at its usual value.
     pub(crate) held: Option<String>,

@@ -70,7 +70,7 @@ pub(super) fn before_training(
     let mut events: Vec<Event> =
         trainer.device.take_warnings().into_iter().map(Event::Warning).collect();
     let saturating = trainer.device.saturating_rows() / model.members();
-    if 2 * rows <= saturating {
+    if 2 * rows <= saturating && trainer.config.epochs != Some(0) {
         events.push(Event::Note(format!(
             "a batch of {rows} leaves threads idle; trainer.batch_size = {saturating} would use all {}, \
              and see more windows in the same time",

@@ -93,7 +93,7 @@ impl Checkpoints {
         }
         let metadata = record.metadata;
         metadata.check().map_err(damaged_checkpoint)?;
-        let (members, size) = (metadata.config.members(), metadata.spec().num_weights());
+        let (members, size) = (metadata.networks(), metadata.spec().num_weights());
         let kept = if record.position.best.is_some() { 4 } else { 3 };
         if record.members.len() != members
             || arrays.len() != kept * members

@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::model::{ErrorCorrelation, FACTORS, Loadings};
 use crate::moments::Moments;
 use crate::random::Key;
-use crate::transform::HeldOutForecast;
-use crate::view::Member;
+use crate::transform::{HeldOutForecast, Memos};
+use crate::view::{History, Member};
 
 /// Enough for each error's mean and scale.
 const PATHS: usize = 16;
@@ -32,7 +32,7 @@ fn dot(a: &[f32], b: &[f32]) -> f32 {
 /// `None` unless two series have errors.
 pub(super) fn measure(
     validator: &Validator,
-    member: &dyn Member,
+    member: impl Member,
     seed: Key,
 ) -> Result<Option<ErrorCorrelation>> {
     let held_out = validator.held_out;
@@ -48,10 +48,17 @@ pub(super) fn measure(
         (1..=count)
             .map(move |back| (index, held_out.before_end(validator.series[index], back * steps)))
     });
-    let forecasts =
-        validator.forecast(member, &Vec::<Case>::from_iter(cases), steps, PATHS, seed)?;
-    let errors_of = |(&index, forecasts): (&usize, &[HeldOutForecast])| {
-        let errors: Errors = forecasts.iter().flat_map(standardised_errors).collect();
+    let standardised = |_, _: &History, _: &Memos, own: Vec<HeldOutForecast>| {
+        Errors::from_iter(standardised_errors(&own[0]))
+    };
+    let forecasts = validator.forecast(
+        &[member],
+        &Vec::<Case>::from_iter(cases),
+        (steps, PATHS, seed),
+        standardised,
+    )?;
+    let errors_of = |(&index, windows): (&usize, &[Errors])| {
+        let errors = windows.concat();
         let size = (dot(&errors, &errors) / errors.len() as f32).sqrt();
         (size > 0.0)
             .then(|| (validator.series[index], errors.iter().map(|error| error / size).collect()))

@@ -19,12 +19,13 @@ use crate::error::{Result, ensure};
 use crate::model::store;
 use crate::model::{Model, ModelConfig, ModelMetadata, RunFingerprint};
 use crate::network::Scaling;
+use crate::network::pretrained::Start;
 use crate::panel::Panel;
 use crate::predict::Predictor;
 use crate::transform::Outliers;
 
-/// Where the length of training is left to us, several short runs beat one long one.
-pub(super) const USUAL_MEMBERS: usize = 3;
+/// Where the length of training is left to us, two short runs beat one long one.
+pub(super) const USUAL_MEMBERS: usize = 2;
 
 /// Checked model settings and a trainer. Training gives a [`Predictor`].
 #[derive(Clone, Debug)]
@@ -64,6 +65,17 @@ impl Estimator {
         self.config.ensemble_size.unwrap_or(usual)
     }
 
+    /// The settings, with those filled in that follow the trainer's.
+    fn settled(&self) -> ModelConfig {
+        let combine =
+            self.config.combine.unwrap_or(matches!(self.trainer.config.epochs, None | Some(0)));
+        ModelConfig {
+            ensemble_size: Some(self.members()),
+            combine: Some(combine),
+            ..self.config.clone()
+        }
+    }
+
     /// Trains on all of `panel`.
     pub fn train(&self, panel: &Panel) -> Result<Predictor> {
         self.train_with(panel, |_| ControlFlow::Continue(()))
@@ -100,8 +112,17 @@ impl Estimator {
         if let Some(checkpoints) = &checkpoints {
             start = checkpoints.start(*resume, start, panel, &mut observe)?;
         }
-        let run =
-            Run::new(&self.trainer, device.first_peers(start)?, checkpoints.as_mut(), started)?;
+        let seen = parent
+            .as_ref()
+            .filter(|parent| !parent.networks.is_empty())
+            .map(|parent| &parent.spans);
+        let run = Run::new(
+            &self.trainer,
+            device.first_peers(start)?,
+            checkpoints.as_mut(),
+            seen,
+            started,
+        )?;
         let (metadata, members) = run.finish(panel, &mut observe)?;
         let model = Model::new(metadata, members, panel, parent.as_deref());
         if let Some((folder, checkpoints)) = folder.zip(checkpoints) {
@@ -115,21 +136,25 @@ impl Estimator {
     fn first_snapshot(&self, panel: &Panel) -> Result<Snapshot> {
         let settings = &self.trainer.config;
         let epochs = settings.epochs_for(panel);
-        let members = self.members();
-        let config = ModelConfig { ensemble_size: Some(members), ..self.config.clone() };
         let fresh = ModelMetadata {
             seed: settings.seed,
             trainer: settings.record(epochs),
-            ..ModelMetadata::new(&config, panel)?
+            ..ModelMetadata::new(&self.settled(), panel)?
         };
-        let (metadata, members) = match &self.plan.parent {
+        let (mut metadata, mut members) = match &self.plan.parent {
             Some(parent) => parent.carried_over(fresh, &self.config, panel)?,
-            None => {
-                let initial = |member| fresh.spec().initial_weights(settings.seed, member);
-                let members = (0..members).map(initial).collect();
-                (fresh, members)
-            }
+            None => (fresh.clone(), fresh.initial_weights()),
         };
+        if epochs == 0 && self.plan.parent.as_ref().is_none_or(|parent| parent.networks.is_empty())
+        {
+            ensure!(
+                metadata.config.combine == Some(true),
+                Config,
+                "trainer.epochs is 0 and model.combine is false, which leaves nothing to forecast with; change either"
+            );
+            metadata.combination.remove_networks();
+            members.clear();
+        }
         Ok(Snapshot {
             metadata,
             position: TrainingProgress::start(settings, epochs),
@@ -145,7 +170,7 @@ impl Estimator {
 
     /// The model as `panel` fills its settings in.
     pub(crate) fn unfitted(&self, panel: &Panel) -> Result<ModelMetadata> {
-        self.device().run(|| ModelMetadata::new(&self.config, panel))
+        self.device().run(|| ModelMetadata::new(&self.settled(), panel))
     }
 }
 
@@ -178,7 +203,7 @@ impl EstimatorBuilder {
     setters!(context_length: usize, num_layers: usize, hidden_size: usize, dropout_rate: f64);
     setters!(likelihood: Likelihood, lags: Vec<usize>, seasonality: usize);
     setters!(scaling: Scaling, non_negative: bool, ensemble_size: usize);
-    setters!(lower_bound: f64, upper_bound: f64, outliers: Outliers);
+    setters!(lower_bound: f64, upper_bound: f64, outliers: Outliers, start: Start, combine: bool);
 
     /// Replaces the default trainer.
     pub fn trainer(self, trainer: Trainer) -> Self {

@@ -9,13 +9,13 @@ use super::event::{Observer, emit};
 use super::feed::Feed;
 use super::phase::Phase;
 use super::position::{Best, Snapshot, TrainingProgress};
-use super::validation::{HeldOut, Validator, spread};
-use super::{Event, Progress, Timings, Trainer, correlation};
+use super::validation::{HeldOut, Validator};
+use super::{Event, Progress, Timings, Trainer};
 use crate::engine::batch::Batch;
 use crate::engine::{AdamStep, Ensemble, State, Tally};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::model::ModelMetadata;
-use crate::network::{Networks, Sampler};
+use crate::model::{Engines, ModelMetadata, TrainingSpans};
+use crate::network::Sampler;
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
 
@@ -24,11 +24,6 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 /// A held-out loss that nobody reads costs a tenth of an epoch, so a long run takes it only about
 /// this often before patience runs out.
 const LOOKS_IN_PATIENCE: usize = 5;
-
-/// Calibration draws this many paths, of about this many steps, in no fewer windows than these.
-const CALIBRATION_PATHS: usize = 48;
-const CALIBRATION_STEPS: usize = 6144;
-const FEWEST_CALIBRATION_WINDOWS: usize = 48;
 
 /// Members of an ensemble that are updated together, and their batches.
 struct Group {
@@ -45,6 +40,8 @@ pub(super) struct Run<'a> {
     position: TrainingProgress,
     best_weights: Vec<Vec<f32>>,
     checkpoints: Option<&'a mut Checkpoints>,
+    /// What the networks had learned from before this run.
+    seen: Option<&'a TrainingSpans>,
     /// The update that this process began with.
     first_update: usize,
     /// Here `training` still includes the waiting.
@@ -57,6 +54,7 @@ impl<'a> Run<'a> {
         trainer: &'a Trainer,
         start: Snapshot,
         checkpoints: Option<&'a mut Checkpoints>,
+        seen: Option<&'a TrainingSpans>,
         started: Instant,
     ) -> Result<Self> {
         let (Trainer { config, device }, Snapshot { metadata, position, members, best_weights }) =
@@ -69,7 +67,7 @@ impl<'a> Run<'a> {
             let feed = Feed::new(batch, members.len(), keys, device.own_rows(config.batch_size));
             Ok(Group { engine: device.engine(metadata.spec(), states.to_vec())?, feed })
         };
-        let groups = members.chunks(size).enumerate().map(group).collect::<Result<_>>()?;
+        let groups = members.chunks(size.max(1)).enumerate().map(group).collect::<Result<_>>()?;
         let timings = Timings { preparing: started.elapsed(), ..Timings::default() };
         Ok(Self {
             trainer,
@@ -79,6 +77,7 @@ impl<'a> Run<'a> {
             position,
             best_weights,
             checkpoints,
+            seen,
             timings,
         })
     }
@@ -102,6 +101,9 @@ impl<'a> Run<'a> {
             );
             return Ok(());
         };
+        if self.position.schedule.end == 0 {
+            return self.calibrate(&validator);
+        }
         while self.position.updates < self.position.validate_until {
             self.advance(&sampler, Some(&validator), observe)?;
         }
@@ -119,7 +121,8 @@ impl<'a> Run<'a> {
         let held_out =
             HeldOut::new(panel, self.metadata.config.prediction_length, config.validation_windows);
         if let Some(held_out) = held_out
-            && self.position.updates < self.position.validate_until
+            && (self.position.updates < self.position.validate_until
+                || self.position.schedule.end == 0)
         {
             self.validate(panel, held_out, observe)?;
         }
@@ -220,9 +223,7 @@ impl<'a> Run<'a> {
         if let Some(validator) = validator
             && end == self.position.validate_until
         {
-            let started = Instant::now();
             self.calibrate(validator)?;
-            self.timings.calibrating += started.elapsed();
         }
         self.report(&events, observe)
     }
@@ -262,30 +263,25 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Measures the ensemble's errors on the held-out steps, before it learns from them.
+    /// Measures the members' errors on the held-out steps, before the networks learn from them.
     fn calibrate(&mut self, validator: &Validator) -> Result<()> {
-        let Trainer { config, device } = self.trainer;
-        let states = self.weights()?.iter().map(|weights| State::new(weights)).collect();
-        let (engine, spec) =
-            (device.engine(self.metadata.spec(), states)?, validator.model.windows());
-        let (networks, seed) =
-            (Networks { spec, engine: &*engine }, Key::new(config.seed, Purpose::Paths));
-        let cases = spread(
-            &validator.cases,
-            FEWEST_CALIBRATION_WINDOWS.max(CALIBRATION_STEPS / spec.horizon),
-        );
-        let ModelMetadata { stages, correlation, .. } = &mut self.metadata;
+        let (Trainer { config, device }, started) = (self.trainer, Instant::now());
+        let engines = Engines::new(
+            &self.metadata,
+            device,
+            &self.weights()?,
+            &self.metadata.pretrained_weights(),
+        )?;
         device.run(|| {
-            stages.calibrate(&validator.forecast(
-                &networks,
-                &cases,
-                spec.horizon,
-                CALIBRATION_PATHS,
-                seed,
-            )?);
-            *correlation = correlation::measure(validator, &networks, seed)?.or(correlation.take());
-            Ok(())
-        })
+            validator.calibrate(
+                &mut self.metadata,
+                &engines,
+                self.seen,
+                Key::new(config.seed, Purpose::Paths),
+            )
+        })?;
+        self.timings.calibrating += started.elapsed();
+        Ok(())
     }
 
     /// Keeps the best weights, and goes back to them when patience runs out.
@@ -323,7 +319,7 @@ impl<'a> Run<'a> {
     }
 
     fn members(&self) -> usize {
-        self.metadata.config.members()
+        self.metadata.networks()
     }
 
     fn states(&self) -> Result<Vec<State>> {
@@ -349,7 +345,7 @@ impl<'a> Run<'a> {
 
     fn waited(&self) -> Duration {
         self.groups.iter().map(|group| group.feed.waited).sum::<Duration>()
-            / self.groups.len() as u32
+            / self.groups.len().max(1) as u32
     }
 
     fn seconds_per_update(&self) -> f64 {

@@ -27,7 +27,8 @@ const LEAST_PATIENCE: usize = 3;
 pub struct TrainerConfig {
     /// The device to train on.
     pub ctx: Ctx,
-    /// The most epochs to train for; by default, training goes on while there is more to learn.
+    /// The most epochs to train for; by default, training goes on while there is more to learn. With 0,
+    /// no network is trained, and the other members forecast.
     pub epochs: Option<usize>,
     /// The updates in an epoch.
     pub num_batches_per_epoch: usize,
@@ -77,7 +78,7 @@ impl Predictor {
 impl TrainerConfig {
     fn check(&self) -> Result<()> {
         let counts = [
-            ("epochs", self.epochs.unwrap_or(1), 1, 1_000_000),
+            ("epochs", self.epochs.unwrap_or(1), 0, 1_000_000),
             ("num_batches_per_epoch", self.num_batches_per_epoch, 1, 1_000_000),
             ("batch_size", self.batch_size, 1, 65_536),
             ("validation_windows", self.validation_windows, 0, 10_000),

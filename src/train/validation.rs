@@ -1,16 +1,18 @@
 //! Forward validation. Training first keeps clear of the latest stretch of time, and forecasts it
-//! as a user would. Those forecasts say when to stop, and calibrate the intervals.
+//! as a user would. Those forecasts say when to stop, weigh the members, and calibrate the intervals.
 
 use rayon::prelude::*;
 
+use super::correlation;
+use super::weighing::{self, Outcome};
 use crate::engine::batch::Batch;
 use crate::engine::{Ensemble, LossSum};
 use crate::error::Result;
-use crate::model::ModelMetadata;
+use crate::model::{Engines, Forecaster, ModelMetadata, TrainingSpans};
 use crate::network::{Place, Prepared};
 use crate::panel::{Ends, Panel, Series};
 use crate::random::{GOLDEN, Key};
-use crate::transform::HeldOutForecast;
+use crate::transform::{HeldOutForecast, Memos};
 use crate::view::{History, Member};
 
 /// By default about this many horizons of a typical series are held out, within these shares of it.
@@ -21,6 +23,12 @@ const FEWEST_VALUES: usize = 12;
 /// A larger panel is judged on a sample, so that validating costs less than an epoch.
 const MOST_WINDOWS: usize = 512;
 const WINDOWS_PER_BATCH: usize = 128;
+/// Each member draws this many paths, of about this many steps, in no fewer windows than these.
+const CALIBRATION_PATHS: usize = 32;
+const CALIBRATION_STEPS: usize = 6144;
+const FEWEST_CALIBRATION_WINDOWS: usize = 48;
+/// However many forecasts one stretch holds, the next will differ, so it is worth no more than so many.
+const MOST_EVIDENCE: f64 = 25.0;
 
 /// The latest steps of a panel.
 #[derive(Clone, Copy)]
@@ -134,38 +142,109 @@ impl<'a> Validator<'a> {
         Ok(sum.mean().unwrap_or(f64::NAN))
     }
 
-    /// What `member` draws for each of `cases` over `horizon` steps, from a view as of its origin.
-    pub(super) fn forecast(
+    /// What each of `members` draws for each of `cases` over `horizon` steps, from a view as of its
+    /// origin. `take` is shown the case, its history and memos, and the members' forecasts.
+    pub(super) fn forecast<T: Send>(
         &self,
-        member: &dyn Member,
+        members: &[impl Member],
         cases: &[Case],
-        horizon: usize,
-        paths: usize,
-        seed: Key,
-    ) -> Result<Vec<HeldOutForecast>> {
-        // Forecasts that overlap share their errors.
-        let independent =
-            self.series.len() as f64 * (self.held_out.steps as f64 / horizon as f64).max(1.0);
-        let (weight, mut forecasts) = ((independent / cases.len() as f64).min(1.0), Vec::new());
+        (horizon, paths, seed): (usize, usize, Key),
+        take: impl Fn(Case, &History, &Memos, Vec<HeldOutForecast>) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let mut taken = Vec::new();
         for cases in cases.chunks(WINDOWS_PER_BATCH) {
             let history = |&(index, origin): &Case| {
                 let view = self.model.view(self.panel, self.series[index], origin, horizon);
-                self.model.stages.apply(view.recent()).0
+                self.model.stages.apply(view.recent())
             };
-            let histories: Vec<History> = cases.par_iter().map(history).collect();
-            let drawn = member.draw(&histories, paths, seed)?;
-            for ((history, paths), &(index, _)) in histories.iter().zip(drawn).zip(cases) {
-                let (truth, steps) = (&self.truths[index], history.view.horizon());
-                let actual = |t| truth.observed_value(t, truth.view.origin()).unwrap_or(f64::NAN);
-                let bounds = steps.clone().map(|t| history.bounds_at(t)).collect();
-                forecasts.push(HeldOutForecast {
-                    paths,
-                    actual: steps.map(actual).collect(),
-                    bounds,
-                    weight,
-                });
-            }
+            let (histories, memos): (Vec<_>, Vec<_>) = cases.par_iter().map(history).unzip();
+            let draw = |member| Member::draw(member, &histories, paths, seed);
+            let drawn: Vec<_> = members.iter().map(draw).collect::<Result<_>>()?;
+            taken.par_extend(histories.par_iter().enumerate().map(|(row, history)| {
+                let (truth, steps) = (&self.truths[cases[row].0], history.view.horizon());
+                let values = &self.series[cases[row].0].values;
+                let actual =
+                    steps.clone().map(|t| if truth.is_observed(t) { values[t] } else { f64::NAN });
+                let mut actual = Vec::from_iter(actual);
+                self.model.stages.stage_actual(history, &memos[row], &mut actual);
+                let forecast = |own: &Vec<Vec<f64>>| HeldOutForecast {
+                    paths: own[row].clone(),
+                    actual: actual.clone(),
+                    bounds: steps.clone().map(|t| history.bounds_at(t)).collect(),
+                };
+                take(cases[row], history, &memos[row], drawn.iter().map(forecast).collect())
+            }));
         }
-        Ok(forecasts)
+        Ok(taken)
+    }
+
+    /// Fits the weights, the calibration and the correlation of `model`. The networks that it began with
+    /// would look too good on what they had `seen`, so the first two stay unless most is new to them.
+    pub(super) fn calibrate(
+        &self,
+        model: &mut ModelMetadata,
+        engines: &Engines,
+        seen: Option<&TrainingSpans>,
+        seed: Key,
+    ) -> Result<()> {
+        let is_new = |&(index, origin): &Case| {
+            seen.is_none_or(|spans| spans.covered(self.series[index], origin..origin + 1) == 0)
+        };
+        let new = Vec::from_iter(self.cases.iter().copied().filter(is_new));
+        if 2 * new.len() > self.cases.len() {
+            self.weigh_and_spread(model, engines, &new, seed)?;
+        }
+        let weighed =
+            ModelMetadata { combination: model.combination.clone(), ..self.model.clone() };
+        let measured =
+            correlation::measure(self, Forecaster { model: &weighed, engines, name: None }, seed)?;
+        model.correlation = measured.or(model.correlation.take());
+        Ok(())
+    }
+
+    /// Weighs the members by their forecasts of `cases`, and calibrates their combination.
+    fn weigh_and_spread(
+        &self,
+        model: &mut ModelMetadata,
+        engines: &Engines,
+        cases: &[Case],
+        seed: Key,
+    ) -> Result<()> {
+        let horizon = self.model.config.prediction_length;
+        let member = |name| Forecaster { model: self.model, engines, name: Some(name) };
+        let members = Vec::from_iter(model.combination.names().into_iter().map(member));
+        let cases = spread(cases, FEWEST_CALIBRATION_WINDOWS.max(CALIBRATION_STEPS / horizon));
+        let judge = |(index, origin): Case,
+                     history: &History,
+                     memos: &Memos,
+                     forecasts: Vec<HeldOutForecast>| {
+            let mut issued =
+                Vec::from_iter(forecasts.iter().map(|forecast| forecast.paths.clone()));
+            issued.iter_mut().for_each(|paths| self.model.stages.invert(history, memos, paths));
+            let (series, steps) = (self.series[index], (origin..).zip(&forecasts[0].actual));
+            let actual = Vec::from_iter(
+                steps.map(|(t, staged)| if staged.is_nan() { f64::NAN } else { series.values[t] }),
+            );
+            (
+                Outcome::new((index, series.timeline.units_at(origin as i64)), &issued, &actual),
+                forecasts,
+            )
+        };
+        let judged = self.forecast(&members, &cases, (horizon, CALIBRATION_PATHS, seed), judge)?;
+        let (outcomes, forecasts): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
+        // Forecasts that overlap share their errors.
+        let apart =
+            self.series.len() as f64 * (self.held_out.steps as f64 / horizon as f64).max(1.0);
+        let independent = apart.min(cases.len() as f64) * weighing::independence(&outcomes);
+        let independent = independent / (1.0 + independent / MOST_EVIDENCE);
+        weighing::weigh(&mut model.combination, &outcomes, independent);
+        let shares = model.combination.shares(CALIBRATION_PATHS);
+        let combined = |mut all: Vec<HeldOutForecast>| {
+            let paths =
+                all.iter().zip(&shares).flat_map(|(own, share)| &own.paths[..share * horizon]);
+            HeldOutForecast { paths: paths.copied().collect(), ..all.swap_remove(0) }
+        };
+        model.stages.calibrate(&Vec::from_iter(forecasts.into_iter().map(combined)), independent);
+        Ok(())
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Memo, Settings, Transform};
 use crate::error::list_some;
+use crate::season::Profile;
 use crate::time::{DAY, HOUR, WEEK, civil};
 use crate::view::{History, Status};
 
@@ -29,6 +30,7 @@ pub(super) struct Blanks {
     fewest_blank_seasons: usize,
 }
 
+#[derive(Clone)]
 struct Holt {
     level_rate: f64,
     trend_rate: f64,
@@ -38,16 +40,11 @@ struct Holt {
     error: f64,
 }
 
-/// Smoothers that share a season: each phase's mean distance from the mean of the cycle before it.
+/// Smoothers that share a season.
+#[derive(Clone)]
 struct Seasonal {
     smoothers: Vec<Holt>,
-    season: Vec<f64>,
-    visits: Vec<f64>,
-    /// The last cycle's values by phase, and their sum.
-    cycle: Vec<f64>,
-    sum: f64,
-    phase: usize,
-    is_first_cycle: bool,
+    season: Profile,
 }
 
 impl Seasonal {
@@ -55,17 +52,16 @@ impl Seasonal {
     fn best(&self) -> (f64, f64) {
         let best = self.smoothers.iter().min_by(|a, b| a.error.total_cmp(&b.error));
         best.map_or((f64::INFINITY, f64::NAN), |one| {
-            (one.error, one.level + one.trend + self.season[self.phase])
+            (one.error, one.level + one.trend + self.season.term(0))
         })
     }
 
     /// Goes on by one step, whose `value` is a fill unless it `is_observed`.
     fn advance(&mut self, value: f64, is_observed: bool, damping: f64, fading: f64) {
-        let (phase, period) = (self.phase, self.season.len());
         for holt in &mut self.smoothers {
             holt.level += holt.trend;
             if is_observed {
-                let error = value - holt.level - self.season[phase];
+                let error = value - holt.level - self.season.term(0);
                 holt.error = fading * holt.error + error.abs();
                 holt.level += holt.level_rate * error;
                 holt.trend += holt.trend_rate * error;
@@ -73,23 +69,8 @@ impl Seasonal {
                 holt.trend *= damping;
             }
         }
-        if period == 1 {
-            return;
-        }
-        self.sum += value - std::mem::replace(&mut self.cycle[phase], value);
-        self.visits[phase] += f64::from(is_observed);
-        self.phase = if phase + 1 == period { 0 } else { phase + 1 };
-        let mean = self.sum / period as f64;
-        if self.is_first_cycle && self.phase == 0 {
-            self.is_first_cycle = false;
-            let first =
-                self.cycle.iter().zip(&self.visits).map(|(value, seen)| seen * (value - mean));
-            self.season = first.collect();
+        if let Some(mean) = self.season.advance(value, is_observed) {
             self.smoothers.iter_mut().for_each(|holt| (holt.level, holt.trend) = (mean, 0.0));
-        } else if is_observed && !self.is_first_cycle {
-            // Later cycles weigh more, since the first one mistakes a trend for a season.
-            self.season[phase] +=
-                2.0 / (self.visits[phase] + 1.0) * (value - mean - self.season[phase]);
         }
     }
 }
@@ -117,9 +98,43 @@ impl Blanks {
             .level_rates
             .iter()
             .flat_map(|&rate| self.trend_shares.iter().map(move |&share| (rate, share)));
-        let [season, visits, cycle] = [(); 3].map(|()| vec![0.0; period]);
         let smoothers = rates.map(|(rate, share)| holt(rate, share)).collect();
-        Seasonal { smoothers, season, visits, cycle, sum: 0.0, phase: 0, is_first_cycle: true }
+        Seasonal { smoothers, season: Profile::new(period, 0.0) }
+    }
+
+    /// Takes `all` through the position `t` as it was known at `origin`, and fills it if it needs that.
+    /// `start` is the first that was observed.
+    fn step(&self, all: &mut [Seasonal], history: &mut History, [start, t, origin]: [usize; 3]) {
+        let (view, status) = (history.view, history.status(t, origin));
+        let value = if status == Status::Observed {
+            history.recorded(t..t + 1)[0]
+        } else {
+            let (best, [low, high]) = (
+                all.iter().map(Seasonal::best).min_by(|a, b| a.0.total_cmp(&b.0)),
+                history.bounds_at(t),
+            );
+            let fill = best
+                .map_or(history.recorded(start..start + 1)[0], |(_, forecast)| forecast)
+                .clamp(low, high);
+            let due = history
+                .outliers_at(t)
+                .iter_mut()
+                .filter(|one| t > start && one.origins.start == origin);
+            due.for_each(|outlier| outlier.fill = fill);
+            if t >= view.origin() {
+                // Where the network has never seen a value, it must not be fed its own draws either.
+                let season = view.timeline().freq.steps_in(WEEK).unwrap_or(self.seasonality);
+                let is_shut =
+                    status == Status::Unavailable || self.is_never_observed(history, t, season);
+                history.stand_ins.push(if is_shut { fill } else { f64::NAN });
+            } else if status != Status::SetAside && origin == t + 1 {
+                history.fill(t, fill);
+            }
+            fill
+        };
+        let fading = 1.0 - 1.0 / view.schema().history_length as f64;
+        all.iter_mut()
+            .for_each(|one| one.advance(value, status == Status::Observed, self.damping, fading));
     }
 
     /// Whether the step of the `season` that `position` is on has always been blank.
@@ -138,12 +153,7 @@ impl Transform for Blanks {
         let Some(start) = history.past().find(|&t| status(history, t) == Status::Observed) else {
             return Memo::new();
         };
-        // Where the network has never seen a value, it must not be fed its own draws either.
         let week = view.timeline().freq.steps_in(WEEK);
-        let is_shut = |history: &History, t: usize| {
-            status(history, t) == Status::Unavailable
-                || self.is_never_observed(history, t, week.unwrap_or(self.seasonality))
-        };
         if history.are_observed(start..view.origin(), 0)
             && history.outliers.is_empty()
             && !view.horizon().any(|t| status(history, t) == Status::Unavailable)
@@ -157,29 +167,21 @@ impl Transform for Blanks {
         let first = history.recorded(start..start + 1)[0];
         let mut all: Vec<Seasonal> =
             periods.into_iter().map(|one| self.seasonal(one, first)).collect();
-        let (fading, mut next) = (1.0 - 1.0 / view.schema().history_length as f64, 0);
+        // An outlier that shows only later has been taken in by then, so the smoothers go back to before it.
+        let mut pending: Option<(usize, usize, Vec<Seasonal>)> = None;
         for t in start..view.horizon().end {
-            let is_outlier =
-                history.outliers.get(next).is_some_and(|outlier| outlier.position == t);
-            let mut is_observed = status(history, t) == Status::Observed;
-            let mut value = if is_observed { history.recorded(t..t + 1)[0] } else { f64::NAN };
-            if is_outlier || !is_observed {
-                let best = all.iter().map(Seasonal::best).min_by(|a, b| a.0.total_cmp(&b.0));
-                let [low, high] = history.bounds_at(t);
-                let fill = best.map_or(first, |(_, forecast)| forecast).clamp(low, high);
-                if is_outlier {
-                    let outlier = &mut history.outliers[next];
-                    outlier.fill = if t == start { f64::NAN } else { fill };
-                    (is_observed, next) = (outlier.origins.start > t + 1, next + 1);
-                } else if t < view.origin() {
-                    history.fill(t, fill);
-                } else {
-                    let stand_in = if is_shut(history, t) { fill } else { f64::NAN };
-                    history.stand_ins.push(stand_in);
-                }
-                value = if is_observed { value } else { fill };
+            if let Some((first, _, before)) = pending.take_if(|(_, origin, _)| *origin <= t + 1) {
+                all = before;
+                (first..t)
+                    .for_each(|earlier| self.step(&mut all, history, [start, earlier, t + 1]));
             }
-            all.iter_mut().for_each(|one| one.advance(value, is_observed, self.damping, fading));
+            let late = history
+                .outliers_at(t)
+                .iter()
+                .map(|one| one.origins.start)
+                .find(|&origin| origin > t + 1);
+            pending = pending.or_else(|| Some((t, late?, all.clone())));
+            self.step(&mut all, history, [start, t, t + 1]);
         }
         Memo::new()
     }
@@ -224,6 +226,27 @@ impl Transform for Blanks {
 mod tests {
     use super::*;
     use crate::testing::{series, view};
+
+    #[test]
+    fn a_run_of_error_codes_leaves_no_trace_in_the_fills_within_it_or_after_it() {
+        let mut values = Vec::from_iter((0..60).map(|t| f64::from(10 + t * 7 % 3)));
+        values[50..58].copy_from_slice(&[
+            9999.0,
+            9999.0,
+            f64::NAN,
+            9999.0,
+            f64::NAN,
+            11.0,
+            f64::NAN,
+            10.0,
+        ]);
+        let series = series(&values);
+        let (history, _) =
+            crate::transform::Stages::new(Settings { seasonality: 1, ..Settings::default() })
+                .apply(view(&series, 1));
+        let known = history.values(0..60, 60);
+        assert!(known.iter().all(|value| (9.0..13.0).contains(value)), "{known:?}");
+    }
 
     #[test]
     fn a_fill_follows_the_trend_and_the_season() {

@@ -17,17 +17,41 @@ pub(super) struct Bounds {
     non_negative: Option<bool>,
     /// The hashed ids of the series that training saw go below zero.
     signed_series: BTreeSet<u64>,
+    /// With `None`, one negative value makes a series signed.
+    returns: Option<Returns>,
+}
+
+/// Negative values are only returns among sales, and leave the bound at zero, in either of two cases.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Returns {
+    /// There are over this many positive values for the square of their count.
+    rare_among: usize,
+    /// They are no more than the zeros, with this many positive values for each.
+    few_among: usize,
 }
 
 impl Bounds {
     pub(super) fn new(settings: Settings) -> Option<Self> {
         let Settings { lower_bound: lower, upper_bound: upper, non_negative, .. } = settings;
-        Some(Self { lower, upper, non_negative, signed_series: BTreeSet::new() })
+        Some(Self {
+            lower,
+            upper,
+            non_negative,
+            signed_series: BTreeSet::new(),
+            returns: Some(Returns { rare_among: 50, few_among: 4 }),
+        })
     }
 
     fn is_signed(&self, view: View) -> bool {
+        let count = |counts: fn(&&f64) -> bool| view.values().iter().filter(counts).count();
+        let negatives = count(|value| **value < 0.0);
+        let are_returns = |Returns { rare_among, few_among }| {
+            let (zeros, positives) = (count(|value| **value == 0.0), count(|value| **value > 0.0));
+            positives > negatives.saturating_pow(2).saturating_mul(rare_among)
+                || negatives <= zeros.min(positives / few_among)
+        };
         view.id_hash().is_some_and(|id| self.signed_series.contains(&id))
-            || view.values().iter().any(|&value| value < 0.0)
+            || negatives > 0 && !self.returns.is_some_and(are_returns)
     }
 
     fn of(&self, is_signed: bool) -> [f64; 2] {
@@ -93,6 +117,20 @@ impl Transform for Bounds {
 mod tests {
     use super::*;
     use crate::testing::{series, view};
+
+    #[test]
+    fn a_return_leaves_sales_bounded_at_zero_but_frosts_free_a_temperature() {
+        let bounds = Bounds::new(Settings::default()).unwrap();
+        let is_signed = |parts: [(f64, usize); 3]| {
+            let values = parts.map(|(value, count)| vec![value; count]).concat();
+            bounds.is_signed(view(&series(&values), 1))
+        };
+        assert!(!is_signed([(50.0, 200), (0.0, 0), (-1.0, 1)]));
+        assert!(!is_signed([(9.0, 100), (0.0, 150), (-2.0, 8)]));
+        assert!(is_signed([(9.0, 700), (0.0, 1), (-2.0, 5)]));
+        assert!(is_signed([(9.0, 0), (0.0, 150), (-2.0, 1)]));
+        assert!(is_signed([(9.0, 20), (0.0, 0), (-2.0, 1)]));
+    }
 
     #[test]
     fn only_a_series_that_has_gone_below_zero_may_again() {

@@ -23,8 +23,6 @@ pub(crate) struct HeldOutForecast {
     /// `[horizon]`, with NaN where nothing was observed.
     pub(crate) actual: Vec<f64>,
     pub(crate) bounds: Vec<[f64; 2]>,
-    /// How much of an independent forecast it is: less than one where horizons overlap.
-    pub(crate) weight: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +37,11 @@ pub(super) struct Calibration {
 /// Spreading draws that lie mostly beyond a bound would raise the mean of what is left.
 fn strength(inside: f64) -> f64 {
     (2.0 * inside - 1.0).max(0.0)
+}
+
+/// A draw that is exactly at a bound stands for all beyond it, and stays there.
+fn spread(draw: f64, mean: f64, factor: f64, bounds: [f64; 2]) -> f64 {
+    if bounds.contains(&draw) { draw } else { draw + (factor - 1.0) * (draw - mean) }
 }
 
 /// Adds step `ahead`'s quantile loss under each factor. It counts in units of the forecast's own
@@ -61,7 +64,7 @@ fn add_losses(forecast: &HeldOutForecast, ahead: usize, losses: &mut [f64]) {
     for (loss, n) in losses.iter_mut().zip(FACTORS) {
         let factor = (strength * SPACING * f64::from(n)).exp();
         for (level, quantile) in quantiles {
-            let miss = actual - (mean + factor * (quantile - mean)).clamp(low, high);
+            let miss = actual - spread(quantile, mean, factor, [low, high]).clamp(low, high);
             *loss += (level * miss).max((level - 1.0) * miss) / width;
         }
     }
@@ -80,7 +83,7 @@ impl Calibration {
 }
 
 impl Transform for Calibration {
-    fn calibrate(&mut self, forecasts: &[HeldOutForecast]) {
+    fn calibrate(&mut self, forecasts: &[HeldOutForecast], evidence: f64) {
         let of_step = |ahead: usize| {
             let mut losses = vec![0.0; FACTORS.count()];
             forecasts.iter().for_each(|forecast| add_losses(forecast, ahead, &mut losses));
@@ -103,7 +106,6 @@ impl Transform for Calibration {
             .map(total)
             .min_by(|a, b| a.0.total_cmp(&b.0).then((a.1, a.2, a.3).cmp(&(b.1, b.2, b.3))));
         let (_, _, first, last) = best.unwrap_or_default();
-        let evidence: f64 = forecasts.iter().map(|forecast| forecast.weight).sum();
         let factor = |n: i32| {
             ((evidence * SPACING * f64::from(n) + IGNORANCE_MARGIN) / (evidence + 1.0)).exp()
         };
@@ -128,7 +130,7 @@ impl Transform for Calibration {
         };
         let factors: Vec<f64> = (0..bounds.len()).map(factor).collect();
         for_each_draw(history, paths, |ahead, value| {
-            *value += (factors[ahead] - 1.0) * (*value - means[ahead])
+            *value = spread(*value, means[ahead], factors[ahead], bounds[ahead])
         });
     }
 
@@ -147,6 +149,15 @@ mod tests {
     use crate::testing::{series, view};
 
     #[test]
+    fn narrowing_turns_no_zero_into_a_sale() {
+        let (series, mut paths) = (series(&[1.0]), [0.0, 4.0, 8.0, 12.0, 16.0]);
+        let mut history = History::new(view(&series, 1));
+        history.set_bounds([0.0, f64::INFINITY]);
+        Calibration { first: 0.5, last: 0.5, horizon: 1 }.invert(&history, &[], &mut paths);
+        assert!(paths[0] == 0.0 && paths[4] < 14.0, "{paths:?}");
+    }
+
+    #[test]
     fn paths_that_are_too_sure_are_spread_by_as_much_as_they_erred() {
         let normal = |case: usize, path: usize, step: usize| {
             f64::from(Key::default().child(case as u64).noise(path, step).normal())
@@ -155,10 +166,9 @@ mod tests {
             paths: (0..98).map(|draw| normal(case, 1 + draw / 2, draw % 2)).collect(),
             actual: vec![normal(case, 0, 0), 2.0 * normal(case, 0, 1)],
             bounds: vec![[f64::NEG_INFINITY, f64::INFINITY]; 2],
-            weight: 1.0,
         };
         let mut stage = Calibration::new(Settings { horizon: 2, ..Settings::default() }).unwrap();
-        stage.calibrate(&Vec::from_iter((0..2000).map(forecast)));
+        stage.calibrate(&Vec::from_iter((0..2000).map(forecast)), 2000.0);
         let mut paths = [9.0, 9.0, 11.0, 11.0];
         stage.invert(&History::new(view(&series(&[1.0]), 2)), &[], &mut paths);
         assert!((paths[2] - 11.0).abs() < 0.12 && (paths[3] - 12.0).abs() < 0.2, "{paths:?}");

@@ -25,6 +25,10 @@ fn are_whole(values: &[f64]) -> bool {
     values.iter().all(|value| !value.is_finite() || *value == (*value as i64) as f64)
 }
 
+fn middle(count: f64) -> f64 {
+    if count > 0.5 { count - 0.5 } else { count }
+}
+
 impl Counts {
     pub(super) fn new(settings: Settings) -> Option<Self> {
         Some(if settings.is_discrete { Self::Drawn } else { Self::None })
@@ -55,8 +59,12 @@ impl Transform for Counts {
         if !is_rounded_up {
             return Memo::new();
         }
-        history.map(|_, value| if value > 0.5 { value - 0.5 } else { value });
+        history.map(|_, value| middle(value));
         vec![1.0]
+    }
+
+    fn apply_ahead(&self, _: &History, memo: &[f64], values: &mut [f64]) {
+        values.iter_mut().filter(|_| !memo.is_empty()).for_each(|value| *value = middle(*value));
     }
 
     fn invert(&self, history: &History, memo: &[f64], paths: &mut [f64]) {

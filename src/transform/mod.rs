@@ -39,8 +39,9 @@ trait Transform {
     /// Learns from the training histories, as the stages before it have left them.
     fn fit(&mut self, _histories: &[History]) {}
 
-    /// Learns from forecasts of values that no stage or member was fitted on.
-    fn calibrate(&mut self, _forecasts: &[HeldOutForecast]) {}
+    /// Learns from forecasts of values that no stage or member was fitted on. They are as much
+    /// `evidence` as that many independent ones.
+    fn calibrate(&mut self, _forecasts: &[HeldOutForecast], _evidence: f64) {}
 
     /// Takes over what the same stage of an earlier model has learned.
     fn inherit(&mut self, _earlier: &Self)
@@ -55,6 +56,12 @@ trait Transform {
 
     /// `paths` is `[paths, horizon]`.
     fn invert(&self, _history: &History, _memo: &[f64], _paths: &mut [f64]) {}
+
+    /// Does to values of the horizon what `apply` did to those of the past.
+    fn apply_ahead(&self, _history: &History, _memo: &[f64], _values: &mut [f64]) {}
+
+    /// Moves values of the horizon from the units of one history of a series to those of another.
+    fn restate(&self, _history: &History, _memos: [&[f64]; 2], _paths: &mut [f64]) {}
 
     /// What it does, for `inspect`.
     fn describe(&self) -> String;
@@ -152,8 +159,8 @@ impl Stages {
         histories
     }
 
-    pub(crate) fn calibrate(&mut self, forecasts: &[HeldOutForecast]) {
-        self.0.iter_mut().for_each(|stage| stage.get_mut().calibrate(forecasts));
+    pub(crate) fn calibrate(&mut self, forecasts: &[HeldOutForecast], evidence: f64) {
+        self.0.iter_mut().for_each(|stage| stage.get_mut().calibrate(forecasts, evidence));
     }
 
     pub(crate) fn apply<'a>(&self, view: View<'a>) -> (History<'a>, Memos) {
@@ -166,6 +173,21 @@ impl Stages {
     pub(crate) fn invert(&self, history: &History, memos: &Memos, paths: &mut [f64]) {
         for (stage, memo) in self.0.iter().zip(&memos.0).rev() {
             stage.get().invert(history, memo, paths);
+        }
+    }
+
+    /// Moves `[paths, horizon]` from the units of a history with the first `memos` to those of `history`,
+    /// which has the second.
+    pub(crate) fn restate(&self, history: &History, memos: [&Memos; 2], paths: &mut [f64]) {
+        for (place, stage) in self.0.iter().enumerate() {
+            stage.get().restate(history, memos.map(|own| &*own.0[place]), paths);
+        }
+    }
+
+    /// What came true over the horizon of `history`, in its units.
+    pub(crate) fn stage_actual(&self, history: &History, memos: &Memos, actual: &mut [f64]) {
+        for (stage, memo) in self.0.iter().zip(&memos.0) {
+            stage.get().apply_ahead(history, memo, actual);
         }
     }
 

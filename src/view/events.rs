@@ -74,6 +74,11 @@ impl Calendar {
         Ok(all)
     }
 
+    /// Those that it has.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = EventKind> {
+        [EventKind::Holiday, EventKind::Event].into_iter().filter(|&kind| self.has(kind))
+    }
+
     pub(crate) fn has(&self, kind: EventKind) -> bool {
         match kind {
             EventKind::Holiday => self.region.is_some() || self.column.is_some(),

@@ -41,6 +41,10 @@ fn usual(values: &[f64], role: Role, fill: f64) -> Option<f64> {
 }
 
 impl<'a> View<'a> {
+    pub(crate) fn without_covariates(self) -> Self {
+        Self { hides_covariates: true, ..self }
+    }
+
     /// Holds the covariate `name` over the horizon, or throughout if it isn't known ahead. Any other
     /// name is a holiday's or an event's, whose days become ordinary ones.
     pub(crate) fn holding(self, name: &str) -> Self {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::View;
+use crate::time::Timeline;
 
 /// What is known of one step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,7 @@ pub(crate) struct Outlier {
 
 /// Stages prepare a history once, and training cuts windows with many origins from it. So whatever
 /// a stage writes at a step may follow only from that step and those before it.
+#[derive(Clone)]
 pub(crate) struct History<'a> {
     pub(crate) view: View<'a>,
     /// From the view's first step up to its origin. A step that isn't observed holds its fill, or
@@ -45,6 +47,8 @@ pub(crate) struct History<'a> {
     pub(crate) is_signed: bool,
     /// Whether its forecasts are whole numbers.
     pub(crate) is_whole: bool,
+    /// Takes the place of the view's timeline, where its values were moved onto one clock.
+    pub(super) held_clock: Option<Box<Timeline>>,
 }
 
 impl<'a> History<'a> {
@@ -62,6 +66,7 @@ impl<'a> History<'a> {
             stand_ins: Vec::new(),
             is_signed: false,
             is_whole: false,
+            held_clock: None,
         };
         if history.values.iter().any(|value| value.is_nan()) {
             history.list_statuses();
@@ -75,6 +80,11 @@ impl<'a> History<'a> {
         self.statuses = self.values.iter().map(status).chain(ahead).collect();
     }
 
+    /// The times that its values are for.
+    pub(crate) fn timeline(&self) -> &Timeline {
+        self.held_clock.as_deref().unwrap_or(self.view.timeline())
+    }
+
     /// The positions before the origin.
     pub(crate) fn past(&self) -> Range<usize> {
         self.view.first..self.view.origin
@@ -85,6 +95,12 @@ impl<'a> History<'a> {
         let Range { start: first, end: origin } = self.past();
         let [start, end] = [positions.start, positions.end].map(|t| t.clamp(first, origin) - first);
         &self.values[start..end.max(start)]
+    }
+
+    pub(crate) fn outliers_at(&mut self, position: usize) -> &mut [Outlier] {
+        let [first, end] =
+            [position, position + 1].map(|t| self.outliers.partition_point(|one| one.position < t));
+        &mut self.outliers[first..end]
     }
 
     fn set_aside(&self, positions: Range<usize>, origin: usize) -> impl Iterator<Item = &Outlier> {
@@ -164,12 +180,21 @@ impl<'a> History<'a> {
     /// The last `count` values that a forecast from `origin` reads as observed, the latest first.
     pub(crate) fn latest_observed(&self, count: usize, origin: usize) -> Vec<f64> {
         let first = origin.saturating_sub(self.view.schema.history_length).max(self.view.first);
-        let mut values = Vec::with_capacity(count);
-        for t in (first..origin).rev() {
-            values.extend(self.observed_value(t, origin));
-            if values.len() == count {
-                break;
-            }
+        let (mut values, statuses) = (Vec::with_capacity(count), self.listed(first..origin));
+        let is_plain = statuses.len() == origin - first
+            && self.set_aside(first..origin, origin).next().is_none();
+        if is_plain {
+            let steps = self.recorded(first..origin).iter().zip(statuses).rev();
+            values.extend(
+                steps
+                    .filter(|(_, status)| **status == Status::Observed)
+                    .map(|(value, _)| value)
+                    .take(count),
+            );
+        } else {
+            values.extend(
+                (first..origin).rev().filter_map(|t| self.observed_value(t, origin)).take(count),
+            );
         }
         values
     }
@@ -183,12 +208,16 @@ impl<'a> History<'a> {
 
     /// `position` may lie in the horizon.
     pub(crate) fn mark_unavailable(&mut self, position: usize) {
+        self.set(position, f64::NAN, Status::Unavailable);
+    }
+
+    pub(super) fn set(&mut self, position: usize, value: f64, status: Status) {
         if self.statuses.is_empty() {
             self.list_statuses();
         }
-        self.statuses[position - self.view.first] = Status::Unavailable;
+        self.statuses[position - self.view.first] = status;
         if position < self.view.origin {
-            self.fill(position, f64::NAN);
+            self.fill(position, value);
         }
     }
 

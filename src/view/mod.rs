@@ -2,6 +2,7 @@
 //! them can read a value from later on.
 
 mod checks;
+mod clock;
 mod column;
 mod covariates;
 mod events;
@@ -51,6 +52,8 @@ pub(crate) struct View<'a> {
     /// The events that came with the data.
     events: Option<&'a Events>,
     held: Option<Held<'a>>,
+    /// Whether the covariates that change with time are blank throughout, and no day is a holiday or an event.
+    hides_covariates: bool,
     first: usize,
     origin: usize,
     horizon: usize,
@@ -64,7 +67,16 @@ impl<'a> View<'a> {
         origin: usize,
         horizon: usize,
     ) -> Self {
-        Self { series, schema, events: None, held: None, first: 0, origin, horizon }
+        Self {
+            series,
+            schema,
+            events: None,
+            held: None,
+            hides_covariates: false,
+            first: 0,
+            origin,
+            horizon,
+        }
     }
 
     pub(crate) fn with_events(self, events: Option<&'a Events>) -> Self {
@@ -140,6 +152,7 @@ impl<'a> View<'a> {
     pub(crate) fn column(self, input: usize) -> Column<'a> {
         let input = &self.schema.covariates[input];
         let end = if input.role.is_past() { self.origin } else { self.horizon().end };
+        let end = if self.hides_covariates { self.first } else { end };
         let held = self.held.and_then(|held| held.of_covariate(&input.name));
         Column::new(input, self.series, self.first as i64..end as i64, held)
     }
@@ -178,7 +191,7 @@ impl<'a> View<'a> {
         let days = day(self.first as i64 - 2) - calendar.days_around
             ..=day(self.horizon().end as i64 + 2) + calendar.days_around;
         calendar.visit(self.series, self.events, day(self.origin as i64), |kind, name, day| {
-            if days.contains(&day) {
+            if days.contains(&day) && !self.hides_covariates {
                 visit(name, CalendarEvent { day, kind, name: name_hash(name) });
             }
         });

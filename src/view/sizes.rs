@@ -25,14 +25,22 @@ impl Default for Sizes {
 
 impl Sizes {
     /// From each series' hashed id and its size. Sizes that aren't positive are unknown.
-    pub(crate) fn new(mut sizes: Vec<(Option<u64>, f64)>) -> Self {
+    pub(crate) fn new(sizes: Vec<(Option<u64>, f64)>) -> Self {
+        Self::if_spread(sizes, LEAST_SPREAD)
+    }
+
+    /// The same, where a new series may have any size, however alike these are.
+    pub(crate) fn of_each(sizes: Vec<(Option<u64>, f64)>) -> Self {
+        Self::if_spread(sizes, f64::NEG_INFINITY)
+    }
+
+    fn if_spread(mut sizes: Vec<(Option<u64>, f64)>, least: f64) -> Self {
         sizes.retain(|(_, size)| size.is_normal());
         let logs: Vec<f64> = sizes.iter().map(|(_, size)| size.ln()).collect();
         let Moments { mean, deviation, .. } = Moments::of(&logs).unwrap_or_default();
         let typical = mean.exp();
         let relative = |&(id, size): &(Option<u64>, f64)| Some((id?, (size / typical) as f32));
-        let by_series =
-            (deviation > LEAST_SPREAD).then(|| sizes.iter().filter_map(relative).collect());
+        let by_series = (deviation > least).then(|| sizes.iter().filter_map(relative).collect());
         Self { typical, by_series }
     }
 

@@ -79,7 +79,9 @@ fn ranks_train_one_model_with_the_losses_of_one_process() {
 
 #[test]
 fn ranks_predict_and_score_the_rows_of_one_process() {
-    let desk = Desk::with_model();
+    let desk = Desk::with_sales();
+    let flags = "--prediction-length 5 --windows 4 --model model --set model.combine=true";
+    desk.ok(&format!("backtest --data sales.csv {flags} {BRIEFLY}"));
     for command in
         ["predict --data sales.csv --ctx cpu", "evaluate --data sales.csv --ctx cpu --windows 4"]
     {

@@ -186,16 +186,15 @@ fn a_damaged_or_newer_model_is_refused() {
 }
 
 #[test]
-fn evaluate_warns_of_trained_points_and_backtest_has_none() {
-    let desk = Desk::with_model();
-    let evaluated = desk.ok("evaluate --model model --data sales.csv --windows 2 --json");
-    assert_mentions(&evaluated.stderr, &["trained on 20 of the 20 points"]);
-
+fn a_backtest_scores_what_evaluate_does_with_its_model() {
+    let desk = Desk::with_sales();
     desk.write("x.toml", "[output]\nmodel = \"live\"\nforecast = \"live.csv\"\n");
     let backtest = desk.ok(&format!(
         "backtest --config x.toml --data sales.csv --prediction-length 5 --windows 2 --json \
-         --output rows.csv --scores scores.csv {BRIEFLY}"
+         --model held --output rows.csv --scores scores.csv {BRIEFLY}"
     ));
+    let evaluated = desk.ok("evaluate --model held --data sales.csv --windows 2 --json");
+    assert_eq!(backtest.json()["metrics"], evaluated.json()["metrics"]);
     assert!(!backtest.stderr.contains("warning"), "{}", backtest.stderr);
     assert!(!desk.path("live").exists() && !desk.path("live.csv").exists());
     assert_eq!(backtest.json()["seasonal_naive"], evaluated.json()["seasonal_naive"]);

@@ -186,16 +186,16 @@ fn one_shops_missing_plan_stops_only_that_shop() {
     desk.write("late.csv", without(&desk.read("history.csv"), &format!("p1,{}", day(299))));
     for inputs in ["--future holed.csv", "--future plan.csv --data late.csv"] {
         desk.refuses(&format!("predict -c x.toml {inputs}"), &["p1"]);
-        for totals in ["--group-by total", ""] {
-            let found = desk
-                .ok(&format!("predict -c x.toml {inputs} {totals} --on-error skip -o f.csv --json"))
-                .json();
-            assert_eq!(
-                (found["failed"].as_array().unwrap().len(), &found["failed"][0]["item_id"]),
-                (1, &json!("p1"))
-            );
-            assert_mentions(&found["warnings"].to_string(), &["skipped", "p1"]);
-        }
+        let skipping = format!("predict -c x.toml {inputs} --on-error skip -o f.csv --json");
+        desk.refuses(&format!("{skipping} --group-by total"), &["p1"]);
+        let groups = desk.ok(&format!("{skipping} --group-by shop")).json();
+        assert_eq!(groups["num_series"], 3);
+        let found = desk.ok(&skipping).json();
+        assert_eq!(
+            (found["failed"].as_array().unwrap().len(), &found["failed"][0]["item_id"]),
+            (1, &json!("p1"))
+        );
+        assert_mentions(&found["warnings"].to_string(), &["skipped", "p1"]);
         assert_eq!(desk.read("f.csv"), without(&whole, "p1,"));
     }
 

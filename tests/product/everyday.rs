@@ -131,3 +131,71 @@ fn a_national_code_has_the_holidays_that_most_regions_keep() {
         assert_mentions(&desk.read("effects.csv"), &[name]);
     }
 }
+
+#[test]
+fn evaluate_scores_only_what_the_model_has_not_seen() {
+    let desk = Desk::with_model();
+    desk.refuses("evaluate --data sales.csv", &["was trained on all", "backtest"]);
+    let later: String = (60..62).map(|t| format!("north,{0},58\n007,{0},38\n", day(t))).collect();
+    desk.write("later.csv", sales_csv() + &later);
+    let outcome = desk.ok("evaluate --data later.csv --output scored.csv");
+    assert_mentions(&outcome.stderr, &["6 points aren't scored"]);
+    assert_eq!(desk.read("scored.csv").lines().filter(|row| !row.contains(",,")).count(), 1 + 4);
+}
+
+#[test]
+fn a_total_is_scored_only_on_the_days_that_all_its_series_have_reported() {
+    let desk = Desk::new();
+    for (name, ends) in [("past.csv", [40, 40, 9]), ("late.csv", [42, 45, 9])] {
+        let rows =
+            (0..3).flat_map(|id| (0..ends[id]).map(move |t| format!("s{id},{},100\n", day(t))));
+        desk.write(name, format!("item,date,sales\n{}", rows.collect::<String>()));
+    }
+    desk.ok(&format!(
+        "forecast --data past.csv --prediction-length 5 --group-by total -o out.csv {BRIEFLY}"
+    ));
+    let scores = desk.ok("score --forecast out.csv --data late.csv --group-by total --json").json();
+    assert!(scores["metrics"]["bias"].as_f64().unwrap().abs() < 0.02, "{scores}");
+}
+
+#[test]
+fn exports_with_times_as_plain_numbers_or_under_no_name_are_read() {
+    let months = ["Jan", "Feb", "Mar", "Apr"].map(|month| format!("2023,{month},7\n")).concat();
+    let files = [
+        ("YYYYMM,Value\n202113,90\n202211,5\n202212,6\n202213,99\n202301,7\n", "2022-11-01 MS 3"),
+        ("year,month,value\n2022,11,5\n2022,12,6\n2022,13,99\n2023,1,7\n", "2022-11-01 MS 3"),
+        ("WeekEndingDate,value\n20230305,7\n20230219,5\n20230226,6\n", "2023-02-19 W-SUN 3"),
+        (
+            "Hour (YYYYMMDDHH),value\n2025053123,5\n2025060101,7\n2025060100,6\n",
+            "2025-05-31T23:00:00 h 3",
+        ),
+        (&format!(",,value\n,,2020=100\n{months}"), "2023-01-01 MS 4"),
+    ];
+    for (text, expected) in files {
+        let panel =
+            Panel::read(Desk::new().write("export.csv", text), &DataConfig::default()).unwrap();
+        let (series, freq) = (&panel.series()[0], panel.freq());
+        assert_eq!(format!("{} {freq} {}", series.first_time(), series.values().len()), expected);
+        assert_eq!(series.values().last(), Some(&7.0));
+    }
+}
+
+/// The refusal comes before the model is opened, and with none to open no socket is either.
+#[cfg(feature = "serve")]
+#[test]
+fn an_address_that_others_can_reach_needs_a_token_or_another_guard() {
+    let desk = Desk::new();
+    let complaint = |flags: &str, variables: &[(&str, &str)]| {
+        let mut command = desk.command(&format!("serve --model absent {flags}"));
+        Outcome::from(command.envs(variables.iter().copied()).output().unwrap()).stderr
+    };
+    assert_mentions(&complaint("--host 0.0.0.0", &[]), &["DEEPAR_TOKEN", "--no-token"]);
+    assert_mentions(&complaint("", &[("DEEPAR_HOST", "::")]), &["DEEPAR_TOKEN", "--no-token"]);
+    let guarded = [
+        complaint("--host 127.0.0.1", &[]),
+        complaint("--host 0.0.0.0 --no-token", &[]),
+        complaint("--host 0.0.0.0", &[("DEEPAR_TOKEN", "secret")]),
+        complaint("--host 0.0.0.0", &[("SAGEMAKER_BIND_TO_PORT", "8080")]),
+    ];
+    guarded.iter().for_each(|said| assert_mentions(said, &["holds no model.json"]));
+}

@@ -48,7 +48,8 @@ fn forecasts_and_scores_come_back_from_json_as_they_were() {
             Series::new(freq.parse().unwrap(), time(start), (0..40).map(f64::from).collect());
         let series = series.and_then(|series| series.with_timezone("Europe/Berlin")).unwrap();
         let panel = Panel::new(vec![series.with_item_id("a")]).unwrap();
-        let predictor = estimator(4, 1).build().unwrap().train(&panel).unwrap();
+        let predictor =
+            estimator(4, 1).build().unwrap().train(&panel.without_last(6).unwrap()).unwrap();
         let options = PredictOptions::default().with_num_samples(9).with_seed(3);
         let forecast = predictor.predict(&panel, &options).unwrap().next().unwrap().unwrap();
         let mut written = json!(forecast);

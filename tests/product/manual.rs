@@ -87,8 +87,8 @@ fn the_bundled_and_the_documented_configs_give_forecasts() {
             1 + 28
         );
     }
-    desk.ok(&format!("train --config configs/bike_sharing.toml {BRIEFLY}"));
-    desk.ok("evaluate --config configs/bike_sharing.toml");
+    desk.ok(&format!("backtest --config configs/bike_sharing.toml --model bikes {BRIEFLY}"));
+    desk.ok("evaluate --config configs/bike_sharing.toml --model bikes");
     desk.ok(&format!(
         "forecast --config configs/accurate.toml --data sales.csv --prediction-length 3 {BRIEFLY}"
     ));

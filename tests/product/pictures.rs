@@ -11,7 +11,8 @@ fn a_plot_has_dates_bands_and_the_truth_where_it_is_known() {
     assert_eq!((fans.matches("<polygon").count(), fans.contains("actual")), (4, false));
     assert!(fans.find("north") < fans.find("\n007"), "the largest comes first");
 
-    desk.ok("evaluate --data sales.csv --windows 3 --plot fans.svg --plot-items 007");
+    let flags = "--prediction-length 5 --windows 3 --plot fans.svg --plot-items 007";
+    desk.ok(&format!("backtest --data sales.csv {flags} {BRIEFLY}"));
     let fans = desk.read("fans.svg");
     assert_eq!(
         (fans.matches("<polygon").count(), fans.contains("actual"), fans.contains("north")),

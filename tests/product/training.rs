@@ -123,7 +123,7 @@ fn short_series_of_each_kind_get_honest_intervals() {
         let panel = Panel::new(vec![daily("only", values)]).unwrap();
         let predictor =
             Estimator::builder(7).build().unwrap().train(&panel.without_last(21).unwrap()).unwrap();
-        assert_eq!(predictor.config().ensemble_size, Some(3));
+        assert_eq!(predictor.config().ensemble_size, Some(2));
         predictor.evaluate(&panel, &options).unwrap().overall.model.coverage80.unwrap()
     };
     for memory in [0.0, 0.7, 1.0] {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::upgrade;
 use super::version_3::{self, recast};
-use crate::engine::spec::Parameter;
+use crate::engine::spec::{Parameter, Spec};
 use crate::error::{Error, Result, ensure, error};
 use crate::model::{Model, ModelMetadata, TrainingSpans};
 
@@ -60,8 +60,18 @@ pub(super) fn floats_of(bytes: &[u8]) -> impl Iterator<Item = f32> {
     bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
 }
 
-fn tensor_name(member: usize, parameter: &str) -> String {
-    format!("member.{member}.{parameter}")
+/// Each network's tensors: those of the trained ones, and then the pretrained member's.
+fn layouts(metadata: &ModelMetadata) -> Vec<Vec<Parameter>> {
+    let trained =
+        (0..metadata.networks()).map(|number| (format!("member.{number}"), metadata.spec()));
+    let layout = |(network, spec): (String, Spec)| {
+        let named = |one: Parameter| Parameter { name: format!("{network}.{}", one.name), ..one };
+        spec.parameters().into_iter().map(named).collect()
+    };
+    trained
+        .chain(metadata.pretrained_spec().map(|spec| ("pretrained".to_owned(), spec)))
+        .map(layout)
+        .collect()
 }
 
 /// The JSON and the tensors.
@@ -69,17 +79,19 @@ pub(super) fn encode(model: &Model) -> Result<(Vec<u8>, Vec<u8>)> {
     fn failed(cause: impl std::fmt::Display) -> Error {
         error!(Compute, "cannot encode the model: {cause}")
     }
-    let members: Vec<Vec<u8>> = model.members.iter().map(|weights| bytes_of(weights)).collect();
+    let networks = Vec::from_iter(
+        model.networks.iter().chain([&model.pretrained]).map(|weights| bytes_of(weights)),
+    );
     let spans: Vec<u8> =
         model.spans.0.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect();
     let mut views = vec![(
         SPANS.to_owned(),
         TensorView::new(Dtype::I64, vec![model.spans.0.len(), 3], &spans).map_err(failed)?,
     )];
-    for (member, weights) in members.iter().enumerate() {
-        for Parameter { name, shape, range } in model.metadata.spec().parameters() {
+    for (layout, weights) in layouts(&model.metadata).into_iter().zip(&networks) {
+        for Parameter { name, shape, range } in layout {
             let view = TensorView::new(Dtype::F32, shape, &weights[4 * range.start..4 * range.end]);
-            views.push((tensor_name(member, &name), view.map_err(failed)?));
+            views.push((name, view.map_err(failed)?));
         }
     }
     let tensors = safetensors::serialize(views, None).map_err(failed)?;
@@ -134,15 +146,14 @@ impl Manifest {
             return Err(damaged("the weights don't match the checksum in model.json"));
         }
         let tensors = SafeTensors::deserialize(bytes).map_err(damaged)?;
-        let (parameters, count) =
-            (self.metadata.spec().parameters(), self.metadata.config.members());
-        if tensors.len() != count * parameters.len() + 1 {
+        let layouts = layouts(&self.metadata);
+        if tensors.len() != layouts.iter().flatten().count() + 1 {
             return Err(damaged("model.json and the weights describe different networks"));
         }
-        let mut members = vec![Vec::new(); count];
-        for (member, weights) in members.iter_mut().enumerate() {
-            for Parameter { name, shape, .. } in &parameters {
-                let tensor = tensors.tensor(&tensor_name(member, name)).map_err(damaged)?;
+        let mut networks = vec![Vec::new(); layouts.len()];
+        for (layout, weights) in layouts.iter().zip(&mut networks) {
+            for Parameter { name, shape, .. } in layout {
+                let tensor = tensors.tensor(name).map_err(damaged)?;
                 if tensor.dtype() != Dtype::F32 || tensor.shape() != shape {
                     let found = tensor.shape();
                     return Err(damaged(format!(
@@ -156,8 +167,9 @@ impl Manifest {
         let numbers: Vec<i64> =
             spans.data().as_chunks().0.iter().map(|&bytes| i64::from_le_bytes(bytes)).collect();
         Ok(Model {
+            pretrained: networks.split_off(self.metadata.networks()).concat(),
             metadata: self.metadata,
-            members,
+            networks,
             spans: TrainingSpans(numbers.as_chunks().0.to_vec()),
         })
     }

@@ -145,12 +145,12 @@ mod tests {
         let (json, tensors) = format::encode(&new).unwrap();
 
         write(&pending_weights(folder, &checksum(&tensors)), &tensors).unwrap();
-        assert_eq!(load(folder).unwrap().members, old.members);
+        assert_eq!(load(folder).unwrap().networks, old.networks);
         write(&folder.join(MANIFEST), &json).unwrap();
-        assert_eq!(load(folder).unwrap().members, new.members);
+        assert_eq!(load(folder).unwrap().networks, new.networks);
 
         save(&old, folder).unwrap();
-        assert_eq!(load(folder).unwrap().members, old.members);
+        assert_eq!(load(folder).unwrap().networks, old.networks);
         assert_eq!(entry_names(folder).unwrap().len(), 2);
     }
 
@@ -165,7 +165,7 @@ mod tests {
             }
             for _ in 0..if cfg!(unix) { 100 } else { 0 } {
                 let loaded = load(folder).unwrap();
-                assert_eq!(loaded.members, models[loaded.metadata.seed as usize - 1].members);
+                assert_eq!(loaded.networks, models[loaded.metadata.seed as usize - 1].networks);
             }
         });
     }

@@ -82,7 +82,7 @@ fn stages(old: &Value) -> Vec<Value> {
     if model["outliers"] == "limit" {
         stages.push(json!({"outlier_filter": {
             "factor": 5.0, "near_one_in": 20, "fewest_near": 4, "fewest_moves": 12,
-            "flat_move": 0.05, "recurrence": 0.3,
+            "flat_move": 0.05, "recurrence": 0.3, "longest_run": 0, "shared_peaks": [],
             "seasonal_lags": Vec::from_iter(items(&model["lags"]).filter(|lag| lag.as_u64() >= shortest)),
         }}));
     }
@@ -117,6 +117,7 @@ fn from_version_2(old: &Value) -> Value {
         "resampled": old["resampled"], "model": old["model"], "provenance": old["provenance"],
         "seed": old["seed"], "trainer": old["trainer"], "stages": stages(old),
         "correlation": old["dependence"].is_object().then_some(correlation),
+        "combination": {"members": [{"name": "network", "weight": 1.0}], "follows_clock": false},
         "schema": {
             "history_length": history_length,
             "covariates": Vec::from_iter(items(&old["covariates"]).map(covariate)),

@@ -26,8 +26,8 @@ type Loadings = BTreeMap<u64, [f32; 8]>;
 on_disk! {
     pub(super) struct Metadata {
         freq: String, data: Data, conventions: Conventions, resampled: bool, model: Settings,
-        schema: Schema, stages: Vec<Stage>, inputs: Inputs, correlation: Option<Correlation>,
-        provenance: Option<Provenance>, seed: u64, trainer: Value,
+        schema: Schema, stages: Vec<Stage>, inputs: Inputs, combination: Combination,
+        correlation: Option<Correlation>, provenance: Option<Provenance>, seed: u64, trainer: Value,
     }
 
     struct Data {
@@ -51,6 +51,7 @@ on_disk! {
         dropout_rate: f64, likelihood: String, lags: Vec<usize>, seasonality: usize,
         scaling: String, non_negative: bool, ensemble_size: Option<usize>,
         lower_bound: Option<f64>, upper_bound: Option<f64>, outliers: String,
+        start: Option<String>, combine: Option<bool>,
     }
 
     struct Schema {
@@ -79,16 +80,17 @@ on_disk! {
         Closures { chance: f64, fewest_weeks: i32 },
         Bounds {
             lower: Option<f64>, upper: Option<f64>, non_negative: Option<bool>,
-            signed_series: Vec<u64>,
+            signed_series: Vec<u64>, returns: Option<Returns>,
         },
         Counts(String),
         Effects {
             by_link: BTreeMap<String, Hierarchy>, units: Option<Sizes>, basis: Basis,
-            log_range: [f64; 2], least_factor: f64,
+            log_range: [f64; 2], least_factor: f64, own: Option<Design>,
         },
         OutlierFilter {
             factor: f64, near_one_in: usize, fewest_near: usize, fewest_moves: usize,
-            flat_move: f64, recurrence: f64, seasonal_lags: Vec<usize>,
+            flat_move: f64, recurrence: f64, seasonal_lags: Vec<usize>, likeness: Option<f64>,
+            longest_run: usize, shared_peaks: Vec<i64>,
         },
         Blanks {
             seasonality: usize, level_rates: Vec<f64>, trend_shares: Vec<f64>, damping: f64,
@@ -98,6 +100,18 @@ on_disk! {
     }
 
     struct Basis { range_margin: f64, positive_share: f64, month_end_days: i64, shared_steps: i8 }
+
+    struct Returns { rare_among: usize, few_among: usize }
+
+    struct Design {
+        rules: Rules, columns: Vec<Term>, has_indicators: bool, has_dates: bool, width: usize,
+        season: usize, block: usize,
+    }
+
+    struct Rules {
+        rounds: usize, least_new_share: f64, least_factor: f64, huber_limit: f64, least_noise: f64,
+        fewest_cycles: usize, most_autocorrelation: f64, thresholds: [f64; 6],
+    }
 
     struct Hierarchy {
         of_all: Coefficients, of_categories: BTreeMap<String, BTreeMap<String, Coefficients>>,
@@ -110,13 +124,14 @@ on_disk! {
         Named { name: u32, after: i8 }, HolidayOnWeekend, HolidayHour(u8), BeforeMonthEnd(u8),
         AfterMonthStart(u8), Weekday { month: u8, nth: u8, weekday: u8 },
         Date { month: u8, day: u8 }, DateOnWeekend { month: u8, day: u8 }, StepOfYear(u8),
+        Days { working: bool },
     }
 
     struct Inputs {
         reals: Vec<Real>, level_mean: f64, level_deviation: f64, cold_starts: Option<ColdStarts>,
         guards: Guards, level_share: f64, least_scale: f64, real_limit: f64, age_offset: f32,
         scale_weight: f64, least_deviation: f64, even_odds_at: f32, stopped: f32,
-        augmentation: Augmentation,
+        augmentation: Augmentation, most_warmup: Option<usize>,
     }
 
     struct Augmentation { shifted_share: f64, most_simulated: f64 }
@@ -124,8 +139,33 @@ on_disk! {
     enum Real {
         Position(String), Wave(String, f32), Weekend, Age, Level, RelativeScale, LongMean, Idle,
         Event(String), Covariate { input: usize }, Change { input: usize, lag: usize },
-        Past { input: usize, lag: usize },
+        Past { input: usize, lag: usize }, Summary(Summary), Floor,
     }
+
+    enum Summary {
+        Deviation, Roughness, Drift, Cycles { period: usize }, Profile { period: usize, rate: f64 },
+        Misfit { period: usize, rate: f64, of_moves: bool },
+    }
+
+    struct Combination {
+        members: Vec<Member>, pretrained: Option<Pretrained>, smoothing: Option<Smoothing>,
+        follows_clock: bool,
+    }
+
+    struct Member { name: String, weight: f64, wql: Option<f64> }
+
+    struct Pretrained {
+        seasons: [usize; 2], lags: Vec<usize>, reals: Vec<Real>, context_length: usize,
+        warmup: usize, num_layers: usize, hidden_size: usize,
+    }
+
+    struct Smoothing {
+        level_rates: Vec<f64>, memories: Vec<f64>, trends: Vec<Trend>, season_rates: Vec<f64>,
+        periods: [usize; 2], longest_period: usize, error_steps: f64, tempering: f64, picks: usize,
+        least_expected: f64, error_phases: usize, fewest_errors: usize, error_cycles: f64,
+    }
+
+    struct Trend { rate: f64, damping: f64 }
 
     struct ColdStarts {
         base: f64, effects: Vec<Vec<f64>>, error: f64, relative_mean: f64, relative_deviation: f64,

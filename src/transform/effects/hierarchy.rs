@@ -15,7 +15,7 @@ use crate::view::{History, View};
 /// One fit reads no more steps than this, and no more numbers in its columns.
 const MOST_ROWS: usize = 200_000;
 const MOST_NUMBERS: usize = 5_000_000;
-/// Beyond these, categories or series get no effects of their own, which bounds a model's size.
+/// Beyond these, no effects of single categories or series are stored, which bounds a model's size.
 const MOST_GROUPS: usize = 3000;
 const MOST_VALUES: usize = 3_000_000;
 /// A longer series is cut into parts, each with its own baseline, so that threads can share it.
@@ -26,7 +26,7 @@ const ROWS_PER_PART: usize = 16_384;
 pub(super) struct Coefficients(pub(super) Vec<(Term, f64)>);
 
 impl Coefficients {
-    fn add(&mut self, more: &[(Term, f64)]) {
+    pub(super) fn add(&mut self, more: &[(Term, f64)]) {
         self.0.extend(more);
         self.0.sort_by_key(|&(term, _)| term);
         self.0.dedup_by(|later, kept| {
@@ -64,7 +64,7 @@ pub(super) struct Hierarchy {
     pub(super) of_all: Coefficients,
     /// By a static covariate's name, and then by its label.
     of_categories: BTreeMap<String, BTreeMap<String, Coefficients>>,
-    /// By the hash of the id.
+    /// By the hash of the id, or 0 for a lone series that has none.
     of_series: BTreeMap<u64, Coefficients>,
 }
 
@@ -80,6 +80,11 @@ fn categories<'a>(view: View<'a>) -> impl Iterator<Item = (&'a String, &'a str)>
 }
 
 impl Hierarchy {
+    /// Whether the series' own effects are stored, even if it has none.
+    pub(super) fn knows(&self, view: View) -> bool {
+        self.of_series.contains_key(&view.id_hash().unwrap_or(0))
+    }
+
     pub(super) fn of(&self, view: View) -> Coefficients {
         let of_category = |(name, label): (&String, &str)| self.of_categories.get(name)?.get(label);
         let of_series = view.id_hash().and_then(|id| self.of_series.get(&id));
@@ -110,14 +115,18 @@ impl Fitter<'_> {
         for (name, mut groups) in by_category {
             groups.retain(|_, group| (2..all.len()).contains(&group.len()));
             let rows = (most_values / groups.len().max(1)).clamp(1, MOST_ROWS);
-            for (label, found) in self.fit_each(groups, hierarchy, rows) {
+            for (label, found) in self
+                .fit_each(groups, hierarchy, rows)
+                .into_iter()
+                .filter(|(_, found)| !found.is_empty())
+            {
                 let labels = hierarchy.of_categories.entry(name.clone()).or_default();
                 labels.entry(label.to_owned()).or_default().add(&found);
             }
         }
-        if all.len() > 1
-            && all.iter().map(|history| history.past().len()).sum::<usize>() <= most_values
-        {
+        if let [only] = all {
+            hierarchy.of_series.entry(only.view.id_hash().unwrap_or(0)).or_default();
+        } else if all.iter().map(|history| history.past().len()).sum::<usize>() <= most_values {
             let alone =
                 all.iter().filter_map(|&history| Some((history.view.id_hash()?, vec![history])));
             for (id, found) in self.fit_each(alone.collect(), hierarchy, MOST_ROWS) {
@@ -136,11 +145,16 @@ impl Fitter<'_> {
             return Vec::new();
         }
         let fit = |(key, group): (K, Vec<&History>)| (key, self.fit(&group, known, most_rows));
-        groups.into_par_iter().map(fit).filter(|(_, found)| !found.is_empty()).collect()
+        groups.into_par_iter().map(fit).collect()
     }
 
     /// Of a large group, it takes evenly spaced series, and of a long series the end.
-    fn fit(&self, group: &[&History], known: &Hierarchy, most_rows: usize) -> Vec<(Term, f64)> {
+    pub(super) fn fit(
+        &self,
+        group: &[&History],
+        known: &Hierarchy,
+        most_rows: usize,
+    ) -> Vec<(Term, f64)> {
         let most_rows = most_rows.min(MOST_NUMBERS / self.design.columns.len().max(1));
         let rows: usize = group.iter().map(|history| history.past().len().min(most_rows)).sum();
         let mut stretches = Vec::new();

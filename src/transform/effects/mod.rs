@@ -13,15 +13,15 @@ use std::collections::BTreeMap;
 
 use hierarchy::{Fitter, Hierarchy};
 use rayon::prelude::*;
-use regression::{Design, FEWEST_OCCURRENCES, Link};
+use regression::{Design, Link, Rules};
 use serde::{Deserialize, Serialize};
 use terms::{Basis, Steps, Term};
 
 use super::{Memo, Settings, Transform, for_each_draw};
 use crate::moments::Moments;
 use crate::panel::Role;
-use crate::time::{DAY, WEEK};
-use crate::view::{EventKind, History, Sizes, View};
+use crate::time::{DAY, Unit, WEEK};
+use crate::view::{History, Input, Sizes, View};
 
 /// The shape of the year is fitted only to series that are this long.
 const FEWEST_YEARS: f64 = 2.5;
@@ -39,6 +39,8 @@ pub(super) struct Effects {
     log_range: [f64; 2],
     /// Where effects leave less than this share of the usual, a value says nothing of the level.
     least_factor: f64,
+    /// For a series whose own effects aren't stored, these are fitted to the history that it comes with.
+    own: Option<Design>,
 }
 
 fn deviation(history: &History) -> f64 {
@@ -52,12 +54,41 @@ fn suitable_link(history: &History) -> Link {
 impl Effects {
     pub(super) fn new(_: Settings) -> Option<Self> {
         let (by_link, basis) = (BTreeMap::new(), Basis::USUAL);
-        Some(Self { by_link, units: None, basis, log_range: [-6.0, 4.0], least_factor: 0.1 })
+        Some(Self {
+            by_link,
+            units: None,
+            basis,
+            log_range: [-6.0, 4.0],
+            least_factor: 0.1,
+            own: None,
+        })
     }
 
     /// A series whose sign is unlike any in training still gets the effects that there are.
     fn hierarchy(&self, history: &History) -> Option<(&Link, &Hierarchy)> {
         self.by_link.get_key_value(&suitable_link(history)).or(self.by_link.first_key_value())
+    }
+
+    /// Each step's factor or term, through the horizon, unless the series has no effects.
+    fn amounts(&self, history: &History) -> Option<(Link, Vec<f64>)> {
+        let (view, (&link, hierarchy)) = (history.view, self.hierarchy(history)?);
+        let mut coefficients = hierarchy.of(view);
+        if let Some(design) = self.own.as_ref().filter(|_| !hierarchy.knows(view)) {
+            coefficients.add(&Fitter { effects: self, design, link }.fit(
+                &[history],
+                hierarchy,
+                usize::MAX,
+            ));
+        }
+        let coefficients = Some(coefficients).filter(|all| !all.0.is_empty())?;
+        let positions = view.first() as i64..view.horizon().end as i64;
+        let mut amounts = coefficients.along(&Steps { view, positions, basis: self.basis }, link);
+        let ([low, high], unit) = (self.log_range, self.unit(history, link));
+        for amount in &mut amounts {
+            *amount =
+                if link == Link::Log { amount.max(low).min(high).exp() } else { *amount * unit };
+        }
+        Some((link, amounts))
     }
 
     fn unit(&self, history: &History, link: Link) -> f64 {
@@ -68,6 +99,12 @@ impl Effects {
             _ => 1.0,
         }
     }
+}
+
+fn has_named_indicators(view: View) -> bool {
+    let is_category = |input: &Input| input.role == Role::DynamicCat && input.is_trusted();
+    view.schema().calendar.kinds().next().is_some()
+        || view.schema().covariates.iter().any(is_category)
 }
 
 /// First the effects that are brief, and then the shape of the year in what they leave. `view` is
@@ -81,17 +118,15 @@ fn designs(view: View) -> Vec<Design> {
     let least_width =
         if (2..=7).contains(&week.unwrap_or(0)) { LEAST_DAILY_WIDTH } else { LEAST_WIDTH };
     let width = least_width.max(2 * horizon).next_multiple_of(season);
-    let has_dates = year > 24 && longest >= FEWEST_OCCURRENCES * year / 12;
-    let has_events =
-        [EventKind::Holiday, EventKind::Event].iter().any(|&kind| schema.calendar.has(kind));
+    let has_dates = year > 24 && longest >= year / 4;
+    let mut columns = Term::of_covariates(&schema.covariates, horizon);
+    if freq.unit == Unit::Month && freq.count < 12 {
+        columns.extend([true, false].map(|working| Term::Days { working }));
+    }
     let mut designs = vec![Design {
-        columns: Term::of_covariates(&schema.covariates, horizon),
-        has_indicators: has_dates
-            || has_events
-            || schema
-                .covariates
-                .iter()
-                .any(|input| input.role == Role::DynamicCat && input.is_trusted()),
+        rules: Rules::USUAL,
+        columns,
+        has_indicators: has_dates || has_named_indicators(view),
         has_dates,
         width,
         season,
@@ -99,6 +134,7 @@ fn designs(view: View) -> Vec<Design> {
     }];
     if (2..=366).contains(&year) && longest as f64 >= FEWEST_YEARS * year as f64 {
         designs.push(Design {
+            rules: Rules::USUAL,
             columns: Term::of_year(year),
             has_indicators: false,
             has_dates: false,
@@ -111,6 +147,19 @@ fn designs(view: View) -> Vec<Design> {
     designs
 }
 
+/// The part of a `design` that is of covariates, holidays and events, if any is.
+fn named(view: View, design: &Design) -> Option<Design> {
+    let mut columns = design.columns.clone();
+    columns.retain(|term| matches!(term, Term::Real { .. }));
+    let has_indicators = has_named_indicators(view);
+    (has_indicators || !columns.is_empty()).then_some(Design {
+        columns,
+        has_indicators,
+        has_dates: false,
+        ..*design
+    })
+}
+
 impl Transform for Effects {
     /// Adds what the histories show beyond the effects that are here already.
     fn fit(&mut self, histories: &[History]) {
@@ -119,6 +168,8 @@ impl Transform for Effects {
         };
         let longest = observed().max_by_key(|history| history.past().len());
         let designs = longest.map(|history| designs(history.view)).unwrap_or_default();
+        // Only what the user named: dates and the year would take long, and the lags show those.
+        self.own = longest.and_then(|history| named(history.view, designs.first()?));
         for link in [Link::Log, Link::Identity] {
             let all: Vec<&History> =
                 observed().filter(|history| suitable_link(history) == link).collect();
@@ -128,7 +179,7 @@ impl Transform for Effects {
             if link == Link::Identity && self.units.is_none() {
                 let sizes =
                     all.par_iter().map(|history| (history.view.id_hash(), deviation(history)));
-                self.units = Some(Sizes::new(sizes.collect()));
+                self.units = Some(Sizes::of_each(sizes.collect()));
             }
             let mut hierarchy = self.by_link.remove(&link).unwrap_or_default();
             for design in &designs {
@@ -144,28 +195,28 @@ impl Transform for Effects {
 
     /// The memo has each step of the horizon's factor or term, unless the series has no effects.
     fn apply(&self, history: &mut History) -> Memo {
-        let (view, Some((&link, hierarchy))) = (history.view, self.hierarchy(history)) else {
-            return Memo::new();
-        };
-        let coefficients = hierarchy.of(view);
-        if coefficients.0.is_empty() {
-            return Memo::new();
-        }
-        let positions = view.first() as i64..view.horizon().end as i64;
-        let mut amounts = coefficients.along(&Steps { view, positions, basis: self.basis }, link);
+        let Some((link, amounts)) = self.amounts(history) else { return Memo::new() };
         if link == Link::Log {
-            let [low, high] = self.log_range;
-            amounts.iter_mut().for_each(|amount| *amount = amount.max(low).min(high).exp());
             history.map(|step, value| value / amounts[step]);
-            let shut =
-                (view.first()..).zip(&amounts).filter(|&(_, &factor)| factor < self.least_factor);
+            let steps = (history.view.first()..).zip(&amounts);
+            let shut = steps.filter(|&(_, &factor)| factor < self.least_factor);
             shut.for_each(|(position, _)| history.mark_unavailable(position));
         } else {
-            let unit = self.unit(history, link);
-            amounts.iter_mut().for_each(|amount| *amount *= unit);
             history.map(|step, value| value - amounts[step]);
         }
         amounts[history.past().len()..].to_vec()
+    }
+
+    fn restate(&self, history: &History, [from, to]: [&[f64]; 2], paths: &mut [f64]) {
+        self.invert(history, from, paths);
+        self.apply_ahead(history, to, paths);
+    }
+
+    fn apply_ahead(&self, history: &History, memo: &[f64], paths: &mut [f64]) {
+        let is_log = matches!(self.hierarchy(history), Some((Link::Log, _)));
+        let opposite =
+            Vec::from_iter(memo.iter().map(|amount| if is_log { amount.recip() } else { -amount }));
+        self.invert(history, &opposite, paths);
     }
 
     fn invert(&self, history: &History, memo: &[f64], paths: &mut [f64]) {

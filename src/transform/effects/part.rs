@@ -5,13 +5,8 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use super::baseline::Baseline;
-use super::regression::{Design, LEAST_FACTOR, Link, Score};
+use super::regression::{Design, Link, Rules, Score};
 use super::terms::{Steps, Term};
-
-/// Residuals beyond this many standard deviations count as if they were that far (Huber's weights).
-const HUBER_LIMIT: f64 = 4.0;
-/// As a share of a series' level or unit. Without it, an exact fit would get infinite weight.
-const LEAST_NOISE: f64 = 1e-4;
 
 /// Rows that follow each other, and have the same day and the same indicators.
 pub(super) struct Run {
@@ -27,6 +22,7 @@ pub(super) struct Run {
 /// Arrays are `[rows]`.
 pub(super) struct Part {
     link: Link,
+    rules: Rules,
     /// In the series' unit. NaN is missing.
     values: Vec<f64>,
     effects: Vec<f64>,
@@ -67,8 +63,8 @@ impl Part {
         effects: Vec<f64>,
     ) -> Self {
         let (len, timeline) = (values.len(), steps.view.timeline());
-        // A season of few cycles would take up most of any effect.
-        let season = if len >= 3 * design.season { design.season } else { 1 };
+        let season =
+            if len >= design.rules.fewest_cycles * design.season { design.season } else { 1 };
         let columns: Vec<_> =
             steps.columns(design.columns.iter().copied(), link == Link::Log).collect();
         let centre = |column: &Vec<f64>| {
@@ -84,6 +80,7 @@ impl Part {
         let block = design.block as i64;
         let mut part = Self {
             link,
+            rules: design.rules,
             effects,
             baseline: Baseline::new(len, design.width, season, f64::from(link == Link::Log)),
             targets: vec![0.0; len],
@@ -216,20 +213,21 @@ impl Part {
     /// Each series counts by the inverse of its noise's variance.
     fn weigh(&mut self) {
         let distance = |row: usize| {
-            (self.targets[row] - self.fitted[row]).abs() / self.slope(row).max(LEAST_FACTOR).sqrt()
+            (self.targets[row] - self.fitted[row]).abs()
+                / self.slope(row).max(self.rules.least_factor).sqrt()
         };
         let distances: Vec<f64> = (0..self.values.len()).map(distance).collect();
         let known = || distances.iter().filter(|distance| distance.is_finite());
         let (sum, count) = (known().sum::<f64>(), known().count() as f64);
         // A Gaussian's standard deviation is 1.25 times its mean absolute one.
-        let limit = HUBER_LIMIT * 1.25 * sum / count;
+        let limit = self.rules.huber_limit * 1.25 * sum / count;
         let squares: f64 = known().map(|distance| distance.min(limit).powi(2)).sum();
-        let noise = (squares / count).sqrt().max(LEAST_NOISE);
+        let noise = (squares / count).sqrt().max(self.rules.least_noise);
         // A constant series fits exactly, and has nothing to say.
         let says_nothing = sum <= f64::EPSILON.sqrt() * count;
         for (row, distance) in distances.iter().enumerate() {
             if distance.is_finite() && !says_nothing {
-                self.robustness[row] = (HUBER_LIMIT * noise / distance).min(1.0);
+                self.robustness[row] = (self.rules.huber_limit * noise / distance).min(1.0);
                 self.weights[row] = self.robustness[row] / noise.powi(2);
             } else {
                 (self.targets[row], self.fitted[row], self.weights[row]) = (0.0, 0.0, 0.0);

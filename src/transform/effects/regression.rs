@@ -13,13 +13,47 @@ use serde::{Deserialize, Serialize};
 use super::part::{Part, add_scaled, lag_products};
 use super::terms::Term;
 
-const ROUNDS: usize = 8;
-/// A term is dropped if the baseline and the terms before it leave less of its variance than this.
-const LEAST_NEW_SHARE: f64 = 1e-4;
 /// A term of the date alone must have been seen on this many days.
-pub(super) const FEWEST_OCCURRENCES: usize = 3;
-/// The lowest factor of one indicator, which stands for "closed".
-pub(super) const LEAST_FACTOR: f64 = 0.01;
+pub(super) const FEWEST_OCCURRENCES: usize = 2;
+
+/// The numbers that a fit goes by.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Rules {
+    rounds: usize,
+    /// A term is dropped if the baseline and the terms before it leave less of its variance than this.
+    least_new_share: f64,
+    /// The lowest factor of one indicator, which stands for "closed".
+    pub(super) least_factor: f64,
+    /// Residuals beyond this many standard deviations count as if they were that far (Huber's weights).
+    pub(super) huber_limit: f64,
+    /// As a share of a series' level or unit. Without it, an exact fit would get infinite weight.
+    pub(super) least_noise: f64,
+    /// A season of fewer cycles would take up most of any effect.
+    pub(super) fewest_cycles: usize,
+    most_autocorrelation: f64,
+    /// The squared t statistic from which an effect counts, by its term's `rank`.
+    thresholds: [f64; 6],
+}
+
+impl Rules {
+    pub(super) const USUAL: Self = Self {
+        rounds: 8,
+        least_new_share: 1e-4,
+        least_factor: 0.01,
+        huber_limit: 4.0,
+        least_noise: 1e-4,
+        fewest_cycles: 3,
+        most_autocorrelation: 0.95,
+        thresholds: [3.0, 4.0, 6.0, 9.0, 12.0, 16.0],
+    };
+
+    /// Zero up to the term's threshold, and soon after nearly all of `estimate`. NaN gives zero.
+    fn shrunk(&self, estimate: f64, variance: f64, term: Term) -> f64 {
+        let waves = if let Term::Harmonic { waves, .. } = term { waves.into() } else { 0.0 };
+        let doubt = (self.thresholds[term.rank()] + waves) * variance / estimate.powi(2);
+        if doubt < 1.0 { estimate * (1.0 - doubt * doubt) } else { 0.0 }
+    }
+}
 
 /// Effects multiply a series that is never negative, and are added to any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,7 +64,9 @@ pub(super) enum Link {
 }
 
 /// What is fitted, and beside which baseline.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Design {
+    pub(super) rules: Rules,
     pub(super) columns: Vec<Term>,
     pub(super) has_indicators: bool,
     pub(super) has_dates: bool,
@@ -94,13 +130,17 @@ pub(super) fn fit(design: &Design, link: Link, mut parts: Vec<Part>) -> Vec<(Ter
     let (mut cells, mut indicators) = indicators(&mut parts);
     let mut components = components(design, &mut parts);
     let mut coefficients = vec![0.0; design.columns.len()];
-    for _ in 0..ROUNDS {
+    for _ in 0..design.rules.rounds {
         let (mut of_columns, mut of_cells) =
             (vec![0.0; coefficients.len()], vec![0.0; cells.len()]);
         let residuals = autocorrelation(&parts, Part::residual_products);
         for (index, component) in components.iter_mut().enumerate() {
-            let change =
-                component.improve(link, &block_scores(&parts, index, design.block), residuals);
+            let change = component.improve(
+                &design.rules,
+                link,
+                &block_scores(&parts, index, design.block),
+                residuals,
+            );
             if change != 0.0 {
                 parts.par_iter_mut().for_each(|part| part.shift(index, change));
                 add_scaled(&mut of_columns, change, &component.recipe);
@@ -108,7 +148,7 @@ pub(super) fn fit(design: &Design, link: Link, mut parts: Vec<Part>) -> Vec<(Ter
         }
         let dispersion = score_cells(&parts, &mut cells);
         for indicator in &mut indicators {
-            indicator.improve(link, &mut cells, dispersion, &mut of_cells);
+            indicator.improve(&design.rules, link, &mut cells, dispersion, &mut of_cells);
         }
         if of_columns.iter().chain(&of_cells).all(|&change| change == 0.0) {
             break;
@@ -166,7 +206,7 @@ fn components(design: &Design, parts: &mut [Part]) -> Vec<Component> {
             add_scaled(&mut recipe, -product / earlier_square, earlier);
             square -= product * product / earlier_square;
         }
-        if square > LEAST_NEW_SHARE * products[index + 1] {
+        if square > design.rules.least_new_share * products[index + 1] {
             kept.push((term, recipe, square));
         }
     }
@@ -231,14 +271,27 @@ fn daily(cells: impl Iterator<Item = Cell>) -> Vec<Score> {
 
 impl Component {
     /// One Newton step, shrunk by the evidence. It gives the change in the coefficient.
-    fn improve(&mut self, link: Link, blocks: &[Score], residual_autocorrelation: f64) -> f64 {
+    fn improve(
+        &mut self,
+        rules: &Rules,
+        link: Link,
+        blocks: &[Score],
+        residual_autocorrelation: f64,
+    ) -> f64 {
         let evidence = Evidence::of(blocks);
         // Where both the residuals and the column are autocorrelated, n rows hold the information
         // of fewer. This is the effective sample size under AR(1).
-        let lasting = (residual_autocorrelation * self.autocorrelation).clamp(0.0, 0.95);
+        let lasting = (residual_autocorrelation * self.autocorrelation)
+            .clamp(0.0, rules.most_autocorrelation);
         let by_rows = (1.0 + lasting) / (1.0 - lasting) / evidence.information;
-        let kept =
-            shrunk(self.coefficient + evidence.step, evidence.variance.max(by_rows), self.term);
+        let kept = rules.shrunk(
+            self.coefficient + evidence.step,
+            evidence.variance.max(by_rows),
+            self.term,
+        );
+        // A few sales on rare days fit any elasticity, but one more day adds at most one day's worth.
+        let is_elasticity = link == Link::Log && matches!(self.term, Term::Days { .. });
+        let kept = if is_elasticity { kept.clamp(-1.0, 1.0) } else { kept };
         // On the log scale, Newton's method overshoots from far away.
         let limit = if link == Link::Log { 1.0 / self.largest } else { f64::INFINITY };
         let change = (kept - self.coefficient).min(limit).max(-limit);
@@ -249,17 +302,24 @@ impl Component {
 
 impl Indicator {
     /// The exact step, shrunk by the evidence. It adds the change to its cells' `changes`.
-    fn improve(&mut self, link: Link, cells: &mut [Cell], dispersion: f64, changes: &mut [f64]) {
+    fn improve(
+        &mut self,
+        rules: &Rules,
+        link: Link,
+        cells: &mut [Cell],
+        dispersion: f64,
+        changes: &mut [f64],
+    ) {
         let mut days = daily(self.cells.iter().map(|&cell| cells[cell]));
         days.iter_mut().for_each(|day| *day = day.moved(link, -self.coefficient));
         let evidence = Evidence::of(&days);
-        let kept = shrunk(
+        let kept = rules.shrunk(
             evidence.step,
             evidence.variance.max(dispersion / evidence.information),
             self.term,
         );
         let coefficient =
-            if link == Link::Log { (1.0 + kept).max(LEAST_FACTOR).ln() } else { kept };
+            if link == Link::Log { (1.0 + kept).max(rules.least_factor).ln() } else { kept };
         let change = coefficient - std::mem::replace(&mut self.coefficient, coefficient);
         for &cell in self.cells.iter().filter(|_| change != 0.0) {
             cells[cell].score = cells[cell].score.moved(link, change);
@@ -285,10 +345,4 @@ impl Evidence {
         let count = stretches.iter().filter(|one| one.information > 0.0).count().max(2) as f64;
         Self { step, information, variance: squares / information.powi(2) * count / (count - 1.0) }
     }
-}
-
-/// Zero up to the term's threshold, and soon after nearly all of `estimate`. NaN gives zero.
-fn shrunk(estimate: f64, variance: f64, term: Term) -> f64 {
-    let doubt = term.threshold() * variance / estimate.powi(2);
-    if doubt < 1.0 { estimate * (1.0 - doubt * doubt) } else { 0.0 }
 }

@@ -35,6 +35,10 @@ pub(super) enum Term {
         waves: u8,
         is_sine: bool,
     },
+    /// The log of the days in a step of months, or of those that are no weekend and no holiday.
+    Days {
+        working: bool,
+    },
     Category {
         input: u32,
         label: u32,
@@ -72,7 +76,10 @@ pub(super) enum Term {
 impl Term {
     /// Whether it is 1 on some steps and otherwise 0.
     pub(super) fn is_indicator(self) -> bool {
-        !matches!(self, Self::Real { .. } | Self::Hinge { .. } | Self::Harmonic { .. })
+        !matches!(
+            self,
+            Self::Real { .. } | Self::Hinge { .. } | Self::Harmonic { .. } | Self::Days { .. }
+        )
     }
 
     /// Whether it comes from the date alone. There are hundreds of these, and most have no effect.
@@ -80,16 +87,18 @@ impl Term {
         self >= Self::BeforeMonthEnd(0)
     }
 
-    /// The squared t statistic from which an effect counts.
-    pub(super) fn threshold(self) -> f64 {
+    /// The higher it is, the more evidence an effect needs: there are more terms of its kind.
+    pub(super) fn rank(self) -> usize {
         match self {
-            Self::Real { .. } | Self::Category { .. } => 3.0,
-            Self::Harmonic { waves, .. } => 4.0 + f64::from(waves),
-            Self::Any { after: 0, .. } | Self::Named { after: 0, .. } => 4.0,
-            Self::Hinge { .. } | Self::HolidayOnWeekend | Self::HolidayHour(_) => 6.0,
-            Self::Any { .. } | Self::Named { .. } => 9.0,
-            Self::BeforeMonthEnd(_) | Self::AfterMonthStart(_) => 12.0,
-            _ => 16.0,
+            Self::Real { .. } | Self::Category { .. } => 0,
+            Self::Harmonic { .. } | Self::Any { after: 0, .. } | Self::Named { after: 0, .. } => 1,
+            Self::Hinge { .. }
+            | Self::Days { .. }
+            | Self::HolidayOnWeekend
+            | Self::HolidayHour(_) => 2,
+            Self::Any { .. } | Self::Named { .. } => 3,
+            Self::BeforeMonthEnd(_) | Self::AfterMonthStart(_) => 4,
+            _ => 5,
         }
     }
 
@@ -182,8 +191,36 @@ impl Steps<'_> {
                     .map(|year| (TAU * ((f64::from(waves) * year).fract() - shift)).cos())
                     .collect()
             }
+            Term::Days { working } => {
+                let events = self.view.events();
+                (start..end).map(|position| self.days(position, working, &events).ln()).collect()
+            }
             _ => Vec::new(),
         })
+    }
+
+    /// Over a typical step's.
+    fn days(&self, position: i64, working: bool, events: &[CalendarEvent]) -> f64 {
+        let timeline = self.view.timeline();
+        let first_day = |position| Date::in_month(timeline.units_at(position), 1).days();
+        let (first, end, typical) = (
+            first_day(position),
+            first_day(position + 1),
+            YEAR / 12.0 * timeline.freq.count as f64,
+        );
+        if !working {
+            return (end - first) as f64 / typical;
+        }
+        let later = events[events.partition_point(|event| event.day < first)..].iter();
+        let holidays = later.take_while(|event| event.day < end).filter(|event| {
+            event.kind == EventKind::Holiday
+                && civil::weekday(event.day) < 5
+                && self.view.counts(event, position)
+        });
+        let days_off =
+            std::collections::BTreeSet::from_iter(holidays.map(|event| event.day)).len() as i64;
+        let weekdays = civil::to_business_days(end - 1) - civil::to_business_days(first - 1);
+        (weekdays - days_off).max(1) as f64 / (typical * 5.0 / 7.0)
     }
 
     fn years(&self, position: i64) -> f64 {
