@@ -216,6 +216,9 @@ pub(super) struct ScoreArgs {
     pub(super) forecast: PathBuf,
     #[command(flatten)]
     pub(super) sources: Sources,
+    /// The forecast holds running totals
+    #[arg(long)]
+    pub(super) cumulative: bool,
     /// The columns that the forecast was grouped by
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub(super) group_by: Vec<String>,

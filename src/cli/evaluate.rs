@@ -45,7 +45,11 @@ pub(super) fn score(args: &ScoreArgs) -> Result<()> {
     let (data, mut summary) =
         (input::data_as_read_by(args.sources.model.as_deref(), &config)?, Summary::default());
     let panel = input::read(&config, &data, None, console, &mut summary)?;
-    let evaluation = Evaluation::of_totals_file(&args.forecast, &panel, &args.group_by)?;
+    let options = config
+        .predict_options()
+        .with_group_by(args.group_by.clone())
+        .with_cumulative(args.cumulative);
+    let evaluation = Evaluation::of_file_with(&args.forecast, &panel, &options)?;
     console.warn_all(&evaluation.warnings);
     scores::describe_issued(&evaluation, &mut summary);
     console.result(&summary)

@@ -10,7 +10,7 @@ pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
 pub(super) const INTERRUPTED: u8 = 130;
 
 /// The library's messages name settings, which every front has. These phrases gain the flags.
-const FLAGS: [(&str, &str); 8] = [
+const FLAGS: [(&str, &str); 9] = [
     ("; set data.path", "; give --data FILE, or set data.path in a config"),
     ("is named in data.path", "goes after --data"),
     (
@@ -18,6 +18,7 @@ const FLAGS: [(&str, &str); 8] = [
         "; give --prediction-length N, or set model.prediction_length",
     ),
     ("in a table of future covariates", "with --future"),
+    ("score it as cumulative", "score it with --cumulative"),
     ("without resuming", "without --resume"),
     (" and resume", " and use --resume"),
     ("an assignment", "--set"),

@@ -8,10 +8,13 @@ use super::scorer::{Case, Scorer};
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::io::column_names;
 use crate::panel::{DataConfig, Groups, Panel, Series};
+use crate::predict::PredictOptions;
 use crate::warning::WarningKind;
 
 /// The columns of a forecast that hold neither an id, nor its time, nor a summary.
 const EXTRAS: [&str; 3] = ["origin", "actual", "model"];
+/// Values that only rise, and fit the running totals this many times as well as the steps, are those.
+const RUNNING_TOTALS_FIT: f64 = 4.0;
 
 fn level_of(name: &str) -> Option<f64> {
     name.parse().ok().filter(|level| (0.0..=1.0).contains(level))
@@ -64,23 +67,27 @@ impl Evaluation {
     /// Scores the forecast in the file `path`, as `ForecastWriter` wrote it, against `actuals`. Only
     /// the scores that its columns allow are defined: `wql` needs all nine deciles.
     pub fn of_file(path: impl AsRef<Path>, actuals: &Panel) -> Result<Self> {
-        Self::of_totals_file(path, actuals, &[])
+        Self::of_file_with(path, actuals, &PredictOptions::default())
     }
 
-    /// The same for a forecast of the totals of `panel` by the columns `group_by`. A step for which one
-    /// of a group's series has no value isn't scored.
-    pub fn of_totals_file(
+    /// The same for a forecast that was made with the `group_by` and the `cumulative` of `options`. A
+    /// total that lacks a value, of one of its series or of an earlier step, isn't scored.
+    pub fn of_file_with(
         path: impl AsRef<Path>,
         panel: &Panel,
-        group_by: &[String],
+        options: &PredictOptions,
     ) -> Result<Self> {
+        let (group_by, is_cumulative) = (&options.group_by, options.cumulative);
         let groups = (!group_by.is_empty()).then(|| Groups::new(panel, group_by)).transpose()?;
         let actuals = groups.as_ref().map_or(panel, |groups| &groups.totals);
         let (path, all) = (path.as_ref(), actuals.series());
         let (file, ids) = read(path, actuals)?;
         let asked: Vec<f64> =
             file.reading.config.target.iter().flatten().filter_map(|name| level_of(name)).collect();
-        let mut scorer = Scorer::new(all.len(), &asked, actuals.freq().seasonality(), false);
+        let mut scorer =
+            Scorer::new(all.len(), &asked, actuals.freq().seasonality(), is_cumulative);
+        // The summed errors of a first summary against single steps, and against their running totals.
+        let (mut errors, mut only_rise) = ([0.0; 2], true);
         let places: HashMap<String, usize> =
             (0..all.len()).map(|index| (all[index].name(index), index)).collect();
         let (forecasts, mut unknown) = (gather(&file, ids), BTreeSet::new());
@@ -119,12 +126,22 @@ impl Evaluation {
                 (Ok(t), _) => actuals.actual(series, t),
                 _ => f64::NAN,
             };
+            let steps = Vec::from_iter((before..).take(horizon).map(actual));
+            let mut totals = steps.clone();
+            (1..horizon).for_each(|step| totals[step] += totals[step - 1]);
+            for ((issued, step), total) in first.values.iter().zip(&steps).zip(&totals) {
+                if !(issued + total).is_nan() {
+                    errors =
+                        [errors[0] + (issued - step).abs(), errors[1] + (issued - total).abs()];
+                }
+            }
+            only_rise &= first.values.is_sorted();
             scorer.add(&Case {
                 series: index,
                 window: origins.partition_point(|other| other < origin),
                 times,
                 history: &series.values[..before.clamp(0, series.values.len() as i64) as usize],
-                actual: &Vec::from_iter((before..).take(horizon).map(actual)),
+                actual: if is_cumulative { &totals } else { &steps },
                 mean: summary(&|name| name == "mean"),
                 quantiles: scorer
                     .levels
@@ -133,6 +150,12 @@ impl Evaluation {
                     .collect(),
             });
         }
+        ensure!(
+            is_cumulative || !only_rise || errors[0] <= RUNNING_TOTALS_FIT * errors[1],
+            Data,
+            "{} holds running totals, by the look of it; score it as cumulative",
+            path.display()
+        );
         let mut evaluation = scorer.finish().ok_or_else(|| {
             let (ours, theirs) = (list_some(&unknown), all[0].label(0));
             let (path, first, last, end) = (path.display(), file.first_time(), file.last_time(), actuals.last_time());

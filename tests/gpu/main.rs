@@ -61,6 +61,20 @@ fn training_and_predicting_agree_with_the_cpu_and_models_move_between_them() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn the_pretrained_member_forecasts_as_on_the_cpu_beside_networks_of_another_size() {
+    let desk = Desk::with_sales();
+    // One epoch holds nothing out, so the members keep their prior weights.
+    let flags = "--set model.combine=true --set trainer.epochs=1 --ctx cpu --json";
+    let trained = desk.ok(&format!("train {SMALL} {SHORT} {flags}")).json();
+    assert!(trained["members"][1]["weight"].as_f64().unwrap() > 0.4, "{trained}");
+    let [cpu, gpu] = ["cpu", "gpu"]
+        .map(|ctx| desk.ok(&format!("predict --data sales.csv --num-samples 20 --ctx {ctx}")));
+    assert!(gpu.stderr.starts_with("device: gpu:") && !gpu.stderr.contains("warning"));
+    assert_forecasts_agree(&gpu.stdout, &cpu.stdout);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn one_seed_gives_the_same_bytes_on_any_number_of_threads() {
     let desk = Desk::with_sales();
     let flags = "--set model.ensemble_size=3 --set data.static_cat=store --ctx gpu";

@@ -199,3 +199,32 @@ fn an_address_that_others_can_reach_needs_a_token_or_another_guard() {
     ];
     guarded.iter().for_each(|said| assert_mentions(said, &["holds no model.json"]));
 }
+
+#[test]
+fn running_totals_are_scored_as_such_and_never_as_single_steps() {
+    let desk = Desk::new();
+    for (name, days) in [("past.csv", 40), ("all.csv", 45)] {
+        let rows: String = (0..days).map(|t| format!("{},{}\n", day(t), 99 + t % 3)).collect();
+        desk.write(name, format!("date,sales\n{rows}"));
+    }
+    desk.ok(&format!(
+        "forecast --data past.csv --prediction-length 5 --cumulative -o out.csv {BRIEFLY}"
+    ));
+    desk.refuses("score --forecast out.csv --data all.csv", &["running totals", "--cumulative"]);
+    let scores = desk.ok("score --forecast out.csv --data all.csv --cumulative --json").json();
+    assert!(scores["metrics"]["bias"].as_f64().unwrap().abs() < 0.02, "{scores}");
+}
+
+#[test]
+fn order_lines_that_are_summed_are_not_split_into_a_series_for_every_few() {
+    let desk = Desk::new();
+    let line =
+        |n: usize| format!("{},shop {},item {},{}\n", day(n / 12 * 9), n % 6, n / 6 % 5, 1 + n % 4);
+    desk.write(
+        "lines.csv",
+        format!("date,store,product,sales\n{}", (0..120).map(line).collect::<String>()),
+    );
+    let inspect = "inspect --data lines.csv --set data.freq=MS --set data.duplicates=sum --json";
+    desk.refuses(inspect, &["30 series of 120 rows", "data.item_id"]);
+    assert_eq!(desk.ok(&format!("{inspect} --set data.item_id=[]")).json()["num_series"], 1);
+}

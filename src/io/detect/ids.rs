@@ -6,7 +6,7 @@ use super::named::listed;
 use super::plan::Times;
 use super::probe::{Groups, Probe, Probed, count, refine};
 use super::sample::Sample;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::io::cell::Cell;
 use crate::io::cell::hints;
 use crate::io::cell::kind::Kind;
@@ -16,6 +16,8 @@ use crate::time::intervals::Intervals;
 use crate::time::{Freq, Time};
 
 const MOST_CANDIDATES: usize = 12;
+/// Guessed ids must leave so many rows to a series, on average, where rows are summed.
+const FEWEST_EVENTS: usize = 8;
 
 struct Candidate {
     column: usize,
@@ -50,8 +52,22 @@ pub(super) fn detect(
     let of_probe = |probe| choose(probe, &candidates, !times.columns().is_empty(), may_be_events);
     // A few times show too little of a list of events, and the start may show just one store.
     let chosen = [&start].into_iter().chain(&throughout).map(of_probe).max_by_key(Vec::len);
-    let mut chosen: Vec<usize> = chosen.into_iter().flatten().map(|place| columns[place]).collect();
+    let (places, rows) = (chosen.unwrap_or_default(), start.time.groups.len());
+    let series = places
+        .iter()
+        .fold(vec![0; rows], |series, &place| refine(&series, &start.candidates[place].groups));
+    let mut chosen: Vec<usize> = places.into_iter().map(|place| columns[place]).collect();
     chosen.sort_unstable();
+    // Rows that add up need no telling apart, so enough columns will split them however they belong together.
+    let is_split_finely =
+        chosen.len() > 1 && throughout.is_none() && rows < FEWEST_EVENTS * count(&series);
+    ensure!(
+        !(reading.config.duplicates.adds_up() && is_split_finely),
+        Data,
+        "{} would make {} series of {rows} rows; list the columns that tell series apart in data.item_id, or set it to [] for one total",
+        listed(dataset, chosen),
+        count(&series)
+    );
     if chosen.is_empty() {
         return Ok(by_own_steps(dataset, &start, &candidates, times, reading));
     }
