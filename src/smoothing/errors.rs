@@ -12,6 +12,8 @@ pub(super) struct Errors {
     starts: Vec<usize>,
     /// An error is drawn from at most so many steps of the season away.
     reach: usize,
+    /// No error exceeds the largest value, or the ratios of rare sales would compound along a path.
+    largest: f64,
 }
 
 impl Errors {
@@ -51,6 +53,7 @@ impl Errors {
         };
         Self {
             is_relative,
+            largest: known().map(|(_, (value, _))| value.abs()).fold(0.0, f64::max),
             sizes: all.iter().map(|&(_, size, _)| unbiased(size)).collect(),
             cumulative: running_totals(all.iter().map(|&(.., weight)| weight)),
             starts: (0..=period).map(|phase| all.partition_point(|one| one.0 < phase)).collect(),
@@ -76,6 +79,9 @@ impl Errors {
         let uniform = noise.uniforms(0)[0];
         let point = if high > low { (low + uniform * (high - low)).fract() } else { uniform };
         let size = self.sizes[pick(&self.cumulative, point)];
-        if self.is_relative { expected.max(0.0) * size } else { expected + size }
+        if !self.is_relative {
+            return expected + size;
+        }
+        (expected.max(0.0) * size).min(expected.max(0.0) + self.largest)
     }
 }

@@ -18,6 +18,7 @@ const MOST_NUMBERS: usize = 5_000_000;
 /// Beyond these, no effects of single categories or series are stored, which bounds a model's size.
 const MOST_GROUPS: usize = 3000;
 const MOST_VALUES: usize = 3_000_000;
+const FEWEST_SALES: usize = 24;
 /// A longer series is cut into parts, each with its own baseline, so that threads can share it.
 const ROWS_PER_PART: usize = 16_384;
 
@@ -79,6 +80,13 @@ fn categories<'a>(view: View<'a>) -> impl Iterator<Item = (&'a String, &'a str)>
     inputs.filter_map(move |(index, input)| Some((&input.name, view.column(index).label(0)?)))
 }
 
+/// Whether a series is mostly zero, with so few other values that some effect would fit them exactly.
+fn is_sparse(history: &History) -> bool {
+    let values = history.recorded(history.past());
+    let sales = values.iter().filter(|value| value.abs() > 0.0).count();
+    sales < FEWEST_SALES && values.iter().filter(|&&value| value == 0.0).count() > sales
+}
+
 impl Hierarchy {
     /// Whether the series' own effects are stored, even if it has none.
     pub(super) fn knows(&self, view: View) -> bool {
@@ -129,7 +137,10 @@ impl Fitter<'_> {
         } else if all.iter().map(|history| history.past().len()).sum::<usize>() <= most_values {
             let alone =
                 all.iter().filter_map(|&history| Some((history.view.id_hash()?, vec![history])));
-            for (id, found) in self.fit_each(alone.collect(), hierarchy, MOST_ROWS) {
+            let (sparse, alone): (BTreeMap<_, _>, _) =
+                alone.partition(|(_, own)| is_sparse(own[0]));
+            let none = sparse.into_keys().map(|id| (id, Vec::new()));
+            for (id, found) in self.fit_each(alone, hierarchy, MOST_ROWS).into_iter().chain(none) {
                 hierarchy.of_series.entry(id).or_default().add(&found);
             }
         }
