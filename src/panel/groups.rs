@@ -74,6 +74,7 @@ fn label(series: &Series, index: usize, column: &str, id_columns: &[String]) -> 
 impl Groups {
     /// Whether every series of a `group` has a value, or is closed, at the total's `position`. Those that
     /// begin later don't count, nor those that had ended by `gone`.
+    #[cfg(feature = "polars")]
     pub(crate) fn is_whole(&self, panel: &Panel, group: usize, position: usize, gone: i64) -> bool {
         let len = self.totals.series()[group].values.len() as i64;
         self.members[group].iter().all(|&index| {
