@@ -43,6 +43,7 @@ mod engine;
 mod error;
 mod evaluate;
 pub mod files;
+mod floats;
 mod forecast;
 #[cfg(feature = "polars")]
 mod io;

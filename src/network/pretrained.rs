@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Inputs, Real, Scaling, Summary, WindowSpec};
 use crate::engine::likelihood::{Guards, Likelihood, LossWeights};
 use crate::engine::spec::{Architecture, GATES, Spec};
+use crate::floats::floats_of;
 
 /// The first roles are the lags from 1 to this.
 pub(crate) const RECENT: usize = 7;
@@ -70,7 +71,7 @@ impl Shipped {
             Self::Member => include_bytes!("../../weights/member.f32"),
             Self::Start => include_bytes!("../../weights/start.f32"),
         };
-        bytes.as_chunks().0.iter().map(|&four| f32::from_le_bytes(four)).collect()
+        floats_of(bytes).collect()
     }
 
     pub(crate) fn reals(self, seasons: [usize; 2]) -> Vec<Real> {

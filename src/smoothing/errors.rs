@@ -1,6 +1,7 @@
 //! A smoother's past errors, less their bias, to draw its future ones from.
 
-use super::{Smoothing, pick, running_totals};
+use super::{Smoothing, pick};
+use crate::floats::running_totals;
 use crate::random::Noise;
 
 pub(super) struct Errors {

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::floats::running_totals;
 use crate::random::Key;
 use crate::season::Profile;
 use crate::view::{History, Member};
@@ -114,14 +115,6 @@ fn own_period(values: &[f64], longest: usize) -> usize {
 fn pick(cumulative: &[f64], uniform: f64) -> usize {
     let last = cumulative.len() - 1;
     cumulative.partition_point(|&total| total <= uniform * cumulative[last]).min(last)
-}
-
-fn running_totals(weights: impl Iterator<Item = f64>) -> Vec<f64> {
-    let add = |total: &mut f64, weight| {
-        *total += weight;
-        Some(*total)
-    };
-    weights.scan(0.0, add).collect()
 }
 
 impl Smoothing {

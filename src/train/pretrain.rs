@@ -8,6 +8,7 @@ use crate::engine::device::Device;
 use crate::engine::{AdamStep, State};
 use crate::error::{Error, Result, error};
 use crate::files;
+use crate::floats::bytes_of;
 use crate::model::{ModelConfig, ModelMetadata};
 use crate::network::pretrained::{self, Pretrained, RECENT, STRETCH, Shipped};
 use crate::network::{MOST_WARMUP, Place, Prepared, WindowSpec, simulator};
@@ -19,7 +20,7 @@ use crate::view::View;
 
 /// Each network, with its file's name and its updates.
 const RUNS: [(Shipped, &str, f64); 2] =
-    [(Shipped::Start, "start", 16_000.0), (Shipped::Member, "member", 50_000.0)];
+    [(Shipped::Start, "start", 16_000.0), (Shipped::Member, "member", 100_000.0)];
 const ROWS: usize = 64;
 const LEARNING_RATE: f64 = 0.005;
 const WEIGHT_DECAY: f64 = 0.01;
@@ -177,10 +178,11 @@ pub fn pretrain(
     share: f64,
     mut report: impl FnMut(&str, [usize; 2], f64),
 ) -> Result<()> {
+    let checkpoint_of = |name: &str| folder.join(format!("{name}.checkpoint.json"));
     for (network, name, usual) in RUNS {
         let (teacher, spec, updates) =
             (Teacher::new(network)?, network.spec(), (share * usual) as usize);
-        let checkpoint = folder.join(format!("{name}.checkpoint.json"));
+        let checkpoint = checkpoint_of(name);
         let failed = |cause| {
             error!(
                 Model,
@@ -216,10 +218,12 @@ pub fn pretrain(
             (done, state) = (end, engine.states()?.remove(0));
             files::write(&checkpoint, &serde_json::to_vec(&(done, &state)).map_err(failed)?)?;
         }
-        let bytes = Vec::from_iter(state.weights.iter().flat_map(|weight| weight.to_le_bytes()));
-        files::write(&folder.join(format!("{name}.f32")), &bytes)?;
+        files::write(&folder.join(format!("{name}.f32")), &bytes_of(&state.weights))?;
     }
-    Ok(())
+    // Finished checkpoints would keep the next run from training.
+    RUNS.map(|(_, name, _)| checkpoint_of(name)).iter().filter(|path| path.exists()).try_for_each(
+        |path| std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause)),
+    )
 }
 
 #[cfg(test)]
@@ -228,22 +232,25 @@ mod tests {
     use crate::engine::device::Ctx;
 
     #[test]
-    fn a_finished_run_is_taken_up_from_its_checkpoints_and_writes_weights_that_fit() {
+    fn a_stopped_run_goes_on_to_the_same_weights_and_a_finished_one_starts_again() {
         let (folder, device) =
             (tempfile::tempdir().unwrap(), Device::select(&Ctx::Cpu, 0).unwrap());
-        let run = |share| {
+        let member = folder.path().join("member.f32");
+        let run = || {
             let mut reports = Vec::new();
-            pretrain(folder.path(), &device, share, |name, [done, _], _| {
-                reports.push(format!("{name} {done}"))
-            })
-            .unwrap();
-            (reports, std::fs::read(folder.path().join("member.f32")).unwrap())
+            let report =
+                |name: &str, [done, _]: [usize; 2], _| reports.push(format!("{name} {done}"));
+            pretrain(folder.path(), &device, 7e-5, report).map(|()| reports)
         };
-        let (reports, weights) = run(1.01e-4);
-        assert_eq!(reports, ["start 1", "member 5"]);
+        assert_eq!(run().unwrap().len(), 2);
+        let weights = std::fs::read(&member).unwrap();
         assert_eq!(weights.len(), 4 * Shipped::Member.spec().num_weights());
-        assert!(run(1.01e-4) == (Vec::new(), weights.clone()));
-        assert!(run(1.21e-4).1 != weights);
+        // A folder in its place stops the next run at its last step.
+        std::fs::remove_file(&member).and_then(|()| std::fs::create_dir(&member)).unwrap();
+        assert!(run().is_err());
+        std::fs::remove_dir(&member).unwrap();
+        assert!(run().unwrap().is_empty() && std::fs::read(&member).unwrap() == weights);
+        assert_eq!(run().unwrap().len(), 2);
     }
 
     /// Roles that fall on one lag, as with quarters, and those that fall on none are the hard cases.

@@ -10,11 +10,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::format::{FORMAT_VERSION, bytes_of, checksum, floats_of};
+use super::format::{FORMAT_VERSION, checksum};
 use super::upgrade;
 use super::version_3::{self, recast};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::files::{self, STAGED_PREFIX};
+use crate::floats::{bytes_of, floats_of};
 use crate::model::ModelMetadata;
 use crate::panel::Panel;
 

@@ -9,6 +9,7 @@ use super::upgrade;
 use super::version_3::{self, recast};
 use crate::engine::spec::{Parameter, Spec};
 use crate::error::{Error, Result, ensure, error};
+use crate::floats::{bytes_of, floats_of};
 use crate::model::{Model, ModelMetadata, TrainingSpans};
 
 const FORMAT: &str = "deepar";
@@ -50,14 +51,6 @@ fn manifest_checksum(json: &str, stated: &str) -> String {
     // Line ends change on the way between systems.
     bytes.retain(|byte| !byte.is_ascii_whitespace());
     checksum(&bytes)
-}
-
-pub(super) fn bytes_of(floats: &[f32]) -> Vec<u8> {
-    floats.iter().flat_map(|float| float.to_le_bytes()).collect()
-}
-
-pub(super) fn floats_of(bytes: &[u8]) -> impl Iterator<Item = f32> {
-    bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
 }
 
 /// Each network's tensors: those of the trained ones, and then the pretrained member's.

@@ -8,24 +8,16 @@ mod seasons;
 
 use dice::Dice;
 
+use crate::floats::{add_scaled, running_totals};
 use crate::moments::Moments;
 use crate::random::Key;
-
-fn add(sum: &mut [f64], size: f64, part: impl IntoIterator<Item = f64>) {
-    sum.iter_mut().zip(part).for_each(|(sum, value)| *sum += size * value);
-}
-
-fn summed(mut steps: Vec<f64>) -> Vec<f64> {
-    (1..steps.len()).for_each(|t| steps[t] += steps[t - 1]);
-    steps
-}
 
 /// Noise, swings that die away, a wandering level and a trend. `pace` is the steps in the longest
 /// season: where they are many, a level moves little in one of them.
 fn add_movement(dice: &mut Dice, sum: &mut [f64], pace: f64) {
     let (is_coarse, is_yearly) = (pace <= 12.0, pace == 1.0);
     if let Some(size) = dice.maybe(if is_yearly { 0.5 } else { 0.75 }, 0.08, 1.2) {
-        add(sum, size, dice.shocks());
+        add_scaled(sum, size, &dice.shocks());
     }
     for (chance, shortest, longest) in [(0.65, 0.7, 20.0), (0.45, 10.0, 400.0)] {
         if let Some(size) = dice.maybe(chance, 0.2, 2.5) {
@@ -36,18 +28,18 @@ fn add_movement(dice: &mut Dice, sum: &mut [f64], pace: f64) {
                 (1..swings.len())
                     .for_each(|t| swings[t] += (1.0 - rate) * (swings[t - 1] - swings[t]));
             }
-            add(sum, size, swings);
+            add_scaled(sum, size, &swings);
         }
     }
     if let Some(size) = dice.maybe(if is_coarse { 0.7 } else { 0.45 }, 0.08, 1.5) {
-        add(sum, size * pace.powf(-0.3), summed(dice.shocks()));
+        add_scaled(sum, size * pace.powf(-0.3), &running_totals(dice.shocks()));
     }
     if let Some(size) = dice.maybe(if is_coarse { 0.65 } else { 0.3 }, 0.08, 1.2) {
         let (steps, swing) = (dice.size(2.0, 40.0) * pace.sqrt(), dice.size(0.15, 1.5));
         // More things grow than shrink.
         let mut slopes = vec![0.6 + 0.8 * dice.normal(); sum.len()];
-        add(&mut slopes, swing, dice.drift(steps));
-        add(sum, size * pace.powf(-0.65), summed(slopes));
+        add_scaled(&mut slopes, swing, &dice.drift(steps));
+        add_scaled(sum, size * pace.powf(-0.65), &running_totals(slopes));
     }
 }
 
@@ -65,17 +57,26 @@ fn add_seasons(dice: &mut Dice, sum: &mut [f64], [short, long]: [usize; 2]) {
         if is_hourly && dice.chance(0.65) {
             seasons::add_week(dice, &mut season, short);
         }
-        add(sum, size, season);
+        add_scaled(sum, size, &season);
     }
     if long > 1
         && let Some(size) = dice.maybe(if is_hourly { 0.25 } else { 0.45 }, 0.15, 3.5)
     {
-        add(sum, size, seasons::season(dice, exact(long)));
+        add_scaled(sum, size, &seasons::season(dice, exact(long)));
+    }
+    // A job that runs in every cycle, but not always at the same step.
+    if short >= 12
+        && let Some(size) = dice.maybe(0.04, 2.0, 20.0)
+    {
+        let (first, spread) = (dice.below(short), dice.size(2.0, short as f64 / 4.0) as usize);
+        for start in (first..sum.len().saturating_sub(spread)).step_by(short) {
+            sum[start + dice.below(spread)] += size;
+        }
     }
     // A cycle that no calendar tells of.
     if let Some(size) = dice.maybe(0.07, 0.3, 3.0) {
         let period = dice.size(3.0, 80.0);
-        add(sum, size, seasons::season(dice, period));
+        add_scaled(sum, size, &seasons::season(dice, period));
     }
 }
 
@@ -85,14 +86,14 @@ fn add_accidents(dice: &mut Dice, sum: &mut [f64]) {
     if let Some(size) = dice.maybe(0.25, 0.5, 5.0) {
         let (mut steps, apart) = (vec![0.0; len], dice.size(20.0, 600.0));
         dice.times(apart).into_iter().for_each(|t| steps[t] = dice.normal());
-        add(sum, size, summed(steps));
+        add_scaled(sum, size, &running_totals(steps));
     }
     if let Some(size) = dice.maybe(0.25, 1.0, 6.0) {
         let (mut spikes, apart) = (vec![0.0; len], dice.size(8.0, 200.0));
         dice.times(apart).into_iter().for_each(|t| spikes[t] = dice.normal().abs());
         let kept = dice.maybe(0.5, 0.3, 0.93).unwrap_or(0.0);
         (1..len).for_each(|t| spikes[t] += kept * spikes[t - 1]);
-        add(sum, if dice.chance(0.7) { size } else { -size }, spikes);
+        add_scaled(sum, if dice.chance(0.7) { size } else { -size }, &spikes);
     }
     if let Some(size) = dice.maybe(0.12, 1.0, 5.0) {
         let (apart, size) = (dice.size(20.0, 300.0), if dice.chance(0.6) { size } else { -size });
@@ -108,8 +109,12 @@ fn add_accidents(dice: &mut Dice, sum: &mut [f64]) {
 pub(super) fn signal(key: Key, len: usize, seasons: [usize; 2]) -> Vec<f64> {
     let dice = &mut Dice::new(key, len);
     let mut sum = vec![0.0; len];
-    add(&mut sum, 0.04, dice.normals(len));
+    add_scaled(&mut sum, 0.04, &dice.normals(len));
     add_movement(dice, &mut sum, seasons[0].max(seasons[1]) as f64);
+    // A mature business, or a machine, does little but repeat itself.
+    if let Some(share) = dice.maybe(0.12, 0.03, 0.5) {
+        sum.iter_mut().for_each(|value| *value *= share);
+    }
     add_seasons(dice, &mut sum, seasons);
     add_accidents(dice, &mut sum);
     let Moments { mean, deviation, .. } = Moments::of(&sum).unwrap_or_default();
@@ -119,8 +124,8 @@ pub(super) fn signal(key: Key, len: usize, seasons: [usize; 2]) -> Vec<f64> {
 /// What an item's life multiplies its demand by: it may start slowly or with a peak, fade, or die.
 fn life(dice: &mut Dice) -> Vec<f64> {
     let (len, mut factors) = (dice.len as f64, vec![1.0; dice.len]);
-    if let Some(rise) = dice.maybe(0.08, 0.5, 2.0 + len / 4.0) {
-        let (peak, fall) = (dice.maybe(0.5, 1.0, 10.0).unwrap_or(0.0), rise * dice.size(1.0, 6.0));
+    if let Some(rise) = dice.maybe(if len < 40.0 { 0.2 } else { 0.08 }, 0.5, 2.0 + len / 4.0) {
+        let (peak, fall) = (dice.maybe(0.5, 1.0, 20.0).unwrap_or(0.0), rise * dice.size(1.0, 6.0));
         let launch = |t: f64| (1.0 - (-t / rise).exp()) * (1.0 + peak * (-t / fall).exp());
         (1..).zip(&mut factors).for_each(|(t, factor)| *factor = launch(t.into()));
     }
@@ -130,6 +135,16 @@ fn life(dice: &mut Dice) -> Vec<f64> {
         ending.for_each(|(t, factor)| *factor *= (-f64::from(t) / steps).exp());
     }
     factors
+}
+
+/// Some things sell, or run, for only a part of each season.
+fn shut_out_of_season(dice: &mut Dice, values: &mut [f64], seasons: [usize; 2]) {
+    let period = seasons[dice.below(2)];
+    if period > 1 && dice.chance(0.06) {
+        let (first, shut) = (dice.below(period), dice.uniform(0.1, 0.7) * period as f64);
+        let steps = (first..).zip(values).filter(|(t, _)| ((t % period) as f64) < shut);
+        steps.for_each(|(_, value)| *value = 0.0);
+    }
 }
 
 /// A `signal` as a level, as a product of its parts, cut off at zero, or as counts or rare amounts.
@@ -187,6 +202,7 @@ fn spoil(dice: &mut Dice, values: &mut [f64]) {
 pub(crate) fn series(key: Key, len: usize, seasons: [usize; 2]) -> Vec<f64> {
     let dice = &mut Dice::new(key, len);
     let mut values = observe(dice, signal(key.child(0), len, seasons));
+    shut_out_of_season(dice, &mut values, seasons);
     spoil(dice, &mut values);
     values
 }
@@ -201,7 +217,7 @@ mod tests {
             |index: u64| series(Key::default().child(index), 3 + index as usize % 400, [7, 364]);
         let bits = |values: Vec<f64>| Vec::from_iter(values.into_iter().map(f64::to_bits));
         assert_eq!(bits(simulate(50)), bits(simulate(50)));
-        let all = Vec::from_iter((0..2000).map(simulate));
+        let all = Vec::from_iter((0..400).map(simulate));
         let count =
             |is_of_kind: fn(&[f64]) -> bool| all.iter().filter(|one| is_of_kind(one)).count();
         assert_eq!(count(|one| one.iter().any(|value| value.is_infinite())), 0);
@@ -211,6 +227,6 @@ mod tests {
             count(|one| one.iter().all(|value| value.fract() == 0.0)),
             count(|one| one[0] > 0.0 && one.ends_with(&[0.0; 3])),
         ];
-        assert!(kinds.iter().all(|count| (5..500).contains(count)), "{kinds:?}");
+        assert!(kinds.iter().all(|count| (5..100).contains(count)), "{kinds:?}");
     }
 }

@@ -38,6 +38,14 @@ fn shape(dice: &mut Dice, period: usize) -> Vec<f64> {
             if dice.chance(if period == 7 { 0.4 } else { 0.75 }) { height } else { -height };
         (first..first + width).for_each(|phase| shape[phase % period] += height);
     }
+    // A summer or an evening rises from a level that is flat for the rest of the cycle.
+    if let Some(sharpness) = dice.maybe(0.15, 1.0, 15.0) {
+        let (top, rest) = (dice.uniform(0.0, TAU), dice.size(0.005, 0.15));
+        for (phase, value) in shape.iter_mut().enumerate() {
+            let angle = TAU * phase as f64 / period as f64 - top;
+            *value = rest * *value + (sharpness * (angle.cos() - 1.0)).exp();
+        }
+    }
     let Moments { mean, deviation, .. } = Moments::of(&shape).unwrap_or_default();
     shape.into_iter().map(|value| (value - mean) / (deviation + 1e-9)).collect()
 }

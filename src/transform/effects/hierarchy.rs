@@ -6,9 +6,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Effects;
-use super::part::{Part, add_scaled};
+use super::part::Part;
 use super::regression::{self, Design, Link};
 use super::terms::{Steps, Term};
+use crate::floats::add_scaled;
 use crate::panel::Role;
 use crate::view::{History, View};
 

@@ -1,5 +1,6 @@
 //! One stretch of one series in a regression. Parts are worked on side by side.
 
+use crate::floats::add_scaled;
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
@@ -40,12 +41,6 @@ pub(super) struct Part {
     first_block: (i64, usize),
     pub(super) runs: Vec<Run>,
     pub(super) terms: Vec<Term>,
-}
-
-pub(super) fn add_scaled(sums: &mut [f64], factor: f64, terms: &[f64]) {
-    if factor != 0.0 {
-        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
-    }
 }
 
 /// The sums of the products of neighbours, and of the squares.

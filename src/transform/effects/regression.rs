@@ -10,8 +10,9 @@ use foldhash::{HashMap, HashMapExt};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::part::{Part, add_scaled, lag_products};
+use super::part::{Part, lag_products};
 use super::terms::Term;
+use crate::floats::add_scaled;
 
 /// A term of the date alone must have been seen on this many days.
 pub(super) const FEWEST_OCCURRENCES: usize = 2;
