@@ -72,8 +72,10 @@ pub use engine::Peers;
 pub use engine::device::{Ctx, Device, GpuStatus, Timing};
 pub use engine::likelihood::Likelihood;
 pub use error::{Error, ErrorKind, Result};
-pub use evaluate::{Backtest, Comparison, EvaluateOptions, Evaluation, ScoredWindow, Scores};
-pub use forecast::{Effect, Forecast};
+pub use evaluate::{
+    Backtest, Comparison, EvaluateOptions, Evaluation, ScoredLevel, ScoredWindow, Scores,
+};
+pub use forecast::{CheckedSeries, CheckedStep, Effect, Forecast, Reduce};
 #[cfg(feature = "polars")]
 pub use io::{ForecastWriter, OutputOptions, Record, Rows, SpareColumn};
 /// The version of jiff whose dates and times [`Time`] converts to and from.
@@ -85,10 +87,10 @@ pub use panel::{BadRows, DataConfig, Duplicates, End, Gaps, Panel, Reading, Seri
 /// The version of polars whose DataFrames this crate takes and gives.
 #[cfg(feature = "polars")]
 pub use polars;
-pub use predict::{FailedSeries, OnError, PredictOptions, Predictor};
+pub use predict::{AnomalyOptions, FailedSeries, OnError, PredictOptions, Predictor};
 #[cfg(feature = "report")]
 pub use report::{Report, Run};
-pub use time::{Freq, Time};
+pub use time::{Freq, Period, Time};
 pub use train::{
     Estimator, EstimatorBuilder, Event, Progress, Timings, Trainer, TrainerBuilder, TrainerConfig,
 };

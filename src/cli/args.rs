@@ -47,6 +47,9 @@ pub(super) enum Command {
     /// Score a forecast that was issued earlier against what then happened
     #[command(after_help = "Example: deepar score --forecast last_month.csv --data sales.csv")]
     Score(ScoreArgs),
+    /// Find the values that a saved model didn't expect
+    #[command(after_help = "Example: deepar anomalies --model model --data load.csv --last 48")]
+    Anomalies(AnomalyArgs),
     /// Search the settings by backtests, and write the best as a config
     #[command(after_help = "Example: deepar tune --config sales.toml --trials 20 -o tuned.toml")]
     Tune(TuneArgs),
@@ -121,11 +124,21 @@ pub(super) struct TrainArgs {
     pub(super) from: Option<PathBuf>,
 }
 
+/// What a row describes.
 #[derive(clap::Args)]
-pub(super) struct TotalFlags {
+pub(super) struct RowFlags {
     /// Describe each group's total, by these columns, as in region,brand; or total, for all series
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub(super) group_by: Vec<String>,
+    /// Describe every level of these columns, as in region,store, from the total down to each series
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub(super) hierarchy: Vec<String>,
+    /// Describe each calendar period, as in D, W or MS; or horizon, for all of it
+    #[arg(long, value_name = "FREQ")]
+    pub(super) per: Option<String>,
+    /// What --per takes of a period: sum, mean, max or min [default: sum]
+    #[arg(long, value_name = "HOW")]
+    pub(super) reduce: Option<String>,
     /// Describe the running total instead of each step
     #[arg(long)]
     pub(super) cumulative: bool,
@@ -152,11 +165,14 @@ pub(super) struct ForecastFlags {
     /// The levels to write, as in 0.1,0.5,0.9
     #[arg(long, value_delimiter = ',', value_name = "LEVELS")]
     pub(super) quantiles: Option<Vec<f64>>,
+    /// Add the chance of passing each of these values, as in 500,800
+    #[arg(long, value_delimiter = ',', value_name = "LIMITS", allow_hyphen_values = true)]
+    pub(super) above: Option<Vec<f64>>,
     /// The paths to draw for each series
     #[arg(long, value_name = "N")]
     pub(super) num_samples: Option<u32>,
     #[command(flatten)]
-    pub(super) totals: TotalFlags,
+    pub(super) rows: RowFlags,
     /// When a series can't be forecast: stop, or skip it and list it
     #[arg(long, value_name = "ACTION")]
     pub(super) on_error: Option<String>,
@@ -192,6 +208,9 @@ pub(super) struct EvaluateArgs {
     /// The steps between their origins [default: the horizon]
     #[arg(long, value_name = "N")]
     pub(super) stride: Option<usize>,
+    /// Leave each window's first N steps unscored, for a decision with a lead time
+    #[arg(long, value_name = "N")]
+    pub(super) gap: Option<u32>,
     /// The season of the baseline and of scaled errors [default: the model's]
     #[arg(long, value_name = "N")]
     pub(super) seasonality: Option<usize>,
@@ -216,12 +235,29 @@ pub(super) struct ScoreArgs {
     pub(super) forecast: PathBuf,
     #[command(flatten)]
     pub(super) sources: Sources,
-    /// The forecast holds running totals
-    #[arg(long)]
-    pub(super) cumulative: bool,
-    /// The columns that the forecast was grouped by
-    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
-    pub(super) group_by: Vec<String>,
+    #[command(flatten, next_help_heading = "What the forecast holds")]
+    pub(super) rows: RowFlags,
+}
+
+#[derive(clap::Args)]
+pub(super) struct AnomalyArgs {
+    #[command(flatten)]
+    pub(super) run: RunFlags,
+    /// The steps at each series' end to check [default: the model's horizon]
+    #[arg(long, value_name = "N")]
+    pub(super) last: Option<usize>,
+    /// The share of ordinary steps to flag
+    #[arg(long, value_name = "SHARE", default_value_t = deepar::AnomalyOptions::default().rate)]
+    pub(super) rate: f64,
+    /// The table to write: .csv, .parquet or .jsonl [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+    /// When a series can't be checked: stop, or skip it and list it
+    #[arg(long, value_name = "ACTION")]
+    pub(super) on_error: Option<String>,
+    /// Write a page with charts and all that was found to this .html file
+    #[arg(long, value_name = "FILE")]
+    pub(super) report: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -234,8 +270,11 @@ pub(super) struct TuneArgs {
     /// The forecasts to score for each series [default: as many as the data can spare]
     #[arg(long, value_name = "N")]
     pub(super) windows: Option<usize>,
+    /// Leave each window's first N steps unscored
+    #[arg(long, value_name = "N")]
+    pub(super) gap: Option<u32>,
     #[command(flatten)]
-    pub(super) totals: TotalFlags,
+    pub(super) rows: RowFlags,
     /// The config to write
     #[arg(long, short, value_name = "FILE", default_value = "tuned.toml")]
     pub(super) output: PathBuf,

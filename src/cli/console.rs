@@ -147,6 +147,15 @@ impl Console {
         }
     }
 
+    /// A table with no `path` has standard output to itself.
+    pub(super) fn result_beside_table(self, summary: &Summary, path: Option<&Path>) -> Result<()> {
+        if path.is_some() {
+            return self.result(summary);
+        }
+        summary.lines.iter().for_each(|line| self.status(line));
+        Ok(())
+    }
+
     pub(super) fn result(self, summary: &Summary) -> Result<()> {
         if !cluster::is_first() {
             Ok(())

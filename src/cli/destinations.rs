@@ -6,11 +6,21 @@ use deepar::Config;
 use deepar::files::resolved;
 
 use super::args::{ForecastFlags, Sources};
+use super::console::Console;
 use super::failure::{Failure, Result};
 use super::{cluster, report};
 
 /// A file or a folder, if there is one, with what it is.
 type Named<'a> = (&'a str, Option<&'a Path>);
+
+pub(super) fn check_standard_output(config: &Config, console: Console) -> Result<()> {
+    if config.forecast_path.is_none() && console.json {
+        return Err(Failure::input(
+            "--json and the table would both go to standard output; give --output FILE",
+        ));
+    }
+    Ok(())
+}
 
 /// Checks all that a command that makes forecasts will write. `tables` are its own.
 pub(super) fn check_forecast(

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use deepar::{
-    Backtest, Config, EvaluateOptions, Evaluation, ForecastWriter, OnError, Report, Rows,
+    Backtest, Config, Ctx, EvaluateOptions, Evaluation, ForecastWriter, OnError, Predictor, Report,
+    Rows,
 };
 
 use super::args::{BacktestArgs, EvaluateArgs, ScoreArgs};
@@ -20,7 +21,7 @@ pub(super) fn evaluate(args: &EvaluateArgs) -> Result<()> {
     options.check(predictor.config())?;
     let mut summary = Summary::on(predictor.device());
     let panel = input::read(&config, &data, None, sources.console, &mut summary)?;
-    report::check_items(&args.forecast.plots, &*panel.totals(&options.predict.group_by)?)?;
+    report::check_items(&args.forecast.plots, &*options.predict.items(&panel)?)?;
     run(args, &config, &options, &Backtest::new(&[predictor], &panel, &options)?, summary)
 }
 
@@ -32,7 +33,7 @@ pub(super) fn backtest(BacktestArgs { evaluate: args, refit }: &BacktestArgs) ->
     let (training, mut summary) = Training::prepare(&config, folder, console, |builder| builder)?;
     options.check(config.model()?)?;
     let panel = input::read(&config, &config.data, None, console, &mut summary)?;
-    report::check_items(&args.forecast.plots, &*panel.totals(&options.predict.group_by)?)?;
+    report::check_items(&args.forecast.plots, &*options.predict.items(&panel)?)?;
     let backtest = training
         .estimator
         .backtest_with(&panel, &options, |past| training.run(past, &mut summary))?;
@@ -40,15 +41,15 @@ pub(super) fn backtest(BacktestArgs { evaluate: args, refit }: &BacktestArgs) ->
 }
 
 pub(super) fn score(args: &ScoreArgs) -> Result<()> {
-    let (mut config, console) = (args.sources.to_config()?, args.sources.console);
-    config.data.group_by.clone_from(&args.group_by);
-    let (data, mut summary) =
-        (input::data_as_read_by(args.sources.model.as_deref(), &config)?, Summary::default());
+    let (config, console, mut summary) =
+        (args.to_config()?, args.sources.console, Summary::default());
+    let (mut options, mut data) = (config.predict_options(), config.data.clone());
+    if let Some(folder) = &args.sources.model {
+        let predictor = Predictor::load(folder, Ctx::Cpu)?;
+        options.prediction_length = Some(options.check(predictor.config())?);
+        data = config.data_for(&predictor)?;
+    }
     let panel = input::read(&config, &data, None, console, &mut summary)?;
-    let options = config
-        .predict_options()
-        .with_group_by(args.group_by.clone())
-        .with_cumulative(args.cumulative);
     let evaluation = Evaluation::of_file_with(&args.forecast, &panel, &options)?;
     console.warn_all(&evaluation.warnings);
     scores::describe_issued(&evaluation, &mut summary);
@@ -57,16 +58,14 @@ pub(super) fn score(args: &ScoreArgs) -> Result<()> {
 
 /// Only flags name outputs here, so that a test can't replace what is in production.
 fn checked(args: &EvaluateArgs, new_model: Option<&Path>) -> Result<(Config, EvaluateOptions)> {
-    let config = args.forecast.to_config()?;
+    let config = args.forecast.to_config(args.gap)?;
     let tables =
         [("the forecast", args.forecast.output.as_deref()), ("the scores", args.scores.as_deref())];
     destinations::check_forecast(&args.forecast, &config, (new_model, None), tables)?;
-    let mut options = EvaluateOptions::default();
+    let mut options = config.evaluate_options();
     options.windows = args.windows;
     options.stride = args.stride;
     options.seasonality = args.seasonality;
-    options.predict = args.forecast.totals.options(&config);
-    options.quantiles = config.output_options(Rows::Scored, None).quantiles;
     Ok((config, options))
 }
 

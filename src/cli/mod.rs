@@ -1,6 +1,7 @@
 //! Parses the arguments, runs one command, and turns its outcome into an exit status. It lives in
 //! the library so that the Python wheel can hold it too, and uses nothing but the public API.
 
+mod anomalies;
 mod args;
 mod cluster;
 mod console;
@@ -43,6 +44,7 @@ fn run(command: Command) -> Result<()> {
         Command::Forecast(args) => together(|| predict::forecast(&args)),
         Command::Evaluate(args) => together(|| evaluate::evaluate(&args)),
         Command::Backtest(args) => together(|| evaluate::backtest(&args)),
+        Command::Anomalies(args) => together(|| anomalies::anomalies(&args)),
         Command::Tune(args) => together(|| tune::tune(&args)),
         Command::Score(args) => evaluate::score(&args),
         Command::Inspect(args) => inspect::inspect(&args),

@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::time::Instant;
 
-use deepar::{Config, ForecastWriter, OnError, Panel, PredictOptions, Predictor, Report, Rows};
+use deepar::{
+    Config, ForecastWriter, ModelConfig, OnError, Panel, PredictOptions, Predictor, Report, Rows,
+};
 use serde_json::json;
 
 use super::args::PredictArgs;
@@ -19,7 +21,7 @@ pub(super) fn predict(args: &PredictArgs) -> Result<()> {
     job.options.check(predictor.config())?;
     let mut summary = Summary::on(predictor.device());
     let panel = input::read(&job.config, &data, args.future.as_deref(), job.console, &mut summary)?;
-    job.run(&predictor, &panel, &*job.shown(&panel)?, summary)
+    job.run(&predictor, &panel, &*job.shown(&panel, predictor.config())?, summary)
 }
 
 pub(super) fn forecast(args: &PredictArgs) -> Result<()> {
@@ -31,7 +33,7 @@ pub(super) fn forecast(args: &PredictArgs) -> Result<()> {
     if options.on_error == OnError::Stop {
         training.estimator.check_future(&panel)?;
     }
-    let shown = job.shown(&panel)?;
+    let shown = job.shown(&panel, config.model()?)?;
     let predictor = training.run(&panel, &mut summary)?;
     job.run(&predictor, &panel, &shown, summary)
 }
@@ -46,12 +48,8 @@ struct Job<'a> {
 
 impl<'a> Job<'a> {
     fn checked(args: &'a PredictArgs, new_model: Option<&Path>) -> Result<Self> {
-        let (config, console) = (args.forecast.to_config()?, args.forecast.run.sources.console);
-        if config.forecast_path.is_none() && console.json {
-            return Err(Failure::input(
-                "--json and the forecast would both go to standard output; give --output FILE",
-            ));
-        }
+        let (config, console) = (args.forecast.to_config(None)?, args.forecast.run.sources.console);
+        destinations::check_standard_output(&config, console)?;
         let tables = [
             ("the forecast", config.forecast_path.as_deref()),
             ("the paths", args.samples.as_deref()),
@@ -62,12 +60,17 @@ impl<'a> Job<'a> {
             (new_model, args.future.as_deref()),
             tables,
         )?;
-        Ok(Self { args, options: args.forecast.totals.options(&config), config, console })
+        Ok(Self { args, options: config.predict_options(), config, console })
     }
 
     /// The series or groups that get rows.
-    fn shown<'p>(&self, panel: &'p Panel) -> Result<std::borrow::Cow<'p, Panel>> {
-        let shown = panel.totals(&self.options.group_by)?;
+    fn shown<'p>(
+        &self,
+        panel: &'p Panel,
+        model: &ModelConfig,
+    ) -> Result<std::borrow::Cow<'p, Panel>> {
+        let shown = self.options.items(panel)?;
+        self.options.notes(panel, model)?.iter().for_each(|note| self.console.note(note));
         report::check_items(&self.args.forecast.plots, &shown)?;
         Ok(shown)
     }
@@ -111,7 +114,11 @@ impl<'a> Job<'a> {
         summary.add_seconds("predict", started.elapsed());
         summary.run.forecast_seconds = Some(started.elapsed().as_secs_f64());
         summary.add(json!({"num_series": written, "forecast": path.map(Path::to_string_lossy)}));
-        let what = if options.group_by.is_empty() { "series" } else { "group(s)" };
+        let what = if options.group_by.is_empty() && options.hierarchy.is_empty() {
+            "series"
+        } else {
+            "group(s)"
+        };
         summary.lines.extend(
             path.map(|path| format!("the forecast of {written} {what} is in {}", path.display())),
         );
@@ -125,11 +132,7 @@ impl<'a> Job<'a> {
             config,
             &mut summary,
         )?;
-        if path.is_none() {
-            summary.lines.iter().for_each(|line| console.status(line));
-            return Ok(());
-        }
-        console.result(&summary)
+        console.result_beside_table(&summary, path)
     }
 
     fn writers(&self, predictor: &Predictor, shown: &Panel) -> Result<Vec<ForecastWriter>> {

@@ -19,6 +19,18 @@ fn below_lines(evaluation: &Evaluation) -> impl Iterator<Item = String> {
     evaluation.below.iter().map(line)
 }
 
+fn briefly(Scores { wql, bias, coverage80, .. }: Scores) -> String {
+    let [wql, bias, coverage] = [wql, bias, coverage80].map(shown);
+    format!("wql {wql}, bias {bias}, coverage80 {coverage}")
+}
+
+fn level_lines(evaluation: &Evaluation) -> impl Iterator<Item = String> {
+    evaluation
+        .levels
+        .iter()
+        .map(|own| format!("level {:?}: {}", own.level, briefly(own.scores.model)))
+}
+
 fn scored_series(evaluation: &Evaluation) -> usize {
     evaluation.series.iter().filter(|series| series.points > 0).count()
 }
@@ -51,14 +63,9 @@ pub(super) fn describe(evaluation: &Evaluation, summary: &mut Summary) {
     for ((name, ours), ((_, naive), (_, fair))) in overall.model.named().zip(baselines) {
         lines.push(format!("{name:<12}{:>10}{:>16}{:>20}", shown(ours), shown(naive), shown(fair)));
     }
-    lines.extend(below_lines(evaluation));
+    lines.extend(below_lines(evaluation).chain(level_lines(evaluation)));
     for own in &windows[windows.len().saturating_sub(WINDOWS_SHOWN)..] {
-        let Scores { wql, bias, coverage80, .. } = own.scores.model;
-        let [wql, bias, coverage] = [wql, bias, coverage80].map(shown);
-        lines.push(format!(
-            "{} to {}: wql {wql}, bias {bias}, coverage80 {coverage}",
-            own.first, own.last
-        ));
+        lines.push(format!("{} to {}: {}", own.first, own.last, briefly(own.scores.model)));
     }
     lines.push(format!(
         "scored {} points of {} series in {} window(s), with a season of {}",
@@ -67,30 +74,17 @@ pub(super) fn describe(evaluation: &Evaluation, summary: &mut Summary) {
         windows.len(),
         evaluation.seasonality
     ));
-    let left_out = [
-        (evaluation.missing_points, "missing point(s)"),
-        (evaluation.skipped_windows, "window(s) with no history, or after their series ended"),
-        (unscaled, "series with no seasonal change, from mase and msis"),
-    ];
-    let any = left_out.into_iter().filter(|&(count, _)| count > 0);
-    lines.extend(any.map(|(count, what)| format!("left out: {count} {what}")));
+    lines.extend(evaluation.left_out().into_iter().map(|what| format!("left out: {what}")));
     lines.extend(evaluation.winning_baseline());
 }
 
 /// For `score`, which has only the scores that the file's columns allow.
 pub(super) fn describe_issued(evaluation: &Evaluation, summary: &mut Summary) {
     let (overall, series) = (&evaluation.overall, scored_series(evaluation));
-    let mut metrics = evaluation.scores_as_json()["metrics"].take();
-    metrics.as_object_mut().into_iter().for_each(|all| all.retain(|_, score| !score.is_null()));
-    summary.add(json!({
-        "metrics": metrics,
-        "num_series": series,
-        "points": overall.points,
-        "left_out": {"missing_points": evaluation.missing_points},
-    }));
+    summary.add(evaluation.issued_as_json());
     let defined = overall.model.named().filter(|(_, score)| score.is_some());
     summary.lines.extend(defined.map(|(name, score)| format!("{name:<12}{:>10}", shown(score))));
-    summary.lines.extend(below_lines(evaluation));
+    summary.lines.extend(below_lines(evaluation).chain(level_lines(evaluation)));
     summary.lines.push(format!("scored {} points of {series} series", overall.points));
     if evaluation.missing_points > 0 {
         summary

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use deepar::{Config, PredictOptions, Settings};
+use deepar::{Config, Settings};
 use serde_json::Value;
 
-use super::args::{ForecastFlags, RunFlags, Sources, TotalFlags};
+use super::args::{AnomalyArgs, ForecastFlags, RowFlags, RunFlags, ScoreArgs, Sources, TuneArgs};
 use super::cluster;
 use super::failure::Result;
 
@@ -65,26 +65,57 @@ impl RunFlags {
     }
 }
 
-impl TotalFlags {
-    pub(super) fn options(&self, config: &Config) -> PredictOptions {
-        let mut options = config.predict_options();
-        (options.group_by, options.cumulative) = (self.group_by.clone(), self.cumulative);
-        options
+impl RowFlags {
+    fn add_to(&self, mut all: Settings) -> Result<Settings> {
+        let listed = |columns: &Vec<String>| Some(columns.clone()).filter(|own| !own.is_empty());
+        add_flag(&mut all, "--group-by", "predict.group_by", listed(&self.group_by))?;
+        add_flag(&mut all, "--hierarchy", "predict.hierarchy", listed(&self.hierarchy))?;
+        add_flag(&mut all, "--per", "predict.per", self.per.clone())?;
+        add_flag(&mut all, "--reduce", "predict.reduce", self.reduce.clone())?;
+        add_flag(&mut all, "--cumulative", "predict.cumulative", self.cumulative.then_some(true))?;
+        Ok(all)
     }
 }
 
 impl ForecastFlags {
     /// Its `forecast_path` is `None` for standard output.
-    pub(super) fn to_config(&self) -> Result<Config> {
-        let mut all = self.run.settings()?;
+    pub(super) fn to_config(&self, gap: Option<u32>) -> Result<Config> {
+        let mut all = self.rows.add_to(self.run.settings()?)?;
         add_flag(&mut all, "--quantiles", "predict.quantiles", self.quantiles.clone())?;
+        add_flag(&mut all, "--above", "predict.above", self.above.clone())?;
         add_flag(&mut all, "--num-samples", "predict.num_samples", self.num_samples)?;
         add_flag(&mut all, "--on-error", "predict.on_error", self.on_error.clone())?;
+        add_flag(&mut all, "--gap", "predict.gap", gap)?;
         let mut config = self.run.sources.config_from(all)?;
         let named = self.output.clone().or(config.forecast_path);
         config.forecast_path = named.filter(|path| path != Path::new("-"));
         config.report_path = self.report.clone().or(config.report_path);
-        config.data.group_by.clone_from(&self.totals.group_by);
+        Ok(config)
+    }
+}
+
+impl ScoreArgs {
+    pub(super) fn to_config(&self) -> Result<Config> {
+        self.sources.config_from(self.rows.add_to(self.sources.settings()?)?)
+    }
+}
+
+impl TuneArgs {
+    pub(super) fn to_config(&self) -> Result<Config> {
+        let mut all = self.rows.add_to(self.run.settings()?)?;
+        add_flag(&mut all, "--gap", "predict.gap", self.gap)?;
+        self.run.sources.config_from(all)
+    }
+}
+
+impl AnomalyArgs {
+    /// Only flags name outputs here, since the config's are for forecasts.
+    pub(super) fn to_config(&self) -> Result<Config> {
+        let mut all = self.run.settings()?;
+        add_flag(&mut all, "--on-error", "predict.on_error", self.on_error.clone())?;
+        let mut config = self.run.sources.config_from(all)?;
+        config.forecast_path = self.output.clone().filter(|path| path != Path::new("-"));
+        config.report_path.clone_from(&self.report);
         Ok(config)
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use deepar::{Config, ErrorKind, Trial, TuneOptions, Tuning, files};
-use serde_json::{Value, json};
+use deepar::{Config, ErrorKind, Trial, Tuning, files};
+use serde_json::json;
 
 use super::args::TuneArgs;
 use super::console::{Summary, for_shell};
@@ -13,9 +13,7 @@ use super::train::Training;
 use super::{cluster, destinations, input, interrupt, progress};
 
 pub(super) fn tune(args: &TuneArgs) -> Result<()> {
-    let (mut config, console, started) =
-        (args.run.to_config()?, args.run.sources.console, Instant::now());
-    config.data.group_by.clone_from(&args.totals.group_by);
+    let (config, console, started) = (args.to_config()?, args.run.sources.console, Instant::now());
     destinations::check(
         &args.run.sources,
         &config,
@@ -25,9 +23,8 @@ pub(super) fn tune(args: &TuneArgs) -> Result<()> {
     files::check_writable(&args.output)?;
     let (training, mut summary) = Training::prepare(&config, None, console, |builder| builder)?;
     let panel = input::read(&config, &config.data, None, console, &mut summary)?;
-    let mut options = TuneOptions::default();
-    (options.trials, options.windows, options.predict) =
-        (args.trials, args.windows, args.totals.options(&config));
+    let mut options = config.tune_options().with_trials(args.trials);
+    options.windows = args.windows;
 
     let bar = progress::bar(console, "trial {pos}/{len} {wide_bar} {eta} left", args.trials);
     let (mut done, mut saved) = (0, Ok(()));
@@ -85,14 +82,7 @@ fn describe(config: &Config, trial: &Trial) -> String {
 
 fn summarise(config: &Config, tuning: &Tuning, summary: &mut Summary) {
     let (default, best) = (&tuning.trials[0], &tuning.trials[tuning.best]);
-    let to_json = |trial: &Trial| json!({"wql": trial.wql, "settings": config.changes_for(&trial.candidate), "dropped": trial.was_dropped});
-    summary.add(json!({
-        "default": {"wql": default.wql},
-        "best": to_json(best),
-        "trials": tuning.trials.iter().map(to_json).collect::<Value>(),
-        "noise": tuning.noise,
-        "windows": tuning.windows,
-    }));
+    summary.add(config.tuning_as_json(tuning));
     let mut ranked: Vec<&Trial> = tuning.trials.iter().collect();
     ranked.sort_by(|a, b| a.wql.total_cmp(&b.wql));
     summary.lines.extend(

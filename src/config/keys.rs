@@ -65,8 +65,10 @@ pub(super) fn kind(key: &str, origin: &str) -> Result<Kind> {
         "data.static_cat" | "data.static_real" | "data.dynamic_cat" | "data.dynamic_real" => {
             Kind::Texts
         }
-        "data.past_cat" | "data.past_real" => Kind::Texts,
-        "data.available" | "data.holidays" => Kind::Text,
+        "data.past_cat" | "data.past_real" | "predict.group_by" | "predict.hierarchy" => {
+            Kind::Texts
+        }
+        "data.available" | "data.holidays" | "predict.per" => Kind::Text,
         "data.sheet" | "data.separator" | "data.date_format" | "data.timezone" => Kind::Text,
         _ => Kind::Other,
     })
@@ -79,7 +81,23 @@ pub(super) fn unknown(key: &str, origin: &str) -> Error {
             + strsim::normalized_damerau_levenshtein(key, known)
     };
     let renamed = OTHER_NAMES.iter().find(|(theirs, _)| *theirs == last_part(key));
-    let nearest = ALL.iter().map(String::as_str).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let suggestion = renamed.map(|&(_, ours)| ours).or(nearest).unwrap_or_default();
-    error!(Config, "{origin}: there is no setting {key:?}; did you mean {suggestion}?")
+    // A slip of the fingers, or a name with a word more or less.
+    let is_close = |known: &&str| {
+        let (ours, theirs) = (last_part(known), last_part(key));
+        let holds = |long: &str, short: &str| short.len() > 3 && long.contains(short);
+        strsim::normalized_damerau_levenshtein(&ours, &theirs) >= 0.6
+            || holds(&ours, &theirs)
+            || holds(&theirs, &ours)
+    };
+    let close = ALL.iter().map(String::as_str).filter(is_close);
+    match renamed
+        .map(|&(_, ours)| ours)
+        .or(close.max_by(|a, b| likeness(a).total_cmp(&likeness(b))))
+    {
+        Some(ours) => error!(Config, "{origin}: there is no setting {key:?}; did you mean {ours}?"),
+        None => error!(
+            Config,
+            "{origin}: there is no setting {key:?}, nor any like it; docs/config.md lists them all"
+        ),
+    }
 }

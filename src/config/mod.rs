@@ -13,12 +13,13 @@ pub use settings::Settings;
 use tables::{OutputTable, PredictTable};
 
 use crate::error::{Result, ensure, error};
+use crate::evaluate::EvaluateOptions;
 use crate::io::{OutputOptions, Rows};
 use crate::model::ModelConfig;
 use crate::panel::{DataConfig, Role};
 use crate::predict::{PredictOptions, Predictor};
 use crate::train::TrainerConfig;
-use crate::tune::Candidate;
+use crate::tune::{Candidate, Trial, TuneOptions, Tuning};
 
 /// Every setting, checked for its type.
 ///
@@ -61,16 +62,20 @@ impl Config {
                 error!(Config, "{origin}: data.path is {value}; name one file or folder")
             })
         });
-        let output: OutputTable = rest.table("output")?;
+        let (output, predict): (OutputTable, PredictTable) =
+            (rest.table("output")?, rest.table("predict")?);
         Ok(Self {
             data_path: data_path.transpose()?,
-            data: rest.table("data")?,
+            data: DataConfig {
+                group_by: [&predict.group_by[..], &predict.hierarchy].concat(),
+                ..rest.table("data")?
+            },
             trainer: rest.table("trainer")?,
             model_folder: output.model.clone(),
             forecast_path: output.forecast.clone(),
             report_path: output.report.clone(),
             model: rest.table("model")?,
-            predict: rest.table("predict")?,
+            predict,
             output,
             given,
         })
@@ -104,13 +109,39 @@ impl Config {
 
     /// From `[predict]`, with the horizon and the seed if those were given.
     pub fn predict_options(&self) -> PredictOptions {
+        let PredictTable {
+            num_samples,
+            on_error,
+            group_by,
+            hierarchy,
+            per,
+            reduce,
+            cumulative,
+            ..
+        } = self.predict.clone();
         PredictOptions {
-            num_samples: self.predict.num_samples,
             prediction_length: self.model().ok().map(|model| model.prediction_length),
             seed: self.has("trainer.seed").then_some(self.trainer.seed),
-            on_error: self.predict.on_error,
-            ..PredictOptions::default()
+            held: None,
+            num_samples,
+            on_error,
+            group_by,
+            hierarchy,
+            per,
+            reduce,
+            cumulative,
         }
+    }
+
+    /// The same for scoring one window.
+    pub fn evaluate_options(&self) -> EvaluateOptions {
+        let options = EvaluateOptions::default().with_predict(self.predict_options());
+        options.with_quantiles(self.predict.quantiles.clone()).with_gap(self.predict.gap)
+    }
+
+    /// The same for a search.
+    pub fn tune_options(&self) -> TuneOptions {
+        TuneOptions::default().with_predict(self.predict_options()).with_gap(self.predict.gap)
     }
 
     /// For a table of `rows`, by `predictor` if there is one yet.
@@ -118,6 +149,7 @@ impl Config {
         OutputOptions {
             rows,
             quantiles: self.predict.quantiles.clone(),
+            above: self.predict.above.clone(),
             escape_formulas: self
                 .output
                 .escape_formulas
@@ -142,6 +174,19 @@ impl Config {
                 .then(|| (name.clone(), theirs[table][key].clone()))
         });
         differing.collect()
+    }
+
+    /// A search's `default`, `best` and `trials`, each with the settings that it changed, and its `noise`
+    /// and `windows`.
+    pub fn tuning_as_json(&self, tuning: &Tuning) -> Value {
+        let to_json = |trial: &Trial| json!({"wql": trial.wql, "settings": self.changes_for(&trial.candidate), "dropped": trial.was_dropped});
+        json!({
+            "default": {"wql": tuning.trials[0].wql},
+            "best": to_json(&tuning.trials[tuning.best]),
+            "trials": tuning.trials.iter().map(to_json).collect::<Value>(),
+            "noise": tuning.noise,
+            "windows": tuning.windows,
+        })
     }
 
     /// Fills what wasn't given from the model that training starts from.

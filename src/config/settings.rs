@@ -139,6 +139,11 @@ impl Settings {
         )
     }
 
+    /// Each `table.key` that was given, with its value.
+    pub fn values(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(key, entry)| (&**key, &entry.value))
+    }
+
     /// The text of a config for the file `destination`, to which its paths are made relative.
     pub fn to_toml(&self, destination: &Path) -> Result<String> {
         let folder = files::resolved(&destination.with_file_name("."));

@@ -1,44 +1,47 @@
 //! The two baselines, which need no model, and the error of the first in the history.
 
 use super::scores::{LEVELS, ratio};
+use crate::forecast::ForecastRows;
 
 /// The seasons whose quantiles are a baseline.
 const SEASONS: usize = 12;
 
 /// Seasonal naive and seasonal quantiles, for one forecast.
 pub(super) struct Baselines {
-    /// The latest first. It is empty where there is no history.
-    seasons: Vec<Vec<f64>>,
-    /// The running totals of seasonal naive, and of a path for each season, if those are scored.
-    totals: Option<(f64, Vec<f64>)>,
+    /// `[rows]`.
+    naive: Vec<f64>,
+    /// `[seasons][rows]`. It is empty where there is no history.
+    paths: Vec<Vec<f64>>,
 }
 
 impl Baselines {
-    pub(super) fn new(history: &[f64], seasonality: usize, is_cumulative: bool) -> Self {
+    pub(super) fn new(history: &[f64], seasonality: usize, rows: &ForecastRows) -> Self {
         let first = history.iter().position(|value| !value.is_nan());
+        // The latest first.
         let mut seasons = Vec::from_iter(first.map(|_| last_season(history, seasonality)));
         let length = seasons.first().map_or(1, Vec::len);
         let ends = (1..SEASONS).map_while(|back| history.len().checked_sub(back * length));
         let whole = ends.take_while(|&end| first.is_some_and(|first| end >= first + length));
         seasons.extend(whole.map(|end| last_season(&history[..end], length)));
-        Self { totals: is_cumulative.then(|| (0.0, vec![0.0; seasons.len()])), seasons }
+        let reduced = |season_of: &dyn Fn(usize) -> usize| {
+            let value =
+                |step: usize| seasons[season_of(step / length) % seasons.len()][step % length];
+            rows.of(&Vec::from_iter((0..rows.steps()).map(value))).collect()
+        };
+        Self {
+            naive: if seasons.is_empty() { Vec::new() } else { reduced(&|_| 0) },
+            // Beyond one season, a path goes on with another, so that its errors don't just repeat.
+            paths: (0..seasons.len()).map(|path| reduced(&|cycle| path + cycle)).collect(),
+        }
     }
 
-    /// Each one's mean and quantiles. Steps come in order, and each is added to any running totals.
-    pub(super) fn at(&mut self, step: usize) -> [(f64, [f64; LEVELS.len()]); 2] {
-        let Some(last) = self.seasons.first() else {
+    /// Each one's mean and quantiles.
+    pub(super) fn at(&self, row: usize) -> [(f64, [f64; LEVELS.len()]); 2] {
+        let Some(&naive) = self.naive.get(row) else {
             return [(f64::NAN, [f64::NAN; LEVELS.len()]); 2];
         };
-        let (count, cycle, place) = (self.seasons.len(), step / last.len(), step % last.len());
-        // Beyond one season, a path goes on with another, so that its errors don't just repeat.
-        let mut draws: Vec<f64> =
-            (0..count).map(|path| self.seasons[(path + cycle) % count][place]).collect();
-        let mut naive = last[place];
-        if let Some((naive_total, totals)) = &mut self.totals {
-            *naive_total += naive;
-            totals.iter_mut().zip(&draws).for_each(|(total, draw)| *total += draw);
-            (naive, draws) = (*naive_total, totals.clone());
-        }
+        let (count, mut draws) =
+            (self.paths.len(), Vec::from_iter(self.paths.iter().map(|path| path[row])));
         draws.sort_by(f64::total_cmp);
         let quantile = |level: f64| {
             // A new value falls below the k-th of n with the probability k / (n + 1).

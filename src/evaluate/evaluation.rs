@@ -37,6 +37,16 @@ pub struct ScoredWindow {
     pub below: Vec<(f64, f64)>,
 }
 
+/// One level of a hierarchy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ScoredLevel {
+    /// `total`, a column's name, or `series`.
+    pub level: String,
+    /// Over its points.
+    pub scores: Comparison,
+}
+
 /// The outcome of [`Predictor::evaluate`](crate::Predictor::evaluate).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -45,10 +55,13 @@ pub struct Evaluation {
     pub overall: Comparison,
     /// For each series or group, in the panel's order.
     pub series: Vec<Comparison>,
-    /// For each step of the horizon.
+    /// For each step of the horizon, or each of its periods.
     pub steps: Vec<Comparison>,
     /// From the earliest window to the latest.
     pub windows: Vec<ScoredWindow>,
+    /// For a hierarchy, from the total down to the series.
+    #[serde(default)]
+    pub levels: Vec<ScoredLevel>,
     /// Each level that was asked for, with the share of values at or below that quantile.
     pub below: Vec<(f64, f64)>,
     /// The season that was used.
@@ -76,7 +89,7 @@ fn metrics(scores: &Scores, below: &[(f64, f64)]) -> Value {
 }
 
 impl Evaluation {
-    /// The model's `metrics`, each baseline's, and the model's `by_window`.
+    /// The model's `metrics`, each baseline's, the model's `by_window`, and for a hierarchy `by_level`.
     pub fn scores_as_json(&self) -> Value {
         let window = |window: &ScoredWindow| {
             json!({
@@ -85,12 +98,62 @@ impl Evaluation {
                 "metrics": metrics(&window.scores.model, &window.below),
             })
         };
-        json!({
+        let level = |ScoredLevel { level, scores }: &ScoredLevel| {
+            json!({
+                "level": level,
+                "metrics": scores.model,
+                "seasonal_naive": scores.seasonal_naive,
+                "seasonal_quantiles": scores.seasonal_quantiles,
+                "points": scores.points,
+            })
+        };
+        let mut scores = json!({
             "metrics": metrics(&self.overall.model, &self.below),
             "seasonal_naive": self.overall.seasonal_naive,
             "seasonal_quantiles": self.overall.seasonal_quantiles,
             "by_window": self.windows.iter().map(window).collect::<Value>(),
-        })
+        });
+        if !self.levels.is_empty() {
+            scores["by_level"] = self.levels.iter().map(level).collect();
+        }
+        scores
+    }
+
+    /// For a forecast that was issued earlier: the `metrics` that its columns allow, the `points` and the
+    /// `num_series` that were scored, what was `left_out`, and for a hierarchy `by_level`.
+    pub fn issued_as_json(&self) -> Value {
+        let defined = |mut metrics: Value| {
+            metrics
+                .as_object_mut()
+                .into_iter()
+                .for_each(|all| all.retain(|_, score| !score.is_null()));
+            metrics
+        };
+        let level = |ScoredLevel { level, scores }: &ScoredLevel| json!({"level": level, "metrics": defined(json!(scores.model)), "points": scores.points});
+        let mut scores = json!({
+            "metrics": defined(metrics(&self.overall.model, &self.below)),
+            "num_series": self.series.iter().filter(|series| series.points > 0).count(),
+            "points": self.overall.points,
+            "left_out": {"missing_points": self.missing_points},
+        });
+        if !self.levels.is_empty() {
+            scores["by_level"] = self.levels.iter().map(level).collect();
+        }
+        scores
+    }
+
+    /// What the scores leave out, in words.
+    pub fn left_out(&self) -> Vec<String> {
+        let unscaled = self.series.iter().filter(|own| own.points > 0 && own.model.mase.is_none());
+        let all = [
+            (self.missing_points, "missing point(s)"),
+            (self.skipped_windows, "window(s) with no history, or after their series ended"),
+            (unscaled.count(), "series with no seasonal change, from mase and msis"),
+        ];
+        all.into_iter()
+            .filter(|&(count, _)| count > 0)
+            .map(|(count, what)| format!("{count} {what}"))
+            .collect()
     }
 
     /// A sentence that says so, if a baseline has a better `wql` than the model.

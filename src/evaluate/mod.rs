@@ -10,7 +10,7 @@ mod scores;
 #[cfg(feature = "polars")]
 mod table;
 
-pub use evaluation::{Comparison, Evaluation, ScoredWindow};
+pub use evaluation::{Comparison, Evaluation, ScoredLevel, ScoredWindow};
 pub use options::EvaluateOptions;
 use scorer::{Case, Scorer};
 pub use scores::Scores;
@@ -60,7 +60,7 @@ impl Estimator {
         mut train: impl FnMut(&Panel) -> Result<Predictor, E>,
     ) -> Result<Backtest<'a>, E> {
         // A group that doesn't exist should fail before the training, and not after it.
-        panel.totals(&options.predict.group_by)?;
+        options.predict.items(panel)?;
         let (ends, horizon) = (Ends::of(panel), options.predict.check(self.config())?);
         let models = options.held_out(self.config())?.map(|steps| {
             let held_out = |series: &Series| {
@@ -126,8 +126,9 @@ impl<'a> Backtest<'a> {
             "refit asks for {wanted} models, and there are {}",
             models.len()
         );
-        let (items, horizon) =
-            (Items::new(panel, &options.predict.group_by)?, options.predict.check(first)?);
+        let (mut items, horizon) =
+            (Items::new(panel, &options.predict)?, options.predict.check(first)?);
+        items.reduction.gap = options.gap;
         Ok(Self {
             models: models.to_vec(),
             ends: Ends::of(panel),
@@ -176,7 +177,11 @@ impl<'a> Backtest<'a> {
         let per_model = self.options.refit.filter(|_| self.models.len() > 1).unwrap_or(usize::MAX);
         for (place, model) in self.models.iter().enumerate() {
             let all = chosen.clone().flat_map(|index| self.windows_of(index));
-            let due: Vec<_> = all.filter(|(number, _)| number / per_model == place).collect();
+            let mut due: Vec<_> = all.filter(|(number, _)| number / per_model == place).collect();
+            // A hierarchy's totals are summed from the levels below, one window at a time.
+            if !self.options.predict.hierarchy.is_empty() {
+                due.sort_by_key(|&(number, _)| number);
+            }
             let windows = due.iter().map(|&(_, window)| window).collect();
             let outcomes = model.outcomes(&self.items, windows, &self.options.predict)?;
             due.into_iter()
@@ -198,23 +203,25 @@ impl<'a> Backtest<'a> {
     ) -> Result<Evaluation, E> {
         let (all, options, first) = (self.panel().series(), &self.options, &self.models[0]);
         let seasonality = options.seasonality.or(first.config().seasonality).unwrap_or(1);
-        let mut scorer =
-            Scorer::new(all.len(), &options.quantiles, seasonality, options.predict.cumulative);
+        let mut scorer = Scorer::new(all.len(), &options.quantiles, seasonality);
         let (mut scored, mut trained_points, mut failed) = (0, 0, Vec::<FailedSeries>::new());
+        let (mut early_points, mut has_rows) = (0, false);
         self.forecast(0..all.len(), |(number, window @ (index, origin)), model, outcome| {
-            let (forecast, mut actual) = match outcome {
+            let Outcome { forecast, mut actual, rows } = match outcome {
                 Err(error) if options.predict.on_error == OnError::Skip => {
                     failed.push(FailedSeries::new(&all[index], index, &error));
                     return Ok(());
                 }
                 outcome => outcome?,
             };
-            // A running total holds every step before it.
-            let seen = self.trained_steps(model, window);
-            let seen = if seen > 0 && options.predict.cumulative { self.horizon } else { seen };
+            let early = rows.spans.partition_point(|span| span.start < options.gap);
+            actual[..early].fill(f64::NAN);
+            early_points += early;
+            let seen = rows.holding(self.trained_steps(model, window));
             for value in actual.iter_mut().take(seen).filter(|value| !value.is_nan()) {
                 (*value, trained_points) = (f64::NAN, trained_points + 1);
             }
+            has_rows |= early < actual.len();
             let quantiles = scorer
                 .levels
                 .iter()
@@ -228,6 +235,7 @@ impl<'a> Backtest<'a> {
                 window: number,
                 times,
                 history,
+                rows: &rows,
                 actual: &actual,
                 mean: forecast.mean(),
                 quantiles,
@@ -237,8 +245,9 @@ impl<'a> Backtest<'a> {
         })?;
         failed.dedup_by(|later, kept| later.item_id == kept.item_id);
         let steps = options.check(first.config())?;
-        let evaluation = scorer.finish().ok_or_else(|| match failed.first() {
+        let evaluation = scorer.finish(self.items.groups.as_deref()).ok_or_else(|| match failed.first() {
             Some(first) => error!(Data, "nothing can be scored: {}", first.message),
+            None if scored > 0 && !has_rows => error!(Config, "nothing can be scored: no window's horizon finishes a period after its gap; forecast further, or use per horizon"),
             None if trained_points > 0 => error!(Data, "nothing can be scored: the model was trained on all of the last {steps} steps; give it later data, or run a backtest, which holds them out"),
             None => error!(Data, "nothing can be scored: no series has values both before and within its last {steps} steps"),
         })?;
@@ -252,7 +261,7 @@ impl<'a> Backtest<'a> {
         Ok(Evaluation {
             skipped_windows: options.windows.saturating_mul(all.len()) - scored,
             warnings: self.warnings(trained_points),
-            missing_points: evaluation.missing_points - trained_points,
+            missing_points: evaluation.missing_points - trained_points - early_points,
             known_covariates: known.map(|input| input.name.clone()).collect(),
             trained_points,
             failed,
@@ -293,18 +302,27 @@ impl<'a> Backtest<'a> {
     }
 
     /// What each covariate, holiday and event is worth: its name, and the `wql` with it held at its
-    /// usual value. Each costs one more evaluation, before which `check` may end the work.
+    /// usual value. Each that is used costs one more evaluation, before which `check` may end the work.
     pub fn explain<E: From<Error>>(
         &self,
         mut check: impl FnMut() -> Result<(), E>,
     ) -> Result<Vec<(String, Option<f64>)>, E> {
         let all = (0..self.panel().series().len()).flat_map(|index| self.windows_of(index));
         let windows: Vec<Window> = all.map(|(_, window)| window).collect();
-        let mut worths = Vec::new();
+        let (mut worths, mut unmoved) = (Vec::new(), None);
         for input in self.models[0].inputs(&self.items, &windows, self.horizon) {
             let mut held = self.clone();
-            held.options.predict.held = Some(input.clone());
-            worths.push((input, held.evaluate_with(|_, _| check())?.overall.model.wql));
+            let is_moved = self
+                .models
+                .iter()
+                .any(|model| model.is_moved_by(&input, &self.items, &windows, self.horizon));
+            held.options.predict.held = is_moved.then(|| input.clone());
+            let wql = match unmoved {
+                Some(wql) if !is_moved => wql,
+                _ => held.evaluate_with(|_, _| check())?.overall.model.wql,
+            };
+            unmoved = if is_moved { unmoved } else { Some(wql) };
+            worths.push((input, wql));
         }
         Ok(worths)
     }

@@ -15,9 +15,12 @@ pub struct EvaluateOptions {
     pub windows: usize,
     /// The steps between their origins; by default, the horizon.
     pub stride: Option<usize>,
+    /// The first steps of each window that aren't scored, for a decision with a lead time. Neither is a
+    /// calendar period that holds one, and a period of the whole horizon leaves them out.
+    pub gap: usize,
     /// The season of the baselines and of scaled errors; by default, the model's.
     pub seasonality: Option<usize>,
-    /// How to forecast, and whether to score groups or running totals.
+    /// How to forecast, and whether to score groups, periods or running totals.
     pub predict: PredictOptions,
     /// The levels for [`Evaluation::below`](crate::Evaluation::below).
     pub quantiles: Vec<f64>,
@@ -30,6 +33,7 @@ impl Default for EvaluateOptions {
         Self {
             windows: 1,
             stride: None,
+            gap: 0,
             seasonality: None,
             predict: PredictOptions::default(),
             quantiles: vec![0.1, 0.5, 0.9],
@@ -41,7 +45,7 @@ impl Default for EvaluateOptions {
 impl EvaluateOptions {
     builders!(with_windows => windows: usize, with_stride => stride: usize, with_refit => refit: usize);
     builders!(with_seasonality => seasonality: usize, with_predict => predict: PredictOptions);
-    builders!(with_quantiles => quantiles: Vec<f64>);
+    builders!(with_quantiles => quantiles: Vec<f64>, with_gap => gap: usize);
 
     /// Checks the options against a model's settings, and gives the number of steps at each
     /// series' end that they score. A fair test trains on
@@ -57,6 +61,12 @@ impl EvaluateOptions {
         for (name, value) in counts {
             ensure!(value != Some(0), Config, "{name} is 0; set it to 1 or more");
         }
+        let gap = self.gap;
+        ensure!(
+            gap < horizon,
+            Config,
+            "gap is {gap}, which leaves none of the horizon's {horizon} steps to score; lower it, or forecast further"
+        );
         self.quantiles.iter().try_for_each(|&level| check_level(level))?;
         Ok((self.windows - 1)
             .saturating_mul(self.stride.unwrap_or(horizon))

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::baselines::{self, Baselines};
-use super::evaluation::{Comparison, Evaluation, ScoredWindow};
+use super::evaluation::{Comparison, Evaluation, ScoredLevel, ScoredWindow};
 use super::scores::{LEVELS, Point, Sums, ratio};
+use crate::forecast::ForecastRows;
+use crate::panel::Groups;
 use crate::time::Time;
 
 /// The model's sums, then those of the two baselines.
@@ -19,6 +21,12 @@ fn compare([model, naive, quantiles]: &AllSums) -> Comparison {
     }
 }
 
+fn pooled<'a>(series: impl Iterator<Item = &'a AllSums>) -> AllSums {
+    let mut total = AllSums::default();
+    series.for_each(|own| total.iter_mut().zip(own).for_each(|(total, own)| total.add_series(own)));
+    total
+}
+
 /// One forecast of one series, and what it is held against.
 pub(super) struct Case<'a> {
     pub(super) series: usize,
@@ -26,6 +34,8 @@ pub(super) struct Case<'a> {
     pub(super) window: usize,
     pub(super) times: [Time; 2],
     pub(super) history: &'a [f64],
+    pub(super) rows: &'a ForecastRows,
+    /// For each row, as are the rest.
     pub(super) actual: &'a [f64],
     /// NaN where it isn't known, as in the quantiles.
     pub(super) mean: Vec<f64>,
@@ -44,7 +54,6 @@ pub(super) struct Scorer {
     /// `LEVELS`, and then those that were asked for.
     pub(super) levels: Vec<f64>,
     seasonality: usize,
-    is_cumulative: bool,
     series: Vec<AllSums>,
     steps: Vec<AllSums>,
     windows: BTreeMap<usize, WindowSums>,
@@ -52,17 +61,11 @@ pub(super) struct Scorer {
 }
 
 impl Scorer {
-    pub(super) fn new(
-        series: usize,
-        asked: &[f64],
-        seasonality: usize,
-        is_cumulative: bool,
-    ) -> Self {
+    pub(super) fn new(series: usize, asked: &[f64], seasonality: usize) -> Self {
         let (levels, series) = ([&LEVELS, asked].concat(), vec![AllSums::default(); series]);
         Self {
             levels,
             seasonality,
-            is_cumulative,
             series,
             steps: Vec::new(),
             windows: BTreeMap::new(),
@@ -72,7 +75,8 @@ impl Scorer {
 
     pub(super) fn add(&mut self, case: &Case) {
         let seasonal_error = baselines::seasonal_error(case.history, self.seasonality);
-        let mut baselines = Baselines::new(case.history, self.seasonality, self.is_cumulative);
+        let (baselines, scales) =
+            (Baselines::new(case.history, self.seasonality, case.rows), case.rows.scales());
         self.steps.resize(self.steps.len().max(case.actual.len()), AllSums::default());
         let new = || WindowSums {
             times: case.times,
@@ -81,14 +85,12 @@ impl Scorer {
         };
         let window = self.windows.entry(case.window).or_insert_with(new);
         window.times = [window.times[0].min(case.times[0]), window.times[1].max(case.times[1])];
-        let mut summed_steps = 0.0;
         for (step, &actual) in case.actual.iter().enumerate() {
             if actual.is_nan() {
                 self.missing_points += 1;
                 continue;
             }
-            summed_steps = if self.is_cumulative { summed_steps + 1.0 } else { 1.0 };
-            let seasonal_error = seasonal_error.map(|error| error * summed_steps);
+            let seasonal_error = seasonal_error.map(|error| error * scales[step]);
             let model = Point {
                 actual,
                 mean: case.mean[step],
@@ -125,11 +127,18 @@ impl Scorer {
     }
 
     /// `None` if no point was scored.
-    pub(super) fn finish(self) -> Option<Evaluation> {
-        let mut total = AllSums::default();
-        for series in &self.series {
-            total.iter_mut().zip(series).for_each(|(total, series)| total.add_series(series));
-        }
+    pub(super) fn finish(self, groups: Option<&Groups>) -> Option<Evaluation> {
+        let total = pooled(self.series.iter());
+        let of_levels = |groups: &Groups| {
+            let level = |(depth, level): (usize, &String)| {
+                let own = self.series.iter().zip(&groups.depths).filter(|(_, own)| **own == depth);
+                ScoredLevel {
+                    level: level.clone(),
+                    scores: compare(&pooled(own.map(|(sums, _)| sums))),
+                }
+            };
+            groups.levels.iter().enumerate().map(level).collect()
+        };
         let asked = LEVELS.len()..self.levels.len();
         let scored = |own: &WindowSums| ScoredWindow {
             first: own.times[0],
@@ -142,6 +151,7 @@ impl Scorer {
             series: self.series.iter().map(compare).collect(),
             steps: self.steps.iter().map(compare).collect(),
             windows: self.windows.values().map(scored).collect(),
+            levels: groups.map(of_levels).unwrap_or_default(),
             below: self.shares(self.windows.values(), asked.clone()),
             calibration: self.shares(self.windows.values(), 0..LEVELS.len()),
             seasonality: self.seasonality,

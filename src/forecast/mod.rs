@@ -1,12 +1,19 @@
 //! One series' sample paths, and their summaries.
 
+mod anomalies;
+mod reduction;
 mod written;
 
+use std::sync::OnceLock;
+
+pub use anomalies::{CheckedSeries, CheckedStep};
+pub use reduction::Reduce;
+pub(crate) use reduction::{ForecastRows, Reduction};
 use serde::{Deserialize, Serialize};
 use written::Written;
 
 use crate::error::{Result, ensure};
-use crate::panel::ItemId;
+use crate::panel::{ItemId, Series};
 use crate::time::{Time, Timeline};
 
 /// Which series a forecast is for, and from when.
@@ -20,18 +27,28 @@ pub(crate) struct Item {
     pub(crate) origin: usize,
     /// Whether its values are counts.
     pub(crate) is_whole: bool,
+    /// The name of each row, where those are periods and not steps.
+    pub(crate) periods: Option<Vec<Time>>,
 }
 
 impl Item {
-    pub(crate) fn times(&self, horizon: usize) -> Vec<Time> {
-        (self.origin..self.origin + horizon)
-            .map(|position| self.timeline.at(position as i64))
-            .collect()
+    /// Of `series`, which has the place `index` in its panel.
+    pub(crate) fn new(series: &Series, index: usize, origin: usize, is_whole: bool) -> Self {
+        let (id, timeline) = (series.id.clone(), series.timeline.clone());
+        Self { id, index, timeline, origin, is_whole, periods: None }
+    }
+
+    pub(crate) fn times(&self, rows: usize) -> Vec<Time> {
+        let steps =
+            || (self.origin..self.origin + rows).map(|t| self.timeline.at(t as i64)).collect();
+        self.periods.clone().unwrap_or_else(steps)
     }
 }
 
 /// Joint sample paths over the horizon, for one series. With serde it has the fields `item_id`,
-/// `freq`, `origin`, `times`, `is_whole` and `samples`.
+/// `freq`, `origin`, `times`, `is_whole` and `samples`, and `first_step` if its rows are periods.
+///
+/// Under [`per`](crate::PredictOptions::per), each step here is a period. There may then be none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "Written", try_from = "Written")]
 pub struct Forecast {
@@ -39,8 +56,8 @@ pub struct Forecast {
     horizon: usize,
     /// `[paths, horizon]`.
     samples: Vec<f64>,
-    /// `[horizon, paths]`, ascending within a step.
-    sorted: Vec<f64>,
+    /// `[horizon, paths]`, ascending within a step. Paths that are only summed are never sorted.
+    sorted: OnceLock<Vec<f64>>,
     /// For a group of one series, its paths as they were drawn, before they were made to move
     /// with the others'.
     uncoupled: Option<Vec<f64>>,
@@ -48,27 +65,20 @@ pub struct Forecast {
 
 impl Forecast {
     pub(crate) fn new(item: Item, horizon: usize, samples: Vec<f64>) -> Self {
-        // Finite floats order as these integers do, and integers sort several times as fast.
-        let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-        let mut keys = Vec::with_capacity(samples.len());
-        for step in 0..horizon {
-            let start = keys.len();
-            keys.extend(
-                samples[step..]
-                    .iter()
-                    .step_by(horizon)
-                    .map(|draw| flip(draw.to_bits().cast_signed())),
-            );
-            keys[start..].sort_unstable();
-        }
-        let sorted =
-            keys.into_iter().map(|key| f64::from_bits(flip(key).cast_unsigned())).collect();
-        Self { item, horizon, samples, sorted, uncoupled: None }
+        Self { item, horizon, samples, sorted: OnceLock::new(), uncoupled: None }
     }
 
-    /// Makes this group's running total that of its `only` series.
-    pub(crate) fn standing_for(self, only: Self) -> Self {
-        Self { uncoupled: Some(only.samples), ..self }
+    /// Makes what is taken along this group's paths that of its only series.
+    pub(crate) fn standing_for(self, uncoupled: Option<Vec<f64>>) -> Self {
+        Self { uncoupled, ..self }
+    }
+
+    pub(crate) fn into_samples(self) -> Vec<f64> {
+        self.samples
+    }
+
+    pub(crate) fn sorted(&self) -> &[f64] {
+        self.sorted.get_or_init(|| sorted_by_step(&self.samples, self.horizon))
     }
 
     /// The series' name, as [`Series::item_id`](crate::Series::item_id) gives it.
@@ -88,7 +98,7 @@ impl Forecast {
 
     /// The paths, each with a value for every step.
     pub fn samples(&self) -> impl ExactSizeIterator<Item = &[f64]> {
-        self.samples.chunks_exact(self.horizon)
+        self.samples.chunks_exact(self.horizon.max(1))
     }
 
     /// The paths' mean at each step.
@@ -110,37 +120,57 @@ impl Forecast {
         Ok(self.steps().map(quantile).collect())
     }
 
+    /// The chance at each step of a value above `limit`: the share of the paths that pass it.
+    pub fn above(&self, limit: f64) -> Vec<f64> {
+        let chance = |draws: &[f64]| {
+            (draws.len() - draws.partition_point(|&draw| draw <= limit)) as f64 / draws.len() as f64
+        };
+        self.steps().map(chance).collect()
+    }
+
     /// The forecast of the running total, summed along each path.
     #[must_use]
     pub fn cumulative(&self) -> Self {
-        self.summed_where(|_| true)
+        let running = Reduction { is_cumulative: true, ..Reduction::default() };
+        let spans = running.spans(&self.item.timeline, self.item.origin, self.horizon);
+        self.reduced(&running.rows(spans, &[], &[]))
     }
 
-    /// The running total of the steps that `count`.
-    pub(crate) fn summed_where(&self, counts: impl Fn(usize) -> bool) -> Self {
-        let summed = |samples: &Vec<f64>| {
-            let mut totals = samples.clone();
-            for path in totals.chunks_exact_mut(self.horizon) {
-                let mut sum = 0.0;
-                for (step, value) in path.iter_mut().enumerate() {
-                    sum += if counts(step) { *value } else { 0.0 };
-                    *value = sum;
-                }
-            }
-            totals
+    pub(crate) fn reduced(&self, rows: &ForecastRows) -> Self {
+        let reduced = |samples: &[f64]| {
+            Vec::from_iter(samples.chunks_exact(self.horizon.max(1)).flat_map(|path| rows.of(path)))
         };
-        match &self.uncoupled {
-            Some(uncoupled) => Self {
-                samples: summed(&self.samples),
-                ..Self::new(self.item.clone(), self.horizon, summed(uncoupled))
-            },
-            None => Self::new(self.item.clone(), self.horizon, summed(&self.samples)),
+        let (mut item, count) = (self.item.clone(), rows.spans.len());
+        item.periods = rows.periods(&item.timeline, item.origin).or(item.periods);
+        item.is_whole &= rows.reduction.reduce != Reduce::Mean;
+        let uncoupled = self.uncoupled.as_deref().map(reduced);
+        let sorted = uncoupled.as_ref().map(|own| sorted_by_step(own, count).into());
+        Self {
+            item,
+            horizon: count,
+            samples: reduced(&self.samples),
+            sorted: sorted.unwrap_or_default(),
+            uncoupled,
         }
     }
 
-    fn steps(&self) -> impl Iterator<Item = &[f64]> {
-        self.sorted.chunks_exact(self.samples.len() / self.horizon)
+    /// Each step's draws, from the least up.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &[f64]> {
+        self.sorted().chunks_exact(self.samples().len().max(1))
     }
+}
+
+/// From `[paths, horizon]` to `[horizon, paths]`.
+fn sorted_by_step(samples: &[f64], horizon: usize) -> Vec<f64> {
+    // Finite floats order as these integers do, and integers sort several times as fast.
+    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+    let mut keys = Vec::with_capacity(samples.len());
+    for step in 0..horizon {
+        let (start, draws) = (keys.len(), samples[step..].iter().step_by(horizon));
+        keys.extend(draws.map(|draw| flip(draw.to_bits().cast_signed())));
+        keys[start..].sort_unstable();
+    }
+    keys.into_iter().map(|key| f64::from_bits(flip(key).cast_unsigned())).collect()
 }
 
 /// What one covariate, holiday or event does to one forecast.
@@ -182,12 +212,13 @@ mod tests {
     #[test]
     fn summaries_come_from_the_paths() {
         let timeline = Timeline::new("step".parse().unwrap(), Time::step(1)).unwrap();
-        let item = Item { id: None, index: 0, timeline, origin: 4, is_whole: false };
+        let item = Item { id: None, index: 0, timeline, origin: 4, is_whole: false, periods: None };
         let forecast = Forecast::new(item, 2, vec![1.0, 30.0, 6.0, 10.0, 2.0, 20.0]);
         assert_eq!(forecast.times(), [Time::step(5), Time::step(6)]);
         assert_eq!(forecast.mean(), [3.0, 20.0]);
         assert_eq!(forecast.quantile(0.75).unwrap(), [4.0, 25.0]);
         assert_eq!(forecast.cumulative().quantile(1.0).unwrap(), [6.0, 31.0]);
+        assert_eq!(forecast.above(2.0), [1.0 / 3.0, 1.0]);
         assert!(forecast.quantile(1.5).is_err() && forecast.quantile(f64::NAN).is_err());
     }
 }

@@ -13,6 +13,9 @@ pub(super) struct Written {
     freq: Freq,
     origin: u32,
     times: Vec<Time>,
+    /// Where `times` are the names of periods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_step: Option<Time>,
     is_whole: bool,
     /// `[paths][steps]`.
     samples: Vec<Vec<f64>>,
@@ -20,13 +23,14 @@ pub(super) struct Written {
 
 impl From<Forecast> for Written {
     fn from(forecast: Forecast) -> Self {
-        let Item { ref timeline, origin, is_whole, .. } = forecast.item;
+        let Item { ref timeline, ref periods, origin, is_whole, .. } = forecast.item;
         let samples = forecast.samples().map(<[f64]>::to_vec).collect();
         Self {
             item_id: forecast.item_id(),
             freq: timeline.freq,
             origin: origin as u32,
             times: forecast.times(),
+            first_step: periods.as_ref().map(|_| timeline.at(origin as i64)),
             is_whole,
             samples,
         }
@@ -37,17 +41,20 @@ impl TryFrom<Written> for Forecast {
     type Error = Error;
 
     fn try_from(
-        Written { item_id, freq, origin, times, is_whole, samples }: Written,
+        Written { item_id, freq, origin, times, first_step, is_whole, samples }: Written,
     ) -> Result<Self> {
         let is_sound = |path: &Vec<f64>| {
             path.len() == times.len() && path.iter().all(|value| value.is_finite())
         };
         ensure!(
-            !times.is_empty() && !samples.is_empty() && samples.iter().all(is_sound),
+            (first_step.is_some() || !times.is_empty())
+                && times.is_empty() == samples.is_empty()
+                && samples.iter().all(is_sound),
             Data,
             "a forecast needs times, and paths with a finite value for each"
         );
-        let timeline = Timeline::through(freq, &times)?;
+        let timeline =
+            Timeline::through(freq, first_step.as_ref().map_or(&times, std::slice::from_ref))?;
         let timeline = Timeline { first: timeline.units_at(-i64::from(origin)), ..timeline };
         let item = Item {
             id: item_id.as_deref().map(ItemId::new),
@@ -55,6 +62,7 @@ impl TryFrom<Written> for Forecast {
             timeline,
             origin: origin as usize,
             is_whole,
+            periods: first_step.map(|_| times.clone()),
         };
         Ok(Self::new(item, times.len(), samples.concat()))
     }

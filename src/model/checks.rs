@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::ModelMetadata;
+use super::{ModelMetadata, Tails};
 use crate::error::{Result, ensure, error, list_some};
 use crate::panel::{Panel, Series};
 use crate::view::Input;
@@ -31,6 +31,11 @@ impl ModelMetadata {
             is_resolved,
             Model,
             "the lags, context_length, seasonality or non_negative are absent or out of order"
+        );
+        ensure!(
+            self.tails.as_ref().is_none_or(Tails::is_sound),
+            Model,
+            "the tails are out of order"
         );
         self.schema.covariates.iter().try_for_each(Input::check)?;
         let mut inputs = self.inputs.reals.iter().filter_map(|real| real.input());

@@ -37,19 +37,6 @@ impl fmt::Display for MemberName {
     }
 }
 
-impl MemberName {
-    /// Its weight before any evidence, in proportion to the others'. Covariates have had to earn their
-    /// trust already, so only later data can speak against them.
-    pub(crate) fn prior(self) -> f64 {
-        match self {
-            Self::Network => 1.6,
-            Self::Pretrained => 1.6,
-            Self::Smoothing => 0.7,
-            Self::NoCovariates => 0.1,
-        }
-    }
-}
-
 /// One member of a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -73,6 +60,11 @@ impl fmt::Display for WeightedMember {
 pub(crate) struct Combination {
     /// Never empty. Any trained networks come first, and alone forecast a cold start.
     pub(crate) members: Vec<WeightedMember>,
+    /// The largest share of a trusted covariate's variance that lies in its slow drift. Covariates earn
+    /// their trust by their quick changes, so this is taken for the chance that they mislead.
+    pub(crate) drift: f64,
+    /// How far its median was off on held-out data, as a share of the values.
+    pub(crate) typical_error: Option<f64>,
     pub(crate) pretrained: Option<Pretrained>,
     smoothing: Option<Smoothing>,
     /// Whether a day back is the same hour on the local clock, rather than 24 hours back.
@@ -81,24 +73,42 @@ pub(crate) struct Combination {
 
 impl Combination {
     /// The members that have these `names`, for series of about `length` steps with these `seasons`.
-    pub(crate) fn new(names: &[MemberName], seasons: [usize; 2], length: usize) -> Self {
+    pub(crate) fn new(
+        names: &[MemberName],
+        seasons: [usize; 2],
+        length: usize,
+        drift: f64,
+    ) -> Self {
         let has = |name| names.contains(&name);
         let member = |&name: &MemberName| WeightedMember { name, weight: 0.0, wql: None };
         let mut combination = Self {
             members: names.iter().map(member).collect(),
+            drift,
+            typical_error: None,
             // Its lags cost no training, so they leave room for the series to grow.
             pretrained: has(MemberName::Pretrained).then(|| Pretrained::new(seasons, 2 * length)),
             smoothing: has(MemberName::Smoothing).then(|| Smoothing::new(seasons)),
             follows_clock: true,
         };
-        combination.set_weights(&Vec::from_iter(names.iter().map(|name| name.prior())));
+        combination.set_weights(&combination.priors(drift));
         combination
+    }
+
+    /// Each member's weight before any evidence, in proportion to the others', where the covariates
+    /// are so much in `doubt`, from 0 to 1.
+    pub(crate) fn priors(&self, doubt: f64) -> Vec<f64> {
+        let prior = |member: &WeightedMember| match member.name {
+            MemberName::Network | MemberName::Pretrained => 1.6,
+            MemberName::Smoothing => 0.7,
+            MemberName::NoCovariates => 0.1 + 1.5 * doubt,
+        };
+        self.members.iter().map(prior).collect()
     }
 
     /// For a model that trains none.
     pub(crate) fn remove_networks(&mut self) {
         self.members.retain(|member| member.name != MemberName::Network);
-        self.set_weights(&Vec::from_iter(self.members.iter().map(|member| member.name.prior())));
+        self.set_weights(&self.priors(self.drift));
     }
 
     pub(crate) fn names(&self) -> Vec<MemberName> {

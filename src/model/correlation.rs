@@ -28,8 +28,7 @@ pub(crate) struct ErrorCorrelation {
     persistence: Loadings,
     /// The factors explain no more of a series' variance than this, so that its paths still differ.
     most_shared: f32,
-    /// The odds of shared to unshared variance are multiplied by this. Few paths blur each measured
-    /// error, which understates what is shared.
+    /// The measured odds of shared to unshared variance are multiplied by this.
     odds: f32,
 }
 
@@ -44,6 +43,12 @@ fn traits(series: &Series) -> impl Iterator<Item = u64> {
 
 fn add(sum: &mut Loadings, more: &Loadings, weight: f32) {
     sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += weight * more);
+}
+
+fn mean_of(all: &[Loadings]) -> Loadings {
+    let mut mean = Loadings::default();
+    all.iter().for_each(|loadings| add(&mut mean, loadings, 1.0 / all.len() as f32));
+    mean
 }
 
 /// The indices of `values` from the least up, with `ties` deciding between equal ones.
@@ -65,11 +70,9 @@ pub(crate) struct Shocks {
 }
 
 impl ErrorCorrelation {
-    pub(crate) fn new(measured: &[(&Series, Loadings)], persistence: Loadings) -> Self {
-        let (mut mean, mut sums) = (Loadings::default(), BTreeMap::<u64, (Loadings, f32)>::new());
-        measured
-            .iter()
-            .for_each(|(_, loadings)| add(&mut mean, loadings, 1.0 / measured.len() as f32));
+    pub(crate) fn new(measured: &[(&Series, Loadings)], persistence: Loadings, odds: f32) -> Self {
+        let mean = mean_of(&Vec::from_iter(measured.iter().map(|&(_, loadings)| loadings)));
+        let mut sums = BTreeMap::<u64, (Loadings, f32)>::new();
         for (series, loadings) in measured {
             for hash in traits(series) {
                 let (sum, count) = sums.entry(hash).or_default();
@@ -89,7 +92,7 @@ impl ErrorCorrelation {
             of_traits: of_traits.collect(),
             persistence,
             most_shared: 0.98,
-            odds: 2.0,
+            odds,
         }
     }
 
@@ -102,10 +105,8 @@ impl ErrorCorrelation {
         &self,
         members: impl Iterator<Item = &'a Series>,
     ) -> Option<Loadings> {
-        let (all, mut mean) =
-            (Vec::from_iter(members.filter_map(|one| self.measured(one))), Loadings::default());
-        all.iter().for_each(|loadings| add(&mut mean, loadings, 1.0 / all.len() as f32));
-        (all.len() as f32 > HALF_TRUST).then_some(mean)
+        let all = Vec::from_iter(members.filter_map(|one| self.measured(one)));
+        (all.len() as f32 > HALF_TRUST).then(|| mean_of(&all))
     }
 
     fn loadings(&self, series: &Series, of_group: Option<Loadings>) -> Loadings {

@@ -8,6 +8,7 @@ mod fingerprint;
 mod provenance;
 mod spans;
 pub(crate) mod store;
+mod tails;
 mod warm_start;
 
 pub(crate) use checks::is_count;
@@ -20,6 +21,7 @@ pub use provenance::Provenance;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 pub(crate) use spans::TrainingSpans;
+pub(crate) use tails::{Spread, Tails};
 
 use crate::engine::likelihood::LossWeights;
 use crate::engine::spec::{Embedding, Spec};
@@ -48,6 +50,7 @@ pub(crate) struct ModelMetadata {
     pub(crate) inputs: Inputs,
     pub(crate) combination: Combination,
     pub(crate) correlation: Option<ErrorCorrelation>,
+    pub(crate) tails: Option<Tails>,
     pub(crate) provenance: Option<Provenance>,
     /// The seed of forecasts that name none.
     pub(crate) seed: u64,
@@ -85,10 +88,11 @@ impl ModelMetadata {
             resampled: panel.reading.resampled,
             stages: Stages::new(config.of_stages(given.non_negative)),
             inputs: Inputs::new(&schema, panel, config.lags(), seasonality, config.likelihood),
-            combination: Combination::new(&[MemberName::Network], [1; 2], 0),
+            combination: Combination::new(&[MemberName::Network], [1; 2], 0, 0.0),
             config,
             schema,
             correlation: None,
+            tails: None,
             provenance: None,
             seed: 0,
             trainer: serde_json::Value::Null,
@@ -111,7 +115,18 @@ impl ModelMetadata {
             names.extend([MemberName::Pretrained, MemberName::Smoothing]);
             names.extend(has_inputs.then_some(MemberName::NoCovariates));
         }
-        self.combination = Combination::new(&names, self.windows().seasons, panel.typical_length());
+        let drifts = self
+            .schema
+            .covariates
+            .iter()
+            .map(|input| input.drift(panel, self.config.prediction_length));
+        let drift = if names.contains(&MemberName::NoCovariates) {
+            drifts.fold(0.0, f64::max)
+        } else {
+            0.0
+        };
+        self.combination =
+            Combination::new(&names, self.windows().seasons, panel.typical_length(), drift);
         let (spec, step) = (self.windows(), self.freq.seconds().unwrap_or(f64::INFINITY));
         let (shape, year) = (spec.shape(), (364.0 * DAY as f64 / step).round() as usize);
         // A second year tells an outlier from a peak that comes every year.

@@ -51,6 +51,7 @@ impl Model {
             },
             inputs: old.inputs.clone(),
             correlation: old.correlation.clone(),
+            tails: old.tails.clone(),
             ..fresh
         };
         metadata.settle(panel)?;
@@ -61,6 +62,7 @@ impl Model {
         // These stand unless there is enough new data to weigh them by.
         if metadata.combination.names() == old.combination.names() {
             metadata.combination.members.clone_from(&old.combination.members);
+            metadata.combination.typical_error = old.combination.typical_error;
         }
         let grown = |weights: &Vec<f32>| with_new_categories(old, &metadata, weights);
         let networks = self.networks.iter().map(grown).collect();

@@ -153,12 +153,14 @@ mod tests {
         let start = |start| format!("2024-01-{start}").parse().unwrap();
         let timelines =
             starts.map(|text| Timeline::new("h".parse().unwrap(), start(text)).unwrap());
-        let found = tables(&timelines.each_ref().map(|timeline| (timeline, -3..20)), &[Cycle::Day]);
+        let cycles =
+            [Cycle::Minute, Cycle::Hour, Cycle::Day, Cycle::Week, Cycle::Month, Cycle::Year];
+        let found = tables(&timelines.each_ref().map(|timeline| (timeline, -3..20)), &cycles);
         for (timeline, (table, first)) in timelines.iter().zip(&found) {
-            let clock = |t: i64| Cycle::Day.place(timeline.at(t).local);
-            assert!(
-                table[Cycle::Day as usize][*first..][..23].iter().copied().eq((-3..20).map(clock))
-            );
+            for cycle in cycles {
+                let places = (-3..20).map(|t| cycle.place(timeline.at(t).local));
+                assert!(table[cycle as usize][*first..][..23].iter().copied().eq(places));
+            }
         }
         assert_eq!(
             Vec::from_iter(found.iter().map(|(table, _)| table[Cycle::Day as usize].len())),

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::augment::Augmentation;
-use super::calendar::{Cycle, SATURDAY};
+use super::calendar::Cycle;
 use super::{ColdStartLevels, Place, Scale, Summary, WindowSpec};
 use crate::engine::batch::Window;
 use crate::engine::likelihood::{Guards, Likelihood};
@@ -243,9 +243,7 @@ pub(super) fn write(
             Real::Wave(cycle, peak) => {
                 copy(column, places(cycle).map(|place| cycle.wave(place, peak)))
             }
-            Real::Weekend => {
-                copy(column, places(Cycle::Week).map(|day| f32::from(day >= SATURDAY)))
-            }
+            Real::Weekend => series.write_weekends(first, column),
             // Beyond what the lags reach, age would only let the network learn dates by heart.
             Real::Age if first - birth >= shape.reach as i64 => column.fill(series.age(i64::MAX)),
             Real::Age => copy(column, (first - birth..).map(|age| series.age(age))),

@@ -1,5 +1,6 @@
 //! What a series' windows are copied from. It is worked out once, however many windows are cut.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use super::{Real, WindowSpec};
 use crate::panel::Role;
 use crate::view::{EventKind, History};
 
+const WEEKEND: u8 = 1 << 7;
+
 pub(crate) struct Prepared<'a> {
     pub(crate) history: &'a History<'a>,
     /// The position at which the arrays begin. They run through the view's horizon.
@@ -19,7 +22,8 @@ pub(crate) struct Prepared<'a> {
     /// For each covariate: one value if it is static, and otherwise one for each step.
     reals: Vec<Vec<f32>>,
     categories: Vec<Vec<u32>>,
-    /// For each step, a bit for each kind of event that falls on its day.
+    /// For each step, a bit for each kind of event that falls on its day, and `WEEKEND`. Empty if no
+    /// input is an event.
     events: Vec<u8>,
     /// The `Real::Age` of each age up to the longest lag.
     ages: Arc<[f32]>,
@@ -48,6 +52,7 @@ impl<'a> Prepared<'a> {
             calendar::tables(&spans, &cycles)
         };
         let ages: Arc<[f32]> = (0..=spec.shape().reach).map(|age| spec.inputs.age(age)).collect();
+        let read = BTreeSet::from_iter(reals().filter_map(|real| real.input()));
         let has_events = reals().any(|real| matches!(real, Real::Event(_)));
         let prepare =
             |((history, (_, positions)), calendar): ((&'a History<'a>, (_, Range<i64>)), _)| {
@@ -56,6 +61,8 @@ impl<'a> Prepared<'a> {
                     let column = history.view.column(index);
                     let role: Role = column.input.role;
                     let positions = if role.is_dynamic() { positions.clone() } else { 0..1 };
+                    let is_read = role.is_categorical() || read.contains(&index);
+                    let positions = if is_read { positions } else { 0..0 };
                     let (of_reals, of_labels) =
                         if role.is_categorical() { (0..0, positions) } else { (positions, 0..0) };
                     reals.push(column.standardised(of_reals));
@@ -95,6 +102,17 @@ impl<'a> Prepared<'a> {
         self.from(&self.events, first).iter().map(move |flags| flags & 1 << kind as u8 != 0)
     }
 
+    /// By the series' own country, if it has holidays.
+    pub(super) fn write_weekends(&self, first: i64, column: &mut [f32]) {
+        if self.events.is_empty() {
+            let days = column.iter_mut().zip(self.places(Cycle::Week, first));
+            days.for_each(|(out, day)| *out = f32::from(day >= calendar::SATURDAY));
+        } else {
+            let days = column.iter_mut().zip(self.from(&self.events, first));
+            days.for_each(|(out, flags)| *out = f32::from(flags & WEEKEND != 0));
+        }
+    }
+
     /// A static covariate's one value stands for all steps.
     fn from<'b, T>(&self, values: &'b [T], first: i64) -> &'b [T] {
         if values.len() == 1 { values } else { &values[(first - self.first) as usize..] }
@@ -106,14 +124,16 @@ impl<'a> Prepared<'a> {
 }
 
 fn event_flags(history: &History, positions: Range<i64>) -> Vec<u8> {
-    let (view, events) = (history.view, history.view.events());
+    let (view, events, weekends) = (history.view, history.view.events(), history.view.weekends());
     let flags = |position: i64| {
         let day = view.timeline().day(position);
         let from_day = events[events.partition_point(|event| event.day < day)..].iter();
         let on_day = from_day
             .take_while(|event| event.day == day)
             .filter(|event| view.counts(event, position));
-        on_day.fold(0, |flags, event| flags | 1 << event.kind as u8)
+        on_day.fold(if weekends.is_off(day) { WEEKEND } else { 0 }, |flags, event| {
+            flags | 1 << event.kind as u8
+        })
     };
     positions.map(flags).collect()
 }

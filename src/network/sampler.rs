@@ -6,6 +6,7 @@ use super::augment::Simulations;
 use super::{Place, Prepared, WindowSpec, augment};
 use crate::engine::batch::{UNBOUNDED, Window};
 use crate::moments::Moments;
+use crate::panel::{Panel, Series};
 use crate::random::Key;
 use crate::time::{DAY, Freq, WEEK};
 
@@ -25,9 +26,9 @@ pub(crate) struct Sampler<'a> {
     spans: Vec<Span<'a>>,
     /// The running total of the spans' weights.
     cumulative: Vec<f64>,
-    /// The least history that a window gets: the context, or that of the youngest series, since it is
-    /// to be forecast from so little.
-    least_history: usize,
+    /// For each series, how many steps it will be forecast from. Windows get a whole context before them,
+    /// but for as many as there are series with less, which get as little as those have.
+    ages: Vec<usize>,
     /// The steps in all spans.
     values: usize,
     /// How many times more often than evenly a series' latest windows are picked.
@@ -38,7 +39,11 @@ pub(crate) struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     /// `None` if no series has two observations.
-    pub(crate) fn new(spec: WindowSpec<'a>, all: &'a [Prepared<'a>]) -> Option<Self> {
+    pub(crate) fn new(
+        spec: WindowSpec<'a>,
+        all: &'a [Prepared<'a>],
+        panel: &Panel,
+    ) -> Option<Self> {
         let span = |series: &'a Prepared<'a>| {
             let (history, mut positions) = (series.history, series.history.past());
             let first = positions.find(|&t| history.is_observed(t))?;
@@ -52,15 +57,17 @@ impl<'a> Sampler<'a> {
         };
         let cumulative = spans.iter().map(add_weight).collect();
         let values = spans.iter().map(|span| span.2 - span.1).sum();
-        let least_history =
-            spans.iter().map(|span| span.2 - span.1).fold(spec.context_length, usize::min);
+        let age = |series: &Series| {
+            Some(series.values.len() - series.values.iter().position(|value| !value.is_nan())?)
+        };
+        let ages = panel.series().iter().filter_map(age).collect();
         let simulated_share = spec.inputs.augmentation.simulated_share(values);
         let simulations = Simulations::new(spec.shape().values(), spec.seasons, simulated_share);
         (!spans.is_empty()).then_some(Self {
             spec,
             spans,
             cumulative,
-            least_history,
+            ages,
             values,
             recency: 1.0,
             simulations,
@@ -75,7 +82,13 @@ impl<'a> Sampler<'a> {
 
     /// Writes the window of `window.key`.
     pub(crate) fn write(&self, window: &mut Window) {
-        let (spec, at, key) = (&self.spec, self.pick(window.key), window.key.child(1));
+        let (spec, key) = (&self.spec, window.key.child(1));
+        // How a series begins is like nothing that is simulated or shifted.
+        if let Some(at) = self.pick_young(window.key) {
+            spec.write(at, window);
+            return;
+        }
+        let at = self.pick(window.key);
         let past = at.past(spec.shape());
         let [low, high] = at.series.history.bounds_at(at.origin);
         // Simulated noise knows no bounds, so it stands in only for values that keep clear of theirs.
@@ -93,6 +106,18 @@ impl<'a> Sampler<'a> {
         let shifted =
             (key.uniform(0) < spec.inputs.augmentation.shifted_share).then(shift).flatten();
         spec.write_with(at, shifted.as_deref().unwrap_or(&past), &at.future(spec.shape()), window);
+    }
+
+    /// Takes a series at random, and if that is young, a window of another at the same age.
+    fn pick_young(&self, key: Key) -> Option<Place<'a>> {
+        let luck = key.child(3);
+        let age = self.ages[(luck.uniform(0) * self.ages.len() as f64) as usize];
+        if age >= self.spec.context_length {
+            return None;
+        }
+        let (series, start, end) = self.span(luck.uniform(1));
+        let has_lesson = start + age < end && self.spec.is_informative(series.history, start + age);
+        has_lesson.then_some(Place { series, origin: start + age, training: Some(key.child(0)) })
     }
 
     fn pick(&self, key: Key) -> Place<'a> {
@@ -120,7 +145,7 @@ impl<'a> Sampler<'a> {
         let (series, start, end) = self.span(key.uniform(2 * attempt));
         // A short series gives up some context. Half a horizon may hang over the end, or the
         // newest values would be the least often seen.
-        let earliest = start + self.least_history.min((end - start) / 2);
+        let earliest = start + self.spec.context_length.min((end - start) / 2);
         let latest = end.saturating_sub(self.spec.horizon.div_ceil(2)).max(earliest);
         let (count, uniform) = ((latest - earliest + 1) as f64, key.uniform(2 * attempt + 1));
         let place = if self.recency > 1.0 {

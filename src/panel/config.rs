@@ -97,6 +97,9 @@ pub struct DataConfig {
     /// Whether the file holds future covariates, and so no targets.
     #[serde(skip)]
     pub(crate) is_future: bool,
+    /// Whether parts of an id may be blank, as in a forecast of groups.
+    #[serde(skip)]
+    pub(crate) has_blank_ids: bool,
 }
 
 impl DataConfig {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "polars")]
 pub(crate) mod checks;
+mod closed;
 mod config;
 mod covariate;
 mod ends;
@@ -14,6 +15,7 @@ use std::borrow::Cow;
 use foldhash::{HashSet, HashSetExt};
 use rayon::prelude::*;
 
+pub(crate) use closed::ClosedWeekdays;
 #[cfg(feature = "polars")]
 pub(crate) use config::OWN_ID;
 pub use config::{BadRows, DataConfig, Duplicates, End, Gaps};
@@ -23,7 +25,7 @@ pub(crate) use covariate::Labels;
 pub(crate) use covariate::{Covariate, Role};
 pub(crate) use ends::Ends;
 pub(crate) use events::Events;
-pub(crate) use groups::Groups;
+pub(crate) use groups::{Groups, TOTAL};
 pub(crate) use series::ItemId;
 pub use series::Series;
 pub(crate) use series::any_observed;
@@ -78,13 +80,22 @@ pub struct Panel {
 }
 
 impl Panel {
+    pub(crate) fn is_open(&self, series: &Series, position: usize) -> bool {
+        let flag = series.available().map_or(1.0, |flags| flags.at(position as i64));
+        if flag.is_nan() { self.reading.config.is_blank_available() } else { flag != 0.0 }
+    }
+
     /// The value that a forecast of one of its `series` is scored against. It is NaN where the step
     /// was closed, since a forecast of zero there is no feat.
     pub(crate) fn actual(&self, series: &Series, position: usize) -> f64 {
-        let flag = series.available().map_or(1.0, |flags| flags.at(position as i64));
-        let is_open =
-            if flag.is_nan() { self.reading.config.is_blank_available() } else { flag != 0.0 };
-        series.values.get(position).filter(|_| is_open).copied().unwrap_or(f64::NAN)
+        let value = series.values.get(position).copied().unwrap_or(f64::NAN);
+        if self.is_open(series, position) { value } else { f64::NAN }
+    }
+
+    /// Whether a step was open, and yet has no value.
+    pub(crate) fn lacks_value(&self, series: &Series, position: usize) -> bool {
+        series.values.get(position).is_none_or(|value| value.is_nan())
+            && self.is_open(series, position)
     }
 
     /// Gathers series that have one frequency and distinct ids.
@@ -123,6 +134,15 @@ impl Panel {
     pub(crate) fn of_checked(series: Vec<Series>) -> Self {
         let config = DataConfig { freq: Some(series[0].timeline.freq), ..DataConfig::default() };
         Self { series, reading: Reading { config, ..Reading::default() } }
+    }
+
+    /// Other `series`, which were read as these were. There is at least one.
+    pub(crate) fn with_series(&self, series: Vec<Series>) -> Self {
+        Self { series, reading: self.reading.clone() }
+    }
+
+    pub(crate) fn set_value(&mut self, index: usize, position: usize, value: f64) {
+        self.series[index].values[position] = value;
     }
 
     /// A copy as if the covariates `names` had never been listed.

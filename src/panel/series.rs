@@ -25,7 +25,8 @@ impl ItemId {
     }
 
     pub(crate) fn text(&self) -> String {
-        self.parts().collect::<Vec<_>>().join("/")
+        // The upper levels of a hierarchy leave their last parts blank.
+        self.0.trim_end_matches(Self::SEPARATOR).replace(Self::SEPARATOR, "/")
     }
 }
 

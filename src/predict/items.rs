@@ -1,45 +1,40 @@
-//! Forecasts of what was asked for: series or their groups' totals, step by step or running.
+//! Forecasts of what was asked for: series or their groups' totals, by step, by period or running.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::job::{Forecasts, Job, Window};
+use super::job::{Job, Window};
 use super::options::PredictOptions;
-use crate::error::{Result, error, list_some};
-use crate::forecast::{Forecast, Item};
-use crate::model::{Loadings, ModelMetadata, Shocks};
+use super::totals::{Part, Sum, Totals};
+use crate::error::{Result, ensure, list_some};
+use crate::forecast::{Forecast, ForecastRows, Reduction};
+use crate::model::ModelMetadata;
 use crate::panel::{Groups, Panel, Series, any_observed};
-use crate::random::{Key, Purpose};
+use crate::time::Period;
 use crate::warning::{Warning, WarningKind};
 
-/// A forecast, and what came true. That is empty for the steps after the data's end.
-pub(crate) type Outcome = (Forecast, Vec<f64>);
+pub(crate) struct Outcome {
+    pub(crate) forecast: Forecast,
+    /// What came true in each row. It is empty for the steps after the data's end.
+    pub(crate) actual: Vec<f64>,
+    pub(crate) rows: ForecastRows,
+}
 
 /// The forecast items: the series of a panel, or their groups.
 #[derive(Clone)]
 pub(crate) struct Items<'a> {
     pub(crate) panel: &'a Panel,
-    groups: Option<Arc<Groups>>,
-}
-
-/// A series in one window of its group.
-#[derive(Clone, Copy)]
-struct Part {
-    index: usize,
-    origin: usize,
-    /// The steps by which a cold start begins after the window does.
-    delay: usize,
-}
-
-/// The values that a series has in the `horizon` from `origin`; empty if that lies after its end.
-fn actual(panel: &Panel, series: &Series, origin: usize, horizon: usize) -> Vec<f64> {
-    let steps = if origin < series.values.len() { horizon } else { 0 };
-    (origin..origin + steps).map(|position| panel.actual(series, position)).collect()
+    pub(crate) groups: Option<Arc<Groups>>,
+    pub(crate) reduction: Reduction,
 }
 
 impl<'a> Items<'a> {
-    pub(crate) fn new(panel: &'a Panel, group_by: &[String]) -> Result<Self> {
-        let groups = (!group_by.is_empty()).then(|| Groups::new(panel, group_by)).transpose()?;
-        Ok(Self { panel, groups: groups.map(Arc::new) })
+    pub(crate) fn new(panel: &'a Panel, options: &PredictOptions) -> Result<Self> {
+        Ok(Self {
+            panel,
+            groups: options.groups(panel)?.map(Arc::new),
+            reduction: options.reduction(),
+        })
     }
 
     /// Each item as a series.
@@ -69,7 +64,8 @@ impl<'a> Items<'a> {
         self.members(groups, window, model, horizon).map(|own| (own.index, own.origin)).collect()
     }
 
-    /// A total of the future has every series that is less than a horizon behind. One of the past
+    /// A total of the future has every series that is less than a horizon behind, and what any other added to
+    /// the period that has begun. One of the past
     /// has those that can be scored.
     fn members(
         &self,
@@ -78,18 +74,24 @@ impl<'a> Items<'a> {
         model: &ModelMetadata,
         horizon: usize,
     ) -> impl Iterator<Item = Part> {
-        let from_end = (groups.totals.series()[group].values.len() - origin) as i64;
+        let total = &groups.totals.series()[group];
+        let (from_end, begun) =
+            ((total.values.len() - origin) as i64, self.reduction.begun(&total.timeline, origin));
         groups.members[group].iter().filter_map(move |&index| {
             let (series, lag) = (&self.panel.series()[index], groups.lags[index]);
             let origin =
                 usize::try_from(series.values.len() as i64 + lag.max(0) - from_end).ok()?;
+            let part = Part { index, origin, delay: (-lag).max(0) as usize };
+            if from_end == 0 && (horizon as i64..begun as i64).contains(&lag) {
+                return Some(Part { delay: horizon, ..part });
+            }
             let is_in = if from_end == 0 {
                 model.can_forecast(series) && lag.unsigned_abs() < horizon as u64
             } else {
-                any_observed(&actual(self.panel, series, origin, horizon))
+                any_observed(&part.actual(self.panel, horizon))
                     && any_observed(&series.values[..origin])
             };
-            is_in.then_some(Part { index, origin, delay: (-lag).max(0) as usize })
+            is_in.then_some(part)
         })
     }
 
@@ -131,165 +133,105 @@ impl<'a> Items<'a> {
         WarningKind::Totals.all(warnings)
     }
 
+    /// What a total of the future has from its period that has begun, the latest first.
+    #[cfg(feature = "report")]
+    pub(crate) fn begun(&self, window: Window, model: &ModelMetadata, horizon: usize) -> Vec<f64> {
+        let (mut sums, Some(groups)) = (Vec::new(), &self.groups) else { return Vec::new() };
+        let steps = self.reduction.begun(&groups.totals.series()[window.0].timeline, window.1);
+        for part in self.members(groups, window, model, horizon) {
+            super::totals::add_known(&mut sums, &part.begun(self.panel, steps, horizon));
+        }
+        sums
+    }
+
+    /// Names the periods that a forecast of the future leaves out. It fails if that is all of them.
+    pub(crate) fn unfinished_periods(&self, horizon: usize) -> Result<Option<String>> {
+        let Some(Period::Calendar(per)) = self.reduction.per else { return Ok(None) };
+        let (mut names, mut empty, mut by_end) = (BTreeSet::new(), Vec::new(), HashMap::new());
+        for (index, series) in self.shown().series().iter().enumerate() {
+            let (timeline, end) = (&series.timeline, series.values.len());
+            let finished = *by_end.entry(timeline.units_at(end as i64)).or_insert_with(|| {
+                let finished =
+                    self.reduction.spans(timeline, end, horizon).last().map_or(0, |span| span.end);
+                names.extend(
+                    (finished < horizon)
+                        .then(|| per.name_of_period(series.time_at(end + finished))),
+                );
+                finished
+            });
+            empty.extend((finished == 0).then(|| series.label(index)));
+        }
+        let listed = list_some(&names);
+        ensure!(
+            empty.len() < self.shown().series().len(),
+            Config,
+            "the horizon of {horizon} steps finishes no period of {per}, not even that of {listed}; forecast further, or use per horizon"
+        );
+        let note = match by_end.len() {
+            1 => format!("the horizon doesn't finish the period of {listed}, so that is left out"),
+            _ => format!(
+                "the series end at different times, and a period that one's horizon doesn't finish is left out for it: {listed}"
+            ),
+        };
+        let rowless =
+            format!("; {} series finish none, and get no rows: {}", empty.len(), list_some(&empty));
+        Ok((!names.is_empty()).then(|| note + if empty.is_empty() { "" } else { &rowless }))
+    }
+
+    /// Says which series lack values in a period that has begun.
+    pub(crate) fn blanks_in_begun_periods(&self, horizon: usize) -> Option<Warning> {
+        let has_blank = |&(index, series): &(usize, &Series)| {
+            let lag = self.groups.as_ref().map_or(0, |groups| groups.lags[index].max(0) as usize);
+            let origin = series.values.len() + lag;
+            let first = origin - self.reduction.begun(&series.timeline, origin);
+            let end = if lag < horizon { origin } else { series.values.len() };
+            series.is_observed() && (first..end).any(|t| self.panel.lacks_value(series, t))
+        };
+        let found = self.panel.series().iter().enumerate().filter(has_blank);
+        let labels = Vec::from_iter(found.map(|(index, series)| series.label(index)));
+        (!labels.is_empty()).then(|| WarningKind::History.of(format!(
+            "{} series lack values in the period that has begun, and each counts as the one a season before: {}",
+            labels.len(),
+            list_some(&labels)
+        )))
+    }
+
     /// One outcome for each of `windows`, as the iterator is read.
     pub(super) fn outcomes(
         &self,
         job: Job<'a>,
         windows: Vec<Window>,
-        options: &PredictOptions,
-    ) -> Box<dyn Iterator<Item = Result<Outcome>> + Send + 'a> {
-        let (panel, horizon, is_cumulative) = (self.panel, job.horizon, options.cumulative);
-        let outcomes: Box<dyn Iterator<Item = Result<Outcome>> + Send> = match self.groups.clone() {
-            Some(groups) => Box::new(self.totals(groups, job, windows)),
-            None => Box::new(job.forecasts(windows).map(move |forecast| {
-                let forecast = forecast?;
-                let actual =
-                    actual(panel, &panel.series()[forecast.item.index], forecast.origin(), horizon);
-                Ok((forecast, actual))
-            })),
-        };
-        if is_cumulative {
-            Box::new(outcomes.map(|outcome| outcome.map(running_totals)))
-        } else {
-            outcomes
-        }
-    }
-
-    /// The series come group by group, so only one total is in memory at a time.
-    fn totals(
-        &self,
-        groups: Arc<Groups>,
-        job: Job<'a>,
-        windows: Vec<Window>,
     ) -> impl Iterator<Item = Result<Outcome>> + Send + use<'a> {
-        let (model, horizon, panel) = (job.model, job.horizon, self.panel);
-        let members_of =
-            |&window: &Window| Vec::from_iter(self.members(&groups, window, model, horizon));
-        let members: Vec<Vec<Part>> = windows.iter().map(members_of).collect();
-        let mut summer = Summer {
-            panel,
-            model,
-            key: Key::new(job.seed, Purpose::Shocks),
-            paths: job.paths,
-            horizon,
-            shocks: None,
-        };
-        let mut forecasts =
-            job.forecasts(members.iter().flatten().map(|own| (own.index, own.origin)).collect());
-        windows.into_iter().zip(members).map(move |((index, origin), members)| {
-            let total = &groups.totals.series()[index];
-            let item = Item {
-                id: total.id.clone(),
-                index,
-                timeline: total.timeline.clone(),
-                origin,
-                is_whole: true,
-            };
-            let total = summer.total(item, &members, &mut forecasts)?;
-            total.ok_or_else(|| {
-                error!(
-                    Data,
-                    "no series of the group {} can be forecast",
-                    groups.totals.series()[index].label(index)
-                )
-            })
-        })
-    }
-}
-
-/// A step whose truth is missing is left out of both, so that they stay comparable.
-fn running_totals((forecast, mut actual): Outcome) -> Outcome {
-    let forecast =
-        forecast.summed_where(|step| actual.get(step).is_none_or(|value| !value.is_nan()));
-    let mut sum = 0.0;
-    for value in actual.iter_mut().filter(|value| !value.is_nan()) {
-        sum += *value;
-        *value = sum;
-    }
-    (forecast, actual)
-}
-
-/// Adds up the paths of a group's series.
-struct Summer<'a> {
-    panel: &'a Panel,
-    model: &'a ModelMetadata,
-    key: Key,
-    paths: usize,
-    horizon: usize,
-    /// Those of the latest origin, with its time.
-    shocks: Option<(i64, Shocks)>,
-}
-
-impl Summer<'_> {
-    /// Takes a forecast from `forecasts` for each of `members`, even after one has failed.
-    fn total(
-        &mut self,
-        mut item: Item,
-        members: &[Part],
-        forecasts: &mut Forecasts,
-    ) -> Result<Option<Outcome>> {
-        let (horizon, time) = (self.horizon, item.timeline.units_at(item.origin as i64));
-        if let Some(correlation) = &self.model.correlation
-            && self.shocks.as_ref().is_none_or(|(then, _)| *then != time)
-        {
-            self.shocks = Some((
-                time,
-                correlation.shocks(self.key.child(time.cast_unsigned()), horizon, self.paths),
-            ));
-        }
-        let (mut sums, mut truth, mut last) =
-            (vec![0.0; self.paths * horizon], Vec::new(), Ok(None));
-        let all = members.iter().map(|member| &self.panel.series()[member.index]);
-        let loadings =
-            self.model.correlation.as_ref().and_then(|correlation| correlation.of_group(all));
-        for (member, forecast) in members.iter().zip(forecasts) {
-            last = last.and(forecast).map(|forecast| {
-                item.is_whole &= forecast.item.is_whole;
-                self.add((*member, loadings), &forecast, (&mut sums, &mut truth));
-                Some(forecast)
-            });
-        }
-        let Some(last) = last? else { return Ok(None) };
-        let total = Forecast::new(item, horizon, sums);
-        Ok(Some((
-            if matches!(members, [Part { delay: 0, .. }]) {
-                total.standing_for(last)
-            } else {
-                total
-            },
-            truth,
-        )))
-    }
-
-    /// Where a series' truth is missing, it is left out of the forecast's total too.
-    fn add(
-        &self,
-        (member, loadings): (Part, Option<Loadings>),
-        forecast: &Forecast,
-        (sums, truth): (&mut [f64], &mut Vec<f64>),
-    ) {
-        let series = &self.panel.series()[member.index];
-        let actual = actual(self.panel, series, member.origin, self.horizon);
-        truth.resize(actual.len(), f64::NAN);
-        let coupling = self.model.correlation.as_ref().zip(self.shocks.as_ref());
-        let couple =
-            coupling.map(|(correlation, (_, shocks))| correlation.couple(series, loadings, shocks));
-        for step in member.delay..self.horizon {
-            match actual.get(step) {
-                Some(value) if value.is_nan() => continue,
-                Some(value) => {
-                    truth[step] = if truth[step].is_nan() { *value } else { truth[step] + value }
-                }
-                None => {}
+        let (panel, horizon, reduction) = (self.panel, job.horizon, self.reduction);
+        let sums: Box<dyn Iterator<Item = Result<Sum>> + Send> = match &self.groups {
+            Some(groups) => {
+                let parts = |&window: &Window| {
+                    (window, Vec::from_iter(self.members(groups, window, job.model, horizon)))
+                };
+                let windows = windows.iter().map(parts).collect();
+                Box::new(Totals::new(groups.clone(), job, reduction, windows))
             }
-            let draws: Vec<f64> =
-                forecast.samples().map(|path| path[step - member.delay]).collect();
-            let draws = couple.as_ref().map(|couple| couple(step, &draws)).unwrap_or(draws);
-            sums[step..]
-                .iter_mut()
-                .step_by(self.horizon)
-                .zip(draws)
-                .for_each(|(sum, draw)| *sum += draw);
-        }
+            None => {
+                Box::new(job.forecasts(windows, reduction.changes_nothing()).map(move |forecast| {
+                    let forecast = forecast?;
+                    let part =
+                        Part { index: forecast.item.index, origin: forecast.origin(), delay: 0 };
+                    let begun = part.begun(
+                        panel,
+                        reduction.begun(&forecast.item.timeline, part.origin),
+                        horizon,
+                    );
+                    Ok(Sum { forecast, actual: part.actual(panel, horizon), begun })
+                }))
+            }
+        };
+        sums.map(move |sum| {
+            let Sum { forecast, actual, begun } = sum?;
+            let spans = reduction.spans(&forecast.item.timeline, forecast.origin(), horizon);
+            let rows = reduction.rows(spans, &begun, &actual);
+            let forecast =
+                if reduction.changes_nothing() { forecast } else { forecast.reduced(&rows) };
+            Ok(Outcome { forecast, actual: rows.of_actual(&actual), rows })
+        })
     }
 }

@@ -54,8 +54,9 @@ impl<'a> Job<'a> {
         self.model.check_values(series, index, first)
     }
 
-    /// One for each of `windows`, as the iterator is read.
-    pub(super) fn forecasts(self, windows: Vec<Window>) -> Forecasts<'a> {
+    /// One for each of `windows`, as the iterator is read. Where their own quantiles are wanted, it
+    /// `sorts` them beforehand, on all threads.
+    pub(super) fn forecasts(self, windows: Vec<Window>, sorts: bool) -> Forecasts<'a> {
         let (rows, device, mut windows) = (self.rows_per_chunk(), self.device, windows.into_iter());
         let mut next_chunk = move || {
             Some(Vec::from_iter(windows.by_ref().take(rows))).filter(|chunk| !chunk.is_empty())
@@ -71,7 +72,7 @@ impl<'a> Job<'a> {
             let draw_next = || next.map(|chunk| self.draw(chunk));
             let forecasts;
             (drawn_ahead, forecasts) =
-                device.run(|| rayon::join(draw_next, || self.finish_all(drawn)));
+                device.run(|| rayon::join(draw_next, || self.finish_all(drawn, sorts)));
             Some(forecasts)
         });
         Box::new(chunks.flatten())
@@ -102,8 +103,15 @@ impl<'a> Job<'a> {
     fn finish_all(
         &self,
         Drawn { windows, histories, memos, paths }: Drawn,
+        sorts: bool,
     ) -> Vec<Result<Forecast>> {
-        let finish = |(row, paths)| self.finish(windows[row], &histories[row], &memos[row], paths);
+        let finish = |(row, paths)| {
+            let forecast = self.finish(windows[row], &histories[row], &memos[row], paths)?;
+            if sorts {
+                forecast.sorted();
+            }
+            Ok(forecast)
+        };
         match paths {
             Ok(paths) => paths.into_par_iter().enumerate().map(finish).collect(),
             Err(failure) => windows
@@ -129,11 +137,6 @@ impl<'a> Job<'a> {
             series.label(index)
         );
         self.model.stages.invert(history, memos, &mut paths);
-        let (id, timeline) = (series.id.clone(), series.timeline.clone());
-        Ok(Forecast::new(
-            Item { id, index, timeline, origin, is_whole: history.is_whole },
-            self.horizon,
-            paths,
-        ))
+        Ok(Forecast::new(Item::new(series, index, origin, history.is_whole), self.horizon, paths))
     }
 }

@@ -1,15 +1,18 @@
 //! A trained model on a device, and the forecasts that it gives.
 
+mod anomalies;
 mod explain;
 mod items;
 mod job;
 mod options;
+mod totals;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use anomalies::AnomalyOptions;
 pub(crate) use items::{Items, Outcome};
 use job::Job;
 pub(crate) use job::Window;
@@ -131,7 +134,7 @@ impl Predictor {
     }
 
     /// How far forecasts go by each covariate, from 0 to 1: the probability that it bears on the target,
-    /// less the share of the paths that are drawn without it. Below a half they don't go by it at all.
+    /// less the share of the paths that are drawn without it. Where that probability is a half or less, they don't go by it at all.
     /// One that doesn't change with time isn't judged, and has 1. `holidays` and `events` have
     /// the share of the paths that are drawn with them.
     pub fn trust(&self) -> BTreeMap<&str, f64> {
@@ -174,7 +177,10 @@ impl Predictor {
             model.check_future(panel, horizon)?;
         }
         let mut warnings = self.device.run(|| model.warnings(panel, horizon));
-        warnings.extend(Items::new(panel, &options.group_by)?.warnings(model, horizon, true));
+        let items = Items::new(panel, options)?;
+        items.unfinished_periods(horizon)?;
+        warnings.extend(items.warnings(model, horizon, true));
+        warnings.extend(items.blanks_in_begun_periods(horizon));
         Ok(warnings)
     }
 
@@ -190,7 +196,7 @@ impl Predictor {
     }
 
     /// Forecasts the steps after each series' end, in the panel's order, as the iterator is read.
-    /// With [`group_by`](PredictOptions::group_by), there is one for each of [`Panel::totals`].
+    /// There is one for each of [`PredictOptions::items`].
     ///
     /// A forecast depends only on its own series, the model and the seed. A series that can't be
     /// forecast gives an `Err`, and the rest go on.
@@ -199,28 +205,32 @@ impl Predictor {
         panel: &'a Panel,
         options: &PredictOptions,
     ) -> Result<impl Iterator<Item = Result<Forecast>> + use<'a>> {
-        let items = Items::new(panel, &options.group_by)?;
-        Ok(self.outcomes(&items, items.at_ends(), options)?.map(|outcome| Ok(outcome?.0)))
+        let items = Items::new(panel, options)?;
+        Ok(self.outcomes(&items, items.at_ends(), options)?.map(|outcome| Ok(outcome?.forecast)))
     }
 
     /// Hands `take` each forecast of [`predict`](Self::predict), and gives the series that were
-    /// skipped under [`OnError::Skip`]. Those with no history, of which [`check`](Self::check) warns,
-    /// are always left out.
+    /// skipped under [`OnError::Skip`]. Those with no history, and groups whose series have all ended, are always left out;
+    /// [`check`](Self::check) warns of both.
     pub fn predict_with<E: From<Error>>(
         &self,
         panel: &Panel,
         options: &PredictOptions,
         mut take: impl FnMut(&Forecast) -> Result<(), E>,
     ) -> Result<Vec<FailedSeries>, E> {
-        let (items, skips) =
-            (Items::new(panel, &options.group_by)?, options.on_error == OnError::Skip);
-        let is_grouped = !options.group_by.is_empty();
+        let (items, skips) = (Items::new(panel, options)?, options.on_error == OnError::Skip);
+        let (is_grouped, horizon) = (items.groups.is_some(), options.check(self.config())?);
+        items.unfinished_periods(horizon)?;
         let mut failed =
             if skips && is_grouped { self.failures(panel, options)? } else { Vec::new() };
         let (all, mut is_empty) = (items.shown().series(), true);
         for (index, outcome) in self.outcomes(&items, items.at_ends(), options)?.enumerate() {
             match outcome {
-                Ok((forecast, _)) => is_empty = take(&forecast).map(|()| false)?,
+                Ok(Outcome { forecast, .. }) => is_empty = take(&forecast).map(|()| false)?,
+                Err(_)
+                    if items
+                        .parts((index, all[index].values.len()), &self.model.metadata, horizon)
+                        .is_empty() => {}
                 Err(error) if skips && self.device.check().is_ok() => {
                     failed.push(FailedSeries::new(&all[index], index, &error))
                 }
@@ -247,15 +257,17 @@ impl Predictor {
         options: &PredictOptions,
     ) -> Result<impl Iterator<Item = Result<Outcome>> + use<'a>> {
         RunFingerprint::agree(&self.device, || {
-            let PredictOptions { num_samples, prediction_length, seed, group_by, .. } = options;
+            let PredictOptions {
+                num_samples, prediction_length, seed, group_by, hierarchy, ..
+            } = options;
             let asked = serde_json::json!({
                 "num_samples": num_samples, "prediction_length": prediction_length, "seed": seed,
-                "group_by": group_by, "windows": windows.len(),
+                "group_by": group_by, "hierarchy": hierarchy, "windows": windows.len(),
             });
             RunFingerprint::new(&self.model.metadata, items.panel, Some(&self.model))
                 .with("predict", &asked)
         })?;
-        Ok(items.outcomes(self.job(items.panel, options)?, windows, options))
+        Ok(items.outcomes(self.job(items.panel, options)?, windows))
     }
 
     fn job<'a>(&'a self, panel: &'a Panel, options: &PredictOptions) -> Result<Job<'a>> {

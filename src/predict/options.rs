@@ -1,11 +1,15 @@
 //! How to forecast.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::builders::builders;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, quoted};
+use crate::forecast::{Reduce, Reduction};
 use crate::model::ModelConfig;
-use crate::panel::Series;
+use crate::panel::{Groups, Panel, Series, TOTAL};
+use crate::time::Period;
 
 /// For one series: 1 GB while its forecast is made.
 const MAX_DRAWS: usize = 50_000_000;
@@ -24,6 +28,14 @@ pub struct PredictOptions {
     /// covariates, or those in [`DataConfig::group_by`](crate::DataConfig::group_by). `"total"` is
     /// all series. Their paths then move together, as their errors did on held-out windows.
     pub group_by: Vec<String>,
+    /// Forecasts every level of these columns from the same paths: each series, the total of each
+    /// prefix of the columns, and that of all. A total comes after what it is made of.
+    pub hierarchy: Vec<String>,
+    /// Forecasts each period instead of each step, along each path. A period that has begun includes
+    /// its observed values, and one that the horizon doesn't finish is left out.
+    pub per: Option<Period>,
+    /// What `per` takes of a period; by default, its sum. A group's series are summed first.
+    pub reduce: Option<Reduce>,
     /// Forecasts the running total, summed along each path.
     pub cumulative: bool,
     /// Whether one series that can't be forecast fails all. Its group's total fails either way.
@@ -70,6 +82,9 @@ impl Default for PredictOptions {
             prediction_length: None,
             seed: None,
             group_by: Vec::new(),
+            hierarchy: Vec::new(),
+            per: None,
+            reduce: None,
             cumulative: false,
             on_error: OnError::Stop,
             held: None,
@@ -81,9 +96,71 @@ impl PredictOptions {
     builders!(with_num_samples => num_samples: usize, with_prediction_length => prediction_length: usize);
     builders!(with_seed => seed: u64, with_group_by => group_by: Vec<String>);
     builders!(with_cumulative => cumulative: bool, with_on_error => on_error: OnError);
+    builders!(with_hierarchy => hierarchy: Vec<String>, with_per => per: Period, with_reduce => reduce: Reduce);
+
+    /// What gets a forecast: the series of `panel`, or their groups' totals. Forecasts are written with
+    /// this as their panel. It fails if `panel` lacks a column, or its steps don't fit the periods.
+    pub fn items<'a>(&self, panel: &'a Panel) -> Result<Cow<'a, Panel>> {
+        Ok(self.groups(panel)?.map_or(Cow::Borrowed(panel), |groups| Cow::Owned(groups.totals)))
+    }
+
+    /// What a person may like to know of forecasts of `panel`: the periods that are left out. It fails if
+    /// the horizon finishes none.
+    pub fn notes(&self, panel: &Panel, model: &ModelConfig) -> Result<Vec<String>> {
+        if self.per.is_none() {
+            return Ok(Vec::new());
+        }
+        Ok(Vec::from_iter(super::Items::new(panel, self)?.unfinished_periods(self.check(model)?)?))
+    }
+
+    pub(crate) fn groups(&self, panel: &Panel) -> Result<Option<Groups>> {
+        self.check_meaning()?;
+        if let Some(Period::Calendar(per)) = self.per {
+            per.check_holds(panel.freq())?;
+        }
+        Groups::of(panel, &self.group_by, &self.hierarchy)
+    }
+
+    pub(crate) fn reduction(&self) -> Reduction {
+        let reduce = self.reduce.unwrap_or_default();
+        Reduction { per: self.per, reduce, is_cumulative: self.cumulative, gap: 0 }
+    }
+
+    /// The same forecasts, a step to a row.
+    pub(crate) fn by_step(&self) -> Self {
+        Self { per: None, reduce: None, cumulative: false, ..self.clone() }
+    }
+
+    fn check_meaning(&self) -> Result<()> {
+        ensure!(
+            self.reduce.is_none() || self.per.is_some(),
+            Config,
+            "reduce says what to take of each period, and there are none; give per too, such as D or horizon"
+        );
+        ensure!(
+            !self.cumulative || self.reduce.is_none_or(|reduce| reduce == Reduce::Sum),
+            Config,
+            "cumulative adds the periods up, and only their sums add up; leave out cumulative or reduce"
+        );
+        ensure!(
+            self.group_by.is_empty() || self.hierarchy.is_empty(),
+            Config,
+            "a hierarchy has the groups of every level already; leave out group_by or hierarchy"
+        );
+        for (place, column) in self.hierarchy.iter().enumerate() {
+            ensure!(
+                column != TOTAL && !self.hierarchy[..place].contains(column),
+                Config,
+                "the hierarchy would have the level {} twice, since it always has the total and each of its columns; list it no more",
+                quoted(column)
+            );
+        }
+        Ok(())
+    }
 
     /// Checks the options against a model's settings, as predicting will, and gives the horizon.
     pub fn check(&self, model: &ModelConfig) -> Result<usize> {
+        self.check_meaning()?;
         let (paths, trained) = (self.num_samples, model.prediction_length);
         let horizon = self.prediction_length.unwrap_or(trained);
         ensure!(

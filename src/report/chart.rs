@@ -19,6 +19,7 @@ const FONT: &str = "system-ui, sans-serif";
 pub(super) const INK: RGBColor = RGBColor(40, 44, 52);
 pub(super) const BLUE: RGBColor = RGBColor(31, 105, 190);
 pub(super) const ORANGE: RGBColor = RGBColor(214, 110, 20);
+pub(super) const RED: RGBColor = RGBColor(205, 35, 45);
 pub(super) const GREEN: RGBColor = RGBColor(40, 140, 90);
 pub(super) const GREY: RGBColor = RGBColor(130, 136, 146);
 
@@ -202,7 +203,7 @@ impl Chart {
                 thinned(points).split(|point| !point.1.is_finite()).filter(|run| !run.is_empty())
             {
                 match run {
-                    &[alone] => plot.draw_series([Circle::new(alone, 4, colour.filled())])?,
+                    &[alone] => plot.draw_series([Circle::new(alone, 6, colour.filled())])?,
                     _ => plot.draw_series([PathElement::new(run, colour.stroke_width(3))])?,
                 };
             }

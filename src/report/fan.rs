@@ -17,7 +17,7 @@ const HORIZONS_OF_HISTORY: usize = 4;
 const LEAST_HISTORY: usize = 48;
 
 /// Ticks where a year, month, day, hour or minute begins: the coarsest that gives a few.
-fn time_axis(series: &Series, first: usize, end: usize) -> Axis {
+pub(super) fn time_axis(series: &Series, first: usize, end: usize) -> Axis {
     let times: Vec<String> =
         (first..end).map(|position| series.time_at(position).to_string()).collect();
     let begins = |length: usize| -> Vec<usize> {

@@ -1,21 +1,26 @@
 //! Charts as SVG, and reports as HTML.
 
+mod anomalies;
 mod chart;
 mod fan;
 mod outlook;
 mod overview;
 mod page;
 mod scores;
+mod target;
 
 use chart::{BLUE, Chart, Layer, ORANGE};
 use fan::Fan;
+use outlook::{Outlook, Subject};
 use page::{Page, number};
+use target::Target;
 
 use crate::error::{Error, Result, ensure, error, quoted};
 use crate::evaluate::{Backtest, Evaluation};
-use crate::forecast::Forecast;
+use crate::forecast::{CheckedSeries, Forecast};
+use crate::model::WeightedMember;
 use crate::panel::{Panel, Series};
-use crate::predict::{Items, PredictOptions, Predictor};
+use crate::predict::{AnomalyOptions, Items, OnError, PredictOptions, Predictor};
 
 const SHOWN: usize = 6;
 const MOST_NAMED: usize = 24;
@@ -48,14 +53,16 @@ pub struct Run {
 enum Topic<'a> {
     Training,
     Forecast(PredictOptions),
-    Backtest(Backtest<'a>, &'a Evaluation),
+    Backtest(Box<Backtest<'a>>, &'a Evaluation),
+    /// With the rate.
+    Anomalies(&'a [CheckedSeries], f64),
 }
 
-/// A page about a training, a forecast or a backtest. It makes the few forecasts that it draws again.
+/// A page about a training, a forecast, a backtest or anomalies. It makes the few forecasts that it draws again.
 pub struct Report<'a> {
-    /// The data's name, for the title.
+    /// The data's name, for the subtitle.
     pub name: String,
-    /// Shown at the top.
+    /// Shown at the top, beside those that the report finds by itself.
     pub warnings: Vec<String>,
     /// Shown at the end.
     pub run: Run,
@@ -93,7 +100,7 @@ impl<'a> Report<'a> {
 
     /// About the training of `predictor` on `panel`.
     pub fn of_training(predictor: &'a Predictor, panel: &'a Panel) -> Result<Self> {
-        Ok(Self::new(predictor, Items::new(panel, &[])?, Topic::Training))
+        Ok(Self::new(predictor, Items::new(panel, &PredictOptions::default())?, Topic::Training))
     }
 
     /// About what [`Predictor::predict`] gives for `panel`.
@@ -102,14 +109,32 @@ impl<'a> Report<'a> {
         panel: &'a Panel,
         options: &PredictOptions,
     ) -> Result<Self> {
-        let options = PredictOptions { cumulative: false, ..options.clone() };
-        Ok(Self::new(predictor, Items::new(panel, &options.group_by)?, Topic::Forecast(options)))
+        let items = Items { reduction: Default::default(), ..Items::new(panel, options)? };
+        Ok(Self::new(predictor, items, Topic::Forecast(options.clone())))
+    }
+
+    /// About all that [`Predictor::anomalies`] `found` in `panel`.
+    pub fn of_anomalies(
+        predictor: &Predictor,
+        panel: &'a Panel,
+        options: &AnomalyOptions,
+        found: &'a [CheckedSeries],
+    ) -> Result<Self> {
+        Ok(Self::new(
+            predictor,
+            Items::new(panel, &PredictOptions::default())?,
+            Topic::Anomalies(found, options.rate),
+        ))
     }
 
     /// About a backtest, and what it came to.
     pub fn of_backtest(backtest: &Backtest<'a>, evaluation: &'a Evaluation) -> Self {
         let predictor = &backtest.models()[backtest.models().len() - 1];
-        Self::new(predictor, backtest.items.clone(), Topic::Backtest(backtest.clone(), evaluation))
+        Self::new(
+            predictor,
+            backtest.items.clone(),
+            Topic::Backtest(backtest.clone().into(), evaluation),
+        )
     }
 
     /// The places in `panel` of the series that `items` name, each once. An item may be several ids
@@ -144,12 +169,22 @@ impl<'a> Report<'a> {
         let all = self.forecast_items.shown().series();
         let has_forecast = |index: usize| match &self.topic {
             Topic::Training => false,
+            Topic::Anomalies(found, _) => {
+                found.binary_search_by_key(&index, |own| own.item.index).is_ok()
+            }
             Topic::Forecast(_) => self.predictor.can_forecast(&all[index]),
             Topic::Backtest(_, evaluation) => evaluation.series[index].points > 0,
         };
         match Self::find_items(self.forecast_items.shown(), &self.items)? {
             named if named.is_empty() => {
-                Ok(top(all.len(), |index| has_forecast(index).then(|| size(&all[index]))))
+                let mut chosen = Vec::new();
+                if let Topic::Anomalies(found, _) = self.topic {
+                    chosen.extend(anomalies::ranked(found).iter().map(|(own, _)| own.item.index));
+                }
+                chosen
+                    .extend(top(all.len(), |index| has_forecast(index).then(|| size(&all[index]))));
+                let mut seen = std::collections::HashSet::new();
+                Ok(chosen.into_iter().filter(|&index| seen.insert(index)).take(SHOWN).collect())
             }
             named => Ok(named),
         }
@@ -159,21 +194,21 @@ impl<'a> Report<'a> {
     fn forecasts(&self, index: usize) -> Result<Vec<Forecast>> {
         let mut all = Vec::new();
         match &self.topic {
-            Topic::Training => {}
+            Topic::Training | Topic::Anomalies(..) => {}
             Topic::Forecast(options) => {
                 let window = (index, self.forecast_items.shown().series()[index].values.len());
                 all.extend(
                     self.predictor
                         .outcomes(&self.forecast_items, vec![window], options)?
                         .flatten()
-                        .map(|(own, _)| own),
+                        .map(|own| own.forecast),
                 );
             }
             Topic::Backtest(backtest, _) => {
                 let mut by_step = backtest.clone();
-                by_step.options.predict.cumulative = false;
+                by_step.items.reduction = Default::default();
                 by_step.forecast(index..index + 1, |_, _, outcome| {
-                    all.extend(outcome.map(|(own, _)| own));
+                    all.extend(outcome.map(|own| own.forecast));
                     Ok::<_, Error>(())
                 })?;
                 all.drain(
@@ -186,17 +221,34 @@ impl<'a> Report<'a> {
         Ok(all)
     }
 
+    /// A lone series that has no id goes by what it measures.
+    fn title_of(&self, index: usize) -> String {
+        let (all, targets) = (
+            self.forecast_items.shown().series(),
+            &self.forecast_items.panel.reading.config.target,
+        );
+        match targets.as_deref() {
+            Some([only]) if all.len() == 1 && all[0].id.is_none() => only.clone(),
+            _ => all[index].name(index),
+        }
+    }
+
     fn fans(&self, chosen: &[usize]) -> Result<Vec<Chart>> {
         let chart = |&index: &usize| {
             let (series, panel) =
                 (&self.forecast_items.shown().series()[index], self.forecast_items.panel);
+            if let Topic::Anomalies(found, _) = self.topic
+                && let Ok(place) = found.binary_search_by_key(&index, |own| own.item.index)
+            {
+                return Ok(anomalies::chart(panel, &found[place], self.title_of(index)));
+            }
             let fan = Fan {
                 series,
                 marked_by: self.forecast_items.first_series(index),
                 predictor: &self.predictor,
                 panel,
             };
-            fan.chart(series.name(index), &self.forecasts(index)?)
+            fan.chart(self.title_of(index), &self.forecasts(index)?)
         };
         chosen.iter().map(chart).collect()
     }
@@ -206,6 +258,45 @@ impl<'a> Report<'a> {
         chart::to_svg(&self.fans(&self.chosen()?)?)
     }
 
+    /// The same, as a picture for each.
+    pub fn to_svgs(&self) -> Result<Vec<String>> {
+        self.fans(&self.chosen()?)?.chunks(1).map(chart::to_svg).collect()
+    }
+
+    fn add_outlook(
+        &self,
+        page: &mut Page,
+        target: &Target,
+        options: &PredictOptions,
+        chosen: &[usize],
+    ) -> Result<()> {
+        let (predictor, items, panel) =
+            (&self.predictor, &self.forecast_items, self.forecast_items.panel);
+        let skipping = options.clone().with_on_error(OnError::Skip);
+        predictor.check(panel, &skipping)?.iter().for_each(|warning| page.warn(warning));
+        options.notes(panel, predictor.config())?.iter().for_each(|note| page.note(note));
+        let mut subjects = Vec::new();
+        for &index in chosen {
+            let (name, history) = (self.title_of(index), &items.shown().series()[index]);
+            subjects.extend(self.forecasts(index)?.pop().map(|forecast| Subject {
+                name,
+                history,
+                forecast,
+            }));
+        }
+        let mut outlook = Outlook { predictor, panel, only: None, target, options };
+        let first =
+            subjects.first().filter(|_| !target.adds_across_series && panel.series().len() > 1);
+        let Some(first) = first else { return outlook.add_to(page, &subjects) };
+        let window = (first.forecast.item.index, first.forecast.origin());
+        let parts = items.parts(window, &predictor.model.metadata, first.forecast.times().len());
+        let alone = panel
+            .with_series(parts.iter().map(|&(index, _)| panel.series()[index].clone()).collect());
+        page.note("the series aren't summed, since nothing shows that they add up; group them by \"total\" if they do");
+        (outlook.panel, outlook.only) = (&alone, Some(first.name.clone()));
+        outlook.add_to(page, &subjects)
+    }
+
     /// A page that needs no other file, and runs no script.
     pub fn to_html(&self) -> Result<String> {
         let (mut page, panel, count) = (
@@ -213,25 +304,43 @@ impl<'a> Report<'a> {
             self.forecast_items.panel,
             self.forecast_items.shown().series().len(),
         );
-        let mut chosen = self.chosen()?;
-        let (kind, options) = match &self.topic {
-            Topic::Training => ("Training", &PredictOptions::default()),
+        let options = match &self.topic {
+            Topic::Forecast(options) => options,
+            Topic::Backtest(backtest, _) => &backtest.options.predict,
+            _ => &PredictOptions::default(),
+        };
+        let (mut chosen, target) = (self.chosen()?, Target::of(panel, options));
+        self.warnings.iter().for_each(|warning| page.warn(warning));
+        panel.reading.warnings.iter().for_each(|warning| page.warn(warning));
+        panel.reading.notes.iter().for_each(|note| page.note(note));
+        let kind = match &self.topic {
+            Topic::Training => "Training on",
             Topic::Forecast(options) => {
-                outlook::add_to(&mut page, &self.predictor, panel, options, &self.warnings)?;
-                // A lone series or group is the total, which has been drawn.
+                self.add_outlook(&mut page, &target, options, &chosen)?;
+                // A lone series or group has been drawn.
                 chosen.truncate(if count > 1 { MOST_NAMED } else { 0 });
-                ("Forecast", options)
+                "Forecast of"
             }
             Topic::Backtest(backtest, evaluation) => {
                 scores::add_to(&mut page, backtest, evaluation)?;
-                ("Forecast accuracy", &backtest.options.predict)
+                "Forecast accuracy for"
+            }
+            &Topic::Anomalies(found, rate) => {
+                self.predictor
+                    .anomaly_warnings(panel)
+                    .iter()
+                    .for_each(|warning| page.warn(warning));
+                anomalies::add_to(&mut page, panel, found, rate);
+                "Anomalies in"
             }
         };
-        page.put_first(&self.warnings);
         if !chosen.is_empty() {
-            let which =
-                if self.items.is_empty() { "The largest series" } else { "The chosen series" };
-            page.heading(if chosen.len() < count { which } else { "Forecasts" });
+            let which = match self.topic {
+                _ if !self.items.is_empty() => "The chosen series",
+                Topic::Anomalies(..) => "The series with the least likely values",
+                _ => "The largest series",
+            };
+            page.heading(if chosen.len() < count { which } else { "The series" });
             page.charts(&self.fans(&chosen)?)?;
         }
         if let Topic::Backtest(_, evaluation) = &self.topic {
@@ -243,12 +352,11 @@ impl<'a> Report<'a> {
                 page.charts(&self.fans(&worst)?)?;
             }
         }
+        self.add_model(&mut page);
         page.heading("The data, as it was understood");
-        page.table(
-            "",
-            &[],
-            panel.overview().into_iter().map(|(label, text)| vec![label.to_owned(), text]),
-        );
+        let facts =
+            panel.overview().into_iter().filter(|(label, _)| !["note", "warning"].contains(label));
+        page.table("", &[], facts.map(|(label, text)| vec![label.to_owned(), text]));
         self.add_run(&mut page)?;
         page.heading("Settings");
         let paths = ["predict.num_samples".to_owned(), options.num_samples.to_string()];
@@ -264,14 +372,53 @@ impl<'a> Report<'a> {
             panel.last_time(),
             options.check(self.predictor.config())?,
         );
-        let title =
-            if self.name.is_empty() { kind.to_owned() } else { format!("{kind}: {}", self.name) };
+        let source = if self.name.is_empty() { String::new() } else { format!("{}: ", self.name) };
+        let ahead = if let Topic::Anomalies(..) = self.topic {
+            String::new()
+        } else {
+            format!(", and {horizon} steps ahead")
+        };
         Ok(page.finish(
-            &title,
-            &format!(
-                "{series} series at frequency {freq}, up to {last}, and {horizon} steps ahead"
-            ),
+            &format!("{kind} {}", target.name),
+            &format!("{source}{series} series at frequency {freq}, up to {last}{ahead}"),
         ))
+    }
+
+    fn add_model(&self, page: &mut Page) {
+        let percent = |share: f64| format!("{:.0}%", 100.0 * share);
+        page.heading("What the forecast rests on");
+        page.paragraph("", "Each member draws a share of the possible futures. Its loss (wql) is on data that was kept from training, and lower is better.");
+        let member = |own: &WeightedMember| {
+            vec![own.name.to_string(), percent(own.weight), number(own.wql.unwrap_or(f64::NAN))]
+        };
+        page.table(
+            "figures",
+            &["Member", "Weight", "Loss"],
+            self.predictor.members().iter().map(member),
+        );
+        for input in self
+            .predictor
+            .model
+            .metadata
+            .schema
+            .covariates
+            .iter()
+            .filter(|input| !input.is_trusted())
+        {
+            page.note(&input.why_unused());
+        }
+        let trust = self.predictor.trust();
+        if !trust.is_empty() {
+            page.paragraph(
+                "",
+                "An input is used only as far as the history shows that it matters.",
+            );
+            page.table(
+                "figures",
+                &["Input", "Trust"],
+                trust.into_iter().map(|(name, trust)| vec![name.to_owned(), percent(trust)]),
+            );
+        }
     }
 
     fn add_run(&self, page: &mut Page) -> Result<()> {

@@ -1,202 +1,276 @@
-//! The lead of a forecast's report: the total beside last year, its periods, and what drives it.
+//! The lead of a forecast's report: what is expected beside last year, its periods, and what drives it.
 
 use std::ops::Range;
 
 use super::chart::{Chart, GREY, Layer};
 use super::fan::Fan;
-use super::page::{Page, number};
+use super::page::{Page, number, time};
+use super::target::Target;
 use crate::error::Result;
-use crate::forecast::Forecast;
-use crate::panel::{Panel, Series};
+use crate::forecast::{Forecast, Reduce, Reduction};
+use crate::panel::{Panel, Series, TOTAL};
 use crate::predict::{Items, OnError, PredictOptions, Predictor};
-use crate::time::{DAY, Time, Unit, WEEK};
+use crate::time::{DAY, Period, Unit, WEEK};
 
 const MOST_PERIODS: usize = 14;
 const MOST_DRIVERS: usize = 10;
 /// Effects share their draws and are summed, so a few paths are enough.
 const PATHS_OF_EFFECTS: usize = 32;
 
-/// The steps in a year; 52 weeks of them below monthly steps, so that weekdays match.
-fn steps_in_year(total: &Series) -> Option<usize> {
-    let freq = total.timeline.freq;
-    match freq.unit {
-        Unit::Month => (12 % freq.count == 0).then_some(12 / freq.count as usize),
-        _ => freq.steps_in(52 * WEEK),
-    }
-}
-
-/// The sum of so many `steps` from `back` steps before the end; NaN if any is missing.
-fn earlier(total: &Series, back: usize, steps: Range<usize>) -> f64 {
-    let first = total.values.len().checked_sub(back);
-    first
-        .and_then(|first| total.values.get(first + steps.start..first + steps.end))
-        .map_or(f64::NAN, |own| own.iter().sum())
-}
-
-/// The mean of the sum of `steps`, and its 80% interval in words.
-fn summed(forecast: &Forecast, steps: Range<usize>) -> Result<(f64, String)> {
-    let (sums, last) = (forecast.summed_where(|step| steps.contains(&step)), steps.end - 1);
-    let [low, high] = [sums.quantile(0.1)?[last], sums.quantile(0.9)?[last]].map(number);
-    Ok((sums.mean()[last], format!("{low} to {high}")))
-}
-
 fn change(now: f64, then: f64) -> String {
     if then > 0.0 { format!("{:+.1}%", 100.0 * (now / then - 1.0)) } else { "–".to_owned() }
 }
 
-/// All series as one, and its forecast.
-struct Total<'a> {
-    history: &'a Series,
-    forecast: Forecast,
-    times: Vec<Time>,
+fn word(reduce: Reduce) -> &'static str {
+    match reduce {
+        Reduce::Sum => "total",
+        Reduce::Mean => "average",
+        Reduce::Max => "peak",
+        Reduce::Min => "low",
+    }
 }
 
-impl Total<'_> {
-    fn period(&self, steps: Range<usize>) -> String {
-        match &self.times[steps] {
-            [first, .., last] => format!("{} to {}", first.brief(), last.brief()),
-            times => times[0].brief().to_string(),
-        }
+/// What a stretch of steps is forecast to come to.
+struct Figure {
+    period: String,
+    mean: f64,
+    /// The 80% interval, in words.
+    interval: String,
+    last_year: f64,
+}
+
+impl Figure {
+    fn row(&self, name: String) -> Vec<String> {
+        vec![
+            name,
+            number(self.mean),
+            self.interval.clone(),
+            number(self.last_year),
+            change(self.mean, self.last_year),
+        ]
+    }
+}
+
+/// A series or a total, and its forecast by step.
+pub(super) struct Subject<'a> {
+    pub(super) name: String,
+    pub(super) history: &'a Series,
+    pub(super) forecast: Forecast,
+}
+
+impl Subject<'_> {
+    /// The values a year before `positions`, if there are all of them. Below monthly steps a year is 52
+    /// weeks, so that weekdays match.
+    fn last_year(&self, positions: Range<usize>) -> Option<&[f64]> {
+        let freq = self.history.timeline.freq;
+        let year = match freq.unit {
+            Unit::Month => (12 % freq.count == 0).then_some(12 / freq.count as usize),
+            _ => freq.steps_in(52 * WEEK),
+        }?;
+        let values =
+            self.history.values.get(positions.start.checked_sub(year)?..positions.end - year)?;
+        values.iter().all(|value| !value.is_nan()).then_some(values)
     }
 
-    fn last_year(&self, steps: Range<usize>) -> f64 {
-        steps_in_year(self.history).map_or(f64::NAN, |year| earlier(self.history, year, steps))
+    /// Of the steps in `span` and the values that have `begun` it.
+    fn figure(&self, reduce: Reduce, span: Range<usize>, begun: &[f64]) -> Result<Figure> {
+        let (reduction, origin) =
+            (Reduction { reduce, ..Reduction::default() }, self.forecast.origin());
+        let reduced = self.forecast.reduced(&reduction.rows(vec![span.clone()], begun, &[]));
+        let positions = origin + span.start - begun.len()..origin + span.end;
+        let [first, last] =
+            [positions.start, positions.end - 1].map(|t| time(self.history.time_at(t)));
+        let [low, high] = [reduced.quantile(0.1)?[0], reduced.quantile(0.9)?[0]].map(number);
+        let of_all = |values: &[f64]| {
+            reduction.rows(std::iter::once(0..values.len()).collect(), &[], &[]).of(values).next()
+        };
+        Ok(Figure {
+            period: if first == last { first.clone() } else { format!("{first} to {last}") },
+            mean: reduced.mean()[0],
+            interval: format!("{low} to {high}"),
+            last_year: self.last_year(positions).and_then(of_all).unwrap_or(f64::NAN),
+        })
     }
 
-    /// The mean over the whole horizon, and the sentences that say it.
-    fn lead(&self) -> Result<(f64, String)> {
-        let horizon = self.times.len();
-        let (mean, interval) = summed(&self.forecast, 0..horizon)?;
-        let comparison =
-            match (self.last_year(0..horizon), earlier(self.history, horizon, 0..horizon)) {
-                (then, _) if !then.is_nan() => {
-                    format!(
-                        " Last year it was {}, so that is {}.",
-                        number(then),
-                        change(mean, then)
-                    )
-                }
-                (_, then) if !then.is_nan() => format!(
-                    " The data doesn't have last year; the last {horizon} steps came to {}.",
-                    number(then)
-                ),
-                _ => String::new(),
-            };
-        let (period, total) = (self.period(0..horizon), number(mean));
-        let lead = format!(
-            "The total from {period} is forecast at {total}, and with 80% certainty at {interval}.{comparison}"
-        );
-        Ok((mean, lead))
+    fn whole(&self, reduce: Reduce) -> Result<Figure> {
+        self.figure(reduce, 0..self.forecast.times().len(), &[])
     }
 
     fn chart(&self, predictor: &Predictor, panel: &Panel) -> Result<Chart> {
-        let first = &panel.series()[0];
-        let title = if panel.series().len() > 1 { "Total".to_owned() } else { first.name(0) };
-        let mut chart = Fan { series: self.history, marked_by: first, predictor, panel }
-            .chart(title, std::slice::from_ref(&self.forecast))?;
-        if !self.last_year(0..1).is_nan() {
-            let point =
-                |step| ((self.forecast.origin() + step) as f64, self.last_year(step..step + 1));
-            chart.layers.push(Layer::line("last year", GREY, (0..self.times.len()).map(point)));
+        let (origin, fan) = (
+            self.forecast.origin(),
+            Fan { series: self.history, marked_by: &panel.series()[0], predictor, panel },
+        );
+        let mut chart = fan.chart(self.name.clone(), std::slice::from_ref(&self.forecast))?;
+        let point =
+            |t: usize| (t as f64, self.last_year(t..t + 1).map_or(f64::NAN, |values| values[0]));
+        let points = Vec::from_iter((origin..origin + self.forecast.times().len()).map(point));
+        if points.iter().any(|point| !point.1.is_nan()) {
+            chart.layers.push(Layer::line("last year", GREY, points));
         }
         Ok(chart)
     }
 
-    /// A row for each step, day or week, whichever is the first to keep the table short.
-    fn periods(&self) -> Result<Vec<Vec<String>>> {
-        let (horizon, freq) = (self.times.len(), self.history.timeline.freq);
-        let seasons = [DAY, WEEK].into_iter().filter_map(|length| freq.steps_in(length));
-        let length = [1]
-            .into_iter()
-            .chain(seasons)
-            .find(|length| horizon <= length * MOST_PERIODS)
-            .unwrap_or(horizon.div_ceil(MOST_PERIODS));
-        let row = |first: usize| {
-            let steps = first..horizon.min(first + length);
-            let (mean, interval) = summed(&self.forecast, steps.clone())?;
-            let then = self.last_year(steps.clone());
-            Ok(vec![self.period(steps), number(mean), interval, number(then), change(mean, then)])
+    /// The periods that were asked for or else each step, day or week, whichever is the first to keep the
+    /// table short.
+    fn periods(&self, asked: Reduction, begun: &[f64]) -> Result<Vec<Figure>> {
+        let (horizon, timeline) = (self.forecast.times().len(), &self.history.timeline);
+        let spans = if let Some(Period::Calendar(_)) = asked.per {
+            asked.spans(timeline, self.forecast.origin(), horizon)
+        } else {
+            let seasons =
+                [DAY, WEEK].into_iter().filter_map(|length| timeline.freq.steps_in(length));
+            let length =
+                [1].into_iter().chain(seasons).find(|length| horizon <= length * MOST_PERIODS);
+            let length = length.unwrap_or(horizon.div_ceil(MOST_PERIODS));
+            (0..horizon).step_by(length).map(|first| first..horizon.min(first + length)).collect()
         };
-        (0..horizon).step_by(length).map(row).collect()
+        let figure = |span: Range<usize>| {
+            self.figure(asked.reduce, span.clone(), if span.start == 0 { begun } else { &[] })
+        };
+        spans.into_iter().take(4 * MOST_PERIODS).map(figure).collect()
     }
 }
 
-/// Adds nothing where no series can be forecast. The page has the `warnings` already.
-pub(super) fn add_to(
-    page: &mut Page,
-    predictor: &Predictor,
-    panel: &Panel,
-    options: &PredictOptions,
-    warnings: &[String],
-) -> Result<()> {
-    let options = PredictOptions {
-        group_by: vec!["total".to_owned()],
-        on_error: OnError::Skip,
-        ..options.clone()
-    };
-    let items = Items::new(panel, &options.group_by)?;
-    let Some(Ok((forecast, _))) = predictor.outcomes(&items, items.at_ends(), &options)?.next()
-    else {
-        return Ok(());
-    };
-    let total = Total { history: &items.shown().series()[0], times: forecast.times(), forecast };
-    let (mean, lead) = total.lead()?;
-    page.paragraph("lead", &lead);
-    let doubts = items.warnings(&predictor.model.metadata, total.times.len(), true);
-    for doubt in doubts.iter().filter(|doubt| !warnings.contains(&doubt.message)) {
-        page.paragraph("quiet", &format!("On the total: {doubt}."));
-    }
-    page.charts(&[total.chart(predictor, panel)?])?;
-    page.heading("The next periods");
-    page.table(
-        "figures",
-        &["", "Forecast", "80% interval", "Last year", "Change"],
-        total.periods()?,
-    );
-    add_drivers(page, predictor, panel, options, mean)
+/// The part of a report that says what is expected.
+pub(super) struct Outlook<'a> {
+    pub(super) predictor: &'a Predictor,
+    /// The series whose total is described: all, or those of one item.
+    pub(super) panel: &'a Panel,
+    /// That item's name.
+    pub(super) only: Option<String>,
+    pub(super) target: &'a Target,
+    pub(super) options: &'a PredictOptions,
 }
 
-fn add_drivers(
-    page: &mut Page,
-    predictor: &Predictor,
-    panel: &Panel,
-    options: PredictOptions,
-    total: f64,
-) -> Result<()> {
-    let options =
-        PredictOptions { num_samples: options.num_samples.min(PATHS_OF_EFFECTS), ..options };
-    let mut drivers = Vec::new();
-    for effect in predictor.explain(panel, &options)? {
-        let effect = effect?;
-        // A static covariate tells series apart, and drives nothing that could change.
-        if predictor
-            .model
-            .metadata
-            .schema
-            .input(&effect.input)
-            .is_none_or(|input| input.role.is_dynamic())
-        {
-            drivers.push((effect.values.iter().sum::<f64>(), effect.input));
+const COLUMNS: [&str; 5] = ["", "Forecast", "80% interval", "Last year", "Change"];
+
+impl Outlook<'_> {
+    fn reduce(&self) -> Reduce {
+        let usual = if self.target.adds_over_time { Reduce::Sum } else { Reduce::Mean };
+        self.options.reduce.unwrap_or(usual)
+    }
+
+    /// It adds nothing where no series can be forecast. The page's caveats come after its lead, and then
+    /// what is expected of the `items`.
+    pub(super) fn add_to(&self, page: &mut Page, items: &[Subject]) -> Result<()> {
+        let (Self { predictor, panel, target, .. }, reduce) = (self, self.reduce());
+        let options = PredictOptions {
+            group_by: vec![TOTAL.to_owned()],
+            hierarchy: Vec::new(),
+            on_error: OnError::Skip,
+            ..self.options.by_step()
+        };
+        let all = Items::new(panel, &options)?;
+        let Some(Ok(outcome)) = predictor.outcomes(&all, all.at_ends(), &options)?.next() else {
+            return self.add_items(page, items);
+        };
+        let (history, count) = (&all.shown().series()[0], panel.series().len());
+        let name = self.only.clone().unwrap_or_else(|| {
+            if count > 1 { format!("All {count} series") } else { target.name.clone() }
+        });
+        let subject = Subject { name, history, forecast: outcome.forecast };
+        let whole = subject.whole(reduce)?;
+        page.lead(&self.lead(&whole, count));
+        page.lead(&self.trust());
+        if count > 1 {
+            let doubts =
+                all.warnings(&predictor.model.metadata, subject.forecast.times().len(), true);
+            doubts.iter().for_each(|doubt| page.warn(doubt));
+        }
+        page.charts(&[subject.chart(predictor, panel)?])?;
+        let asked = Reduction { reduce, ..self.options.reduction() };
+        let by_period = Items { reduction: asked, ..all.clone() };
+        let begun = by_period.begun(
+            all.at_ends()[0],
+            &predictor.model.metadata,
+            subject.forecast.times().len(),
+        );
+        page.heading(&format!("The {} of each period", word(reduce)));
+        page.table(
+            "figures outlook",
+            &COLUMNS,
+            subject.periods(asked, &begun)?.iter().map(|own| own.row(own.period.clone())),
+        );
+        self.add_items(page, items)?;
+        self.add_drivers(page, options, subject.whole(Reduce::Sum)?.mean)
+    }
+
+    fn lead(&self, Figure { period, mean, interval, last_year }: &Figure, count: usize) -> String {
+        let which = match &self.only {
+            Some(name) => format!(" for {name}, the first series below,"),
+            None if count > 1 => format!(" over all {count} series"),
+            None => String::new(),
+        };
+        let comparison = if last_year.is_nan() {
+            String::new()
+        } else {
+            format!(
+                " Last year it was {}, so that is {}.",
+                number(*last_year),
+                change(*mean, *last_year)
+            )
+        };
+        let (what, name, mean) = (word(self.reduce()), &self.target.name, number(*mean));
+        format!(
+            "The {what} of {name}{which} from {period} is forecast at {mean}, and with 80% certainty at {interval}.{comparison}"
+        )
+    }
+
+    fn trust(&self) -> String {
+        match self.predictor.model.metadata.combination.typical_error {
+            Some(error) => format!(
+                "On recent data that was kept from training, one series' forecast of one step was off by {}% on average.",
+                number(100.0 * error)
+            ),
+            None => "This model wasn't tried on data that was kept from training, so how far to trust it is unknown. A backtest would tell.".to_owned(),
         }
     }
-    page.heading("What drives it");
-    if drivers.is_empty() {
-        page.paragraph("", "No covariate, holiday or event bears on these steps, so the forecast follows from the series' own levels, trends and seasons.");
-        return Ok(());
+
+    fn add_items(&self, page: &mut Page, items: &[Subject]) -> Result<()> {
+        if items.len() > 1 {
+            let row = |item: &Subject| Ok(item.whole(self.reduce())?.row(item.name.clone()));
+            page.heading(&format!("The {} over the horizon, by series", word(self.reduce())));
+            page.table(
+                "figures outlook",
+                &COLUMNS,
+                items.iter().map(row).collect::<Result<Vec<_>>>()?,
+            );
+        }
+        Ok(())
     }
-    drivers.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
-    page.paragraph("", "Beside the series' own levels, trends and seasons, each of these moves the total by so much, against its usual value.");
-    let row = |(effect, name): (f64, String)| {
-        vec![
-            name,
-            format!("{}{}", if effect > 0.0 { "+" } else { "" }, number(effect)),
-            change(total, total - effect),
-        ]
-    };
-    page.table(
-        "figures",
-        &["", "Effect", "Share"],
-        drivers.into_iter().take(MOST_DRIVERS).map(row),
-    );
-    Ok(())
+
+    /// `total` is the sum of the forecast's means.
+    fn add_drivers(&self, page: &mut Page, options: PredictOptions, total: f64) -> Result<()> {
+        let options =
+            PredictOptions { num_samples: options.num_samples.min(PATHS_OF_EFFECTS), ..options };
+        let (mut drivers, mut steps) = (Vec::new(), 1.0);
+        for effect in self.predictor.explain(self.panel, &options)? {
+            let effect = effect?;
+            steps = if self.target.adds_over_time { 1.0 } else { effect.values.len() as f64 };
+            drivers.push((effect.values.iter().sum::<f64>(), effect.input));
+        }
+        drivers.retain(|(effect, _)| *effect != 0.0);
+        page.heading("What drives it");
+        if drivers.is_empty() {
+            page.paragraph("", "No covariate, holiday or event bears on these steps, so the forecast follows from the series' own levels, trends and seasons.");
+            return Ok(());
+        }
+        drivers.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
+        let what = if self.target.adds_over_time { "total" } else { "average" };
+        page.paragraph("", &format!("Beside the series' own levels, trends and seasons, each of these moves the {what} by so much, against its usual value."));
+        let row = |(effect, name): (f64, String)| {
+            vec![
+                name,
+                format!("{}{}", if effect > 0.0 { "+" } else { "" }, number(effect / steps)),
+                change(total, total - effect),
+            ]
+        };
+        page.table(
+            "figures",
+            &["", "Effect", "Share"],
+            drivers.into_iter().take(MOST_DRIVERS).map(row),
+        );
+        Ok(())
+    }
 }

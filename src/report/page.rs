@@ -4,6 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::chart::{self, Chart};
 use crate::error::Result;
+use crate::time::Time;
 
 const STYLE: &str = include_str!("style.css");
 /// Keeps a page small, whatever a file's columns are called.
@@ -16,6 +17,10 @@ fn shown(text: &str) -> String {
         .take(LONGEST_TEXT)
         .map(|own| if own.is_control() && own != '\n' { ' ' } else { own });
     letters.chain(text.chars().nth(LONGEST_TEXT).map(|_| '…')).collect()
+}
+
+pub(super) fn time(time: Time) -> String {
+    time.brief().to_string().replace('T', " ")
 }
 
 /// For a reader: three or more significant digits, and thousands set apart.
@@ -36,21 +41,36 @@ pub(super) fn number(value: f64) -> String {
 }
 
 #[derive(Default)]
-pub(super) struct Page(Vec<Markup>);
+pub(super) struct Page {
+    /// These come first, in this order.
+    leads: Vec<String>,
+    warnings: Vec<String>,
+    notes: Vec<String>,
+    parts: Vec<Markup>,
+}
 
 impl Page {
     pub(super) fn heading(&mut self, text: &str) {
-        self.0.push(html! { h2 { (shown(text)) } });
+        self.parts.push(html! { h2 { (shown(text)) } });
     }
 
     pub(super) fn paragraph(&mut self, class: &str, text: &str) {
-        self.0.push(html! { p class=(class) { (shown(text)) } });
+        self.parts.push(html! { p class=(class) { (shown(text)) } });
     }
 
-    /// Puts `warnings` after the first paragraph, which is the page's lead.
-    pub(super) fn put_first(&mut self, warnings: &[String]) {
-        let place = self.0.len().min(1);
-        self.0.insert(place, html! { @for warning in warnings { p.warning { (shown(warning)) } } });
+    pub(super) fn lead(&mut self, text: &str) {
+        self.leads.push(text.to_owned());
+    }
+
+    /// Says each thing once.
+    pub(super) fn warn(&mut self, text: &str) {
+        if self.warnings.iter().all(|said| said != text) {
+            self.warnings.push(text.to_owned());
+        }
+    }
+
+    pub(super) fn note(&mut self, text: &str) {
+        self.notes.push(text.to_owned());
     }
 
     /// Each row's first cell is its name. `columns` is empty for a table with no head.
@@ -60,7 +80,7 @@ impl Page {
         columns: &[&str],
         rows: impl IntoIterator<Item = Vec<String>>,
     ) {
-        self.0.push(html! {
+        self.parts.push(html! {
             div.table { table class=(class) {
                 @if !columns.is_empty() { tr { @for name in columns { th { (name) } } } }
                 @for row in rows {
@@ -72,7 +92,7 @@ impl Page {
 
     pub(super) fn charts(&mut self, charts: &[Chart]) -> Result<()> {
         let pictures = charts.chunks(1).map(chart::to_svg).collect::<Result<Vec<_>>>()?;
-        self.0.push(html! {
+        self.parts.push(html! {
             div.charts {
                 @for (chart, svg) in charts.iter().zip(pictures) {
                     figure role="img" title=(shown(&chart.title)) { (PreEscaped(svg)) }
@@ -93,7 +113,10 @@ impl Page {
                 style { (PreEscaped(STYLE)) }
                 h1 { (shown(title)) }
                 p.quiet { (shown(subtitle)) }
-                @for part in &self.0 { (part) "\n" }
+                @for lead in &self.leads { p.lead { (shown(lead)) } }
+                @for warning in &self.warnings { p.warning { (shown(warning)) } }
+                @for note in &self.notes { p.quiet { "Note: " (shown(note)) } }
+                @for part in &self.parts { (part) "\n" }
             }
         };
         page.into_string()

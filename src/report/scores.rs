@@ -3,7 +3,7 @@
 use super::chart::{Axis, BLUE, Chart, GREY, Layer};
 use super::page::{Page, number};
 use crate::error::Result;
-use crate::evaluate::{Backtest, Comparison, Evaluation};
+use crate::evaluate::{Backtest, Comparison, Evaluation, ScoredLevel};
 
 /// In the order of `Scores::named`.
 const MEANINGS: [&str; 9] = [
@@ -18,17 +18,18 @@ const MEANINGS: [&str; 9] = [
     "By what share the forecasts' sum was too high",
 ];
 const MOST_DATES: usize = 4;
+const MOST_FAILED: usize = 100;
 
 pub(super) fn add_to(page: &mut Page, backtest: &Backtest, evaluation: &Evaluation) -> Result<()> {
     let Comparison { model: ours, seasonal_naive: naive, seasonal_quantiles, points } =
         evaluation.overall;
     let (windows, asked) = (&evaluation.windows, &backtest.options.predict);
-    let what = match (asked.cumulative, asked.group_by.is_empty()) {
-        (false, true) => "values",
-        (false, false) => "totals of groups",
-        (true, true) => "running totals",
-        (true, false) => "running totals of groups",
+    let what = match (asked.cumulative, asked.per) {
+        (true, _) => "running totals".to_owned(),
+        (false, Some(per)) => format!("values for each period of {per}"),
+        (false, None) => "values".to_owned(),
     };
+    let what = if backtest.items.groups.is_some() { what + ", of groups' totals" } else { what };
     let (first, last) = (windows[0].first.brief(), windows[windows.len() - 1].last.brief());
     let mut lead = format!(
         "{} window(s) of {} steps were scored, from {first} to {last}: {} {what}.",
@@ -42,11 +43,27 @@ pub(super) fn add_to(page: &mut Page, backtest: &Backtest, evaluation: &Evaluati
             " The median forecast was off by {error:.1}%, against {baseline:.1}% for repeating the last season. The 80% interval held {coverage:.0}% of the values."
         );
     }
-    page.paragraph("lead", &lead);
-    evaluation.winning_baseline().iter().for_each(|sentence| page.paragraph("warning", sentence));
+    page.lead(&lead);
+    evaluation.warnings.iter().for_each(|warning| page.warn(warning));
+    evaluation
+        .failed
+        .iter()
+        .take(MOST_FAILED)
+        .for_each(|own| page.warn(&format!("skipped: {}", own.message)));
+    evaluation
+        .left_out()
+        .iter()
+        .for_each(|what| page.note(&format!("the scores leave out {what}")));
+    if backtest.options.gap > 0 {
+        page.note(&format!(
+            "the first {} step(s) of each window aren't scored",
+            backtest.options.gap
+        ));
+    }
+    evaluation.winning_baseline().iter().for_each(|sentence| page.warn(sentence));
     if !evaluation.known_covariates.is_empty() {
         let names = evaluation.known_covariates.join(", ");
-        page.paragraph("warning", &format!(
+        page.warn(&format!(
             "The forecasts used {names} as they turned out. If those must be forecast themselves, expect worse scores."
         ));
     }
@@ -61,6 +78,18 @@ pub(super) fn add_to(page: &mut Page, backtest: &Backtest, evaluation: &Evaluati
         vec![name.to_owned(), shown(ours), shown(naive.1), shown(quantiles.1), meaning.to_owned()]
     });
     page.table("figures scores", &["", "Model", "Seasonal naive", "Seasonal quantiles", ""], rows);
+    if !evaluation.levels.is_empty() {
+        let row = |own: &ScoredLevel| {
+            let (ours, naive) = (own.scores.model, own.scores.seasonal_naive);
+            vec![own.level.clone(), shown(ours.wql), shown(naive.wql), shown(ours.coverage80)]
+        };
+        page.heading("By level");
+        page.table(
+            "figures",
+            &["", "wql", "Seasonal naive", "coverage80"],
+            evaluation.levels.iter().map(row),
+        );
+    }
     let mut over_time = Chart::counted(
         "Error in % over time, by window",
         errors(windows.iter().map(|own| &own.scores)),
@@ -71,7 +100,14 @@ pub(super) fn add_to(page: &mut Page, backtest: &Backtest, evaluation: &Evaluati
         .collect();
     page.charts(&[
         over_time,
-        Chart::counted("Error in % by steps ahead", errors(evaluation.steps.iter())),
+        Chart::counted(
+            if asked.per.is_some() {
+                "Error in % by periods ahead"
+            } else {
+                "Error in % by steps ahead"
+            },
+            errors(evaluation.steps.iter()),
+        ),
     ])?;
     add_calibration(page, evaluation)
 }

@@ -1,4 +1,6 @@
-//! One exponential smoother: a level, a damped trend, and a departure from both that fades.
+//! Exponential smoothers. Each has a level, a damped trend, and a departure from both that fades.
+
+use std::array::from_fn;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,39 +20,66 @@ pub(super) struct Seasonal {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Holt {
-    level_rate: f64,
+pub(super) struct Rates {
+    pub(super) level: f64,
     /// What is left of a departure after a step.
-    memory: f64,
-    trend: Trend,
-    level: f64,
-    slope: f64,
-    departure: f64,
+    pub(super) memory: f64,
+    pub(super) trend: Trend,
 }
 
-impl Holt {
-    pub(super) fn new(level_rate: f64, memory: f64, trend: Trend) -> Self {
-        Self { level_rate, memory, trend, level: 0.0, slope: 0.0, departure: 0.0 }
+/// `N` smoothers side by side, so that a step of all of them vectorises.
+#[derive(Clone, Copy)]
+pub(super) struct Holts<const N: usize> {
+    level_rates: [f64; N],
+    memories: [f64; N],
+    trend_rates: [f64; N],
+    dampings: [f64; N],
+    levels: [f64; N],
+    slopes: [f64; N],
+    departures: [f64; N],
+}
+
+impl<const N: usize> Holts<N> {
+    /// With fewer than `N` `rates`, the last is repeated.
+    pub(super) fn new(rates: &[Rates]) -> Self {
+        let each = |of: fn(Rates) -> f64| from_fn(|place| of(rates[place.min(rates.len() - 1)]));
+        Self {
+            level_rates: each(|own| own.level),
+            memories: each(|own| own.memory),
+            trend_rates: each(|own| own.trend.rate),
+            dampings: each(|own| own.trend.damping),
+            levels: [0.0; N],
+            slopes: [0.0; N],
+            departures: [0.0; N],
+        }
     }
 
     pub(super) fn restart(&mut self, level: f64) {
-        (self.level, self.slope, self.departure) = (level, 0.0, 0.0);
+        (self.levels, self.slopes, self.departures) = ([level; N], [0.0; N], [0.0; N]);
     }
 
     #[inline]
-    pub(super) fn expected(&self, season: Seasonal) -> f64 {
-        (self.level + self.slope + self.departure) * season.factor + season.term
+    pub(super) fn expected(&self, season: Seasonal) -> [f64; N] {
+        from_fn(|n| {
+            (self.levels[n] + self.slopes[n] + self.departures[n]) * season.factor + season.term
+        })
     }
 
-    /// Goes on by one step that was `error` above what was expected. `novelty` is one over the number
+    /// Goes on by one step that was `errors` above what each expected. `novelty` is one over the number
     /// of values so far, so that a slow smoother begins as their mean.
     #[inline]
-    pub(super) fn advance(&mut self, error: f64, season: Seasonal, novelty: f64) {
+    pub(super) fn advance(&mut self, errors: &[f64; N], season: Seasonal, novelty: f64) {
         // A step that the season all but shuts says little of the level.
-        let error = error * season.factor.min(season.factor.recip());
-        let moved = self.level_rate.max(novelty) * error;
-        self.level += self.slope + moved;
-        self.slope = self.trend.damping * (self.slope + self.trend.rate.max(novelty) * moved);
-        self.departure = self.memory * (self.departure + error - moved);
+        let gain = season.factor.min(season.factor.recip());
+        // A comparison vectorises where `max` doesn't.
+        let at_least_novelty = |rate: f64| if rate > novelty { rate } else { novelty };
+        for (n, error) in errors.iter().enumerate() {
+            let error = error * gain;
+            let moved = at_least_novelty(self.level_rates[n]) * error;
+            self.levels[n] += self.slopes[n] + moved;
+            self.slopes[n] =
+                self.dampings[n] * (self.slopes[n] + at_least_novelty(self.trend_rates[n]) * moved);
+            self.departures[n] = self.memories[n] * (self.departures[n] + error - moved);
+        }
     }
 }

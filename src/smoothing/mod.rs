@@ -4,8 +4,10 @@
 mod errors;
 mod holt;
 
+use std::ops::Range;
+
 use errors::Errors;
-use holt::{Holt, Seasonal, Trend};
+use holt::{Holts, Rates, Seasonal, Trend};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,8 @@ use crate::floats::running_totals;
 use crate::random::Key;
 use crate::season::Profile;
 use crate::view::{History, Member};
+
+const SIDE_BY_SIDE: usize = 30;
 
 /// The bank has a smoother for each way of choosing one rate, memory, trend and season.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,31 +67,33 @@ impl Season {
     }
 
     /// Runs `smoothers` through `values`, which begin with one that isn't NaN. `record` is shown each
-    /// from position `first` on, with a smoother's place and what it expected.
-    fn run(
+    /// from position `first` on, with what the smoothers expected.
+    fn run<const N: usize>(
         self,
-        smoothers: &mut [Holt],
+        smoothers: &mut Holts<N>,
         (values, first): (&[f64], usize),
-        mut record: impl FnMut(usize, f64, f64),
+        mut record: impl FnMut(f64, &[f64; N]),
     ) -> Profile {
         let (mut profile, mut count) = (Profile::new(self.period, self.rate), 1.0);
-        smoothers.iter_mut().for_each(|holt| holt.restart(values[0]));
+        smoothers.restart(values[0]);
         profile.advance(values[0], true);
         for (position, &value) in values.iter().enumerate().skip(1) {
             let (season, is_observed) = (self.at(&profile, 0), !value.is_nan());
-            let fill = profile.mean().unwrap_or(smoothers[0].expected(season)) + profile.term(0);
-            count += f64::from(is_observed);
-            for (place, holt) in smoothers.iter_mut().enumerate() {
-                let expected = holt.expected(season);
-                if position >= first {
-                    record(place, value, expected);
-                }
-                holt.advance(if is_observed { value - expected } else { 0.0 }, season, 1.0 / count);
+            let expected = smoothers.expected(season);
+            if position >= first {
+                record(value, &expected);
             }
-            if let Some(level) =
-                profile.advance(if is_observed { value } else { fill }, is_observed)
-            {
-                smoothers.iter_mut().for_each(|holt| holt.restart(level));
+            count += f64::from(is_observed);
+            let errors =
+                if is_observed { std::array::from_fn(|n| value - expected[n]) } else { [0.0; N] };
+            smoothers.advance(&errors, season, 1.0 / count);
+            let value = if is_observed {
+                value
+            } else {
+                profile.mean().unwrap_or(expected[0]) + profile.term(0)
+            };
+            if let Some(level) = profile.advance(value, is_observed) {
+                smoothers.restart(level);
             }
         }
         profile
@@ -151,40 +157,50 @@ impl Smoothing {
         seasons
     }
 
-    fn bank(&self) -> Vec<Holt> {
+    fn bank(&self) -> Vec<Rates> {
         let mut bank = Vec::new();
         for &rate in &self.level_rates {
             for &memory in &self.memories {
-                bank.extend(self.trends.iter().map(|&trend| Holt::new(rate, memory, trend)));
+                bank.extend(self.trends.iter().map(|&trend| Rates { level: rate, memory, trend }));
             }
         }
         bank
     }
 
-    /// Smoothers in proportion to how likely they make `values`.
-    fn likeliest(&self, values: &[f64], is_relative: bool) -> Vec<(Season, Holt)> {
+    /// Smoothers in proportion to how likely they make `values`, each with the picks that fell on it.
+    fn likeliest(&self, values: &[f64], is_relative: bool) -> Vec<(Season, Rates, Range<usize>)> {
         let (seasons, bank) = (self.seasons(values, is_relative), self.bank());
-        let (fading, mut squares) = (1.0 - 1.0 / self.error_steps, Vec::new());
+        let (fading, mut squares) = (1.0 - 1.0 / self.error_steps, Vec::<f64>::new());
         let first = seasons.iter().map(|season| season.learned_at(values)).max().unwrap_or(1);
         for season in &seasons {
-            let mut sums = vec![f64::MIN_POSITIVE; bank.len()];
-            season.run(&mut bank.clone(), (values, first), |place, value, expected| {
-                if !value.is_nan() {
-                    sums[place] = fading * sums[place] + (value - expected).powi(2);
-                }
-            });
-            squares.extend(sums);
+            for some in bank.chunks(SIDE_BY_SIDE) {
+                let mut sums = [f64::MIN_POSITIVE; SIDE_BY_SIDE];
+                season.run::<SIDE_BY_SIDE>(
+                    &mut Holts::new(some),
+                    (values, first),
+                    |value, expected| {
+                        if !value.is_nan() {
+                            sums = std::array::from_fn(|n| {
+                                fading * sums[n] + (value - expected[n]).powi(2)
+                            });
+                        }
+                    },
+                );
+                squares.extend(&sums[..some.len()]);
+            }
         }
         let observed = values[first..].iter().filter(|value| !value.is_nan());
         let count = observed.fold(0.0, |count, _| fading * count + 1.0);
         let least = squares.iter().copied().fold(f64::INFINITY, f64::min);
         let chance = |sum: &f64| (least / sum).powf(self.tempering * count / 2.0).max(0.0);
         let cumulative = running_totals(squares.iter().map(chance));
-        let smoother = |number: usize| {
-            let index = pick(&cumulative, (number as f64 + 0.5) / self.picks as f64);
-            (seasons[index / bank.len()], bank[index % bank.len()])
+        let picked = (0..self.picks)
+            .map(|number| (number, pick(&cumulative, (number as f64 + 0.5) / self.picks as f64)));
+        let smoother = |same: &[(usize, usize)]| {
+            let (first, index) = same[0];
+            (seasons[index / bank.len()], bank[index % bank.len()], first..first + same.len())
         };
-        (0..self.picks).map(smoother).collect()
+        Vec::from_iter(picked).chunk_by(|one, next| one.1 == next.1).map(smoother).collect()
     }
 
     /// `[paths, horizon]`.
@@ -199,22 +215,21 @@ impl Smoothing {
         // Relative errors grow with the level, and keep a zero exactly zero.
         let is_relative = !history.is_signed;
         let novelty = 1.0 / values.iter().filter(|value| !value.is_nan()).count() as f64;
-        for (number, (season, holt)) in self.likeliest(&values, is_relative).into_iter().enumerate()
-        {
-            let (mut fitted, mut steps) = ([holt], Vec::new());
+        for (season, rates, picks) in self.likeliest(&values, is_relative) {
+            let (mut fitted, mut steps) = (Holts::<1>::new(&[rates]), Vec::new());
             let profile = season.run(
                 &mut fitted,
                 (&values, season.learned_at(&values)),
-                |_, value, expected| steps.push((value, expected)),
+                |value, &[expected]| steps.push((value, expected)),
             );
             let errors = Errors::new(self, &steps, is_relative);
-            for path in (number..paths).step_by(self.picks) {
-                let [mut holt] = fitted;
+            for path in picks.flat_map(|first| (first..paths).step_by(self.picks)) {
+                let mut holt = fitted;
                 for (ahead, draw) in draws[path * horizon..][..horizon].iter_mut().enumerate() {
                     let season = season.at(&profile, ahead);
-                    let expected = holt.expected(season);
+                    let [expected] = holt.expected(season);
                     *draw = errors.around(expected, ahead, key.noise(path, ahead));
-                    holt.advance(*draw - expected, season, novelty);
+                    holt.advance(&[*draw - expected], season, novelty);
                 }
             }
         }

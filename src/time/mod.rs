@@ -6,6 +6,7 @@ mod freq;
 pub(crate) mod holidays;
 #[cfg(feature = "polars")]
 pub(crate) mod intervals;
+mod period;
 mod point;
 mod timeline;
 #[cfg(feature = "polars")]
@@ -13,6 +14,7 @@ pub(crate) mod written;
 
 pub use freq::Freq;
 pub(crate) use freq::Unit;
+pub use period::Period;
 pub(crate) use point::Notation;
 pub use point::Time;
 pub(crate) use timeline::{Timeline, Zone, time_zone};

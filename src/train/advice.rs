@@ -6,7 +6,7 @@ use super::feed::WINDOWS_PER_BLOCK;
 use super::{Event, Trainer};
 use crate::engine::device::memory;
 use crate::engine::likelihood::Likelihood;
-use crate::error::{Result, ensure, error, quoted};
+use crate::error::{Result, ensure, error};
 use crate::model::{ModelMetadata, is_count};
 use crate::network::Scaling;
 use crate::panel::Panel;
@@ -78,10 +78,7 @@ pub(super) fn before_training(
         )));
     }
     for input in metadata.schema.covariates.iter().filter(|input| !input.is_trusted()) {
-        events.push(Event::Note(format!(
-            "the history doesn't show that the covariate {} bears on the target, so forecasts won't go by it",
-            quoted(&input.name)
-        )));
+        events.push(Event::Note(input.why_unused()));
     }
     let (zeros, observed) = (panel.count_values(|value| value == 0.0), panel.observed_values());
     let limit = metadata.inputs.guards.input_limit;

@@ -69,7 +69,22 @@ pub(super) fn measure(
         return Ok(None);
     }
     let (loadings, persistence) = factors(&errors, steps);
-    Ok(Some(ErrorCorrelation::new(&Vec::from_iter(series.into_iter().zip(loadings)), persistence)))
+    let odds = understatement(count as f32, steps as f32, persistence[0]);
+    Ok(Some(ErrorCorrelation::new(
+        &Vec::from_iter(series.into_iter().zip(loadings)),
+        persistence,
+        odds,
+    )))
+}
+
+/// The factor by which so many `windows` of so many `steps` understate the variance that series will share.
+fn understatement(windows: f32, steps: f32, persistence: f32) -> f32 {
+    // An error is in units of a mean and a deviation from n paths. Their noise is 1 / n and 1 / 2n of its
+    // variance, and no other series shares it.
+    let blur = 1.0 + 1.5 / PATHS as f32;
+    // A variance that is estimated from n values predicts as Student's t does, with about 1 + 2 / n of it.
+    let independent = windows * steps / (1.0 + (steps - 1.0) * persistence);
+    blur * (1.0 + 2.0 / independent)
 }
 
 /// By how many of its own standard deviations the forecast was off at each step.

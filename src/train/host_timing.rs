@@ -36,7 +36,7 @@ pub fn time_host(
         let (model, started) = (ModelMetadata::new(&config, panel)?, Instant::now());
         let phase = Phase::fit(&model, panel, |series| series.values.len());
         let (effects_seconds, prepared) = (started.elapsed().as_secs_f64(), phase.prepared());
-        let sampler = Sampler::new(phase.model.windows(), &prepared)
+        let sampler = Sampler::new(phase.model.windows(), &prepared, panel)
             .ok_or_else(|| error!(Data, "there are no windows"))?;
         let (members, rows) = (estimator::USUAL_MEMBERS, TrainerConfig::default().batch_size);
         let keys = (0..members as u64).map(|member| Key::default().child(member)).collect();

@@ -88,7 +88,7 @@ impl<'a> Run<'a> {
             (self.trainer, self.metadata.clone(), Instant::now());
         let phase = device.run(|| Phase::fit(&unfitted, panel, |series| held_out.start(series)));
         let prepared = device.run(|| phase.prepared());
-        let sampler = device.run(|| Sampler::new(phase.model.windows(), &prepared));
+        let sampler = device.run(|| Sampler::new(phase.model.windows(), &prepared, panel));
         let validator = device.run(|| Validator::new(&phase.model, panel, held_out));
         self.timings.preparing += started.elapsed();
         let Some((sampler, validator)) = sampler.zip(validator) else {
@@ -129,8 +129,9 @@ impl<'a> Run<'a> {
         let (unfitted, started) = (self.metadata.clone(), Instant::now());
         let phase = device.run(|| Phase::fit(&unfitted, panel, |series| series.values.len()));
         let (prepared, warnings) = device.run(|| (phase.prepared(), phase.warnings(panel)));
-        let sampler =
-            device.run(|| Sampler::new(phase.model.windows(), &prepared)).ok_or_else(|| {
+        let sampler = device
+            .run(|| Sampler::new(phase.model.windows(), &prepared, panel))
+            .ok_or_else(|| {
                 error!(Data, "no series has two observed values, so there is nothing to learn from")
             })?;
         self.timings.preparing += started.elapsed();

@@ -8,7 +8,7 @@ use super::weighing::{self, Outcome};
 use crate::engine::batch::Batch;
 use crate::engine::{Ensemble, LossSum};
 use crate::error::Result;
-use crate::model::{Engines, Forecaster, ModelMetadata, TrainingSpans};
+use crate::model::{Combination, Engines, Forecaster, ModelMetadata, Tails, TrainingSpans};
 use crate::network::{Place, Prepared};
 use crate::panel::{Ends, Panel, Series};
 use crate::random::{GOLDEN, Key};
@@ -27,6 +27,9 @@ const WINDOWS_PER_BATCH: usize = 128;
 const CALIBRATION_PATHS: usize = 32;
 const CALIBRATION_STEPS: usize = 6144;
 const FEWEST_CALIBRATION_WINDOWS: usize = 48;
+/// The single steps that show how far values stray, and the paths of each.
+const TAIL_STEPS: usize = 1024;
+const TAIL_PATHS: usize = 160;
 /// However many forecasts one stretch holds, the next will differ, so it is worth no more than so many.
 const MOST_EVIDENCE: f64 = 25.0;
 
@@ -178,8 +181,8 @@ impl<'a> Validator<'a> {
         Ok(taken)
     }
 
-    /// Fits the weights, the calibration and the correlation of `model`. The networks that it began with
-    /// would look too good on what they had `seen`, so the first two stay unless most is new to them.
+    /// Fits the weights, the calibration, the tails and the correlation of `model`. The networks that it began with
+    /// would look too good on what they had `seen`, so all but the last stay unless most is new to them.
     pub(super) fn calibrate(
         &self,
         model: &mut ModelMetadata,
@@ -190,29 +193,70 @@ impl<'a> Validator<'a> {
         let is_new = |&(index, origin): &Case| {
             seen.is_none_or(|spans| spans.covered(self.series[index], origin..origin + 1) == 0)
         };
-        let new = Vec::from_iter(self.cases.iter().copied().filter(is_new));
-        if 2 * new.len() > self.cases.len() {
-            self.weigh_and_spread(model, engines, &new, seed)?;
+        let (new, mut judged) =
+            (Vec::from_iter(self.cases.iter().copied().filter(is_new)), self.model.clone());
+        let is_mostly_new = 2 * new.len() > self.cases.len();
+        if is_mostly_new {
+            let (forecasts, evidence) = self.weigh(&mut judged.combination, engines, &new, seed)?;
+            [&mut judged.stages, &mut model.stages]
+                .into_iter()
+                .for_each(|stages| stages.calibrate(&forecasts, evidence));
+            model.combination = judged.combination.clone();
         }
-        let weighed =
-            ModelMetadata { combination: model.combination.clone(), ..self.model.clone() };
-        let measured =
-            correlation::measure(self, Forecaster { model: &weighed, engines, name: None }, seed)?;
-        model.correlation = measured.or(model.correlation.take());
+        let combined = Forecaster { model: &judged, engines, name: None };
+        if is_mostly_new {
+            model.tails = Some(self.tails(combined, is_new, seed)?);
+        }
+        model.correlation =
+            correlation::measure(self, combined, seed)?.or(model.correlation.take());
         Ok(())
     }
 
-    /// Weighs the members by their forecasts of `cases`, and calibrates their combination.
-    fn weigh_and_spread(
+    /// Measures how far held-out values lay from their forecasts of a step before.
+    fn tails(
         &self,
-        model: &mut ModelMetadata,
+        forecaster: Forecaster,
+        is_new: impl Fn(&Case) -> bool,
+        seed: Key,
+    ) -> Result<Tails> {
+        let of_series = |(index, series): (usize, &&Series)| {
+            let (first, end) = (self.held_out.start(series), series.values.len());
+            let observed = (first..end).filter(|&t| self.truths[index].is_observed(t));
+            spread(&Vec::from_iter(observed.map(|t| (index, t))), TAIL_STEPS)
+        };
+        let cases =
+            Vec::from_iter(self.series.iter().enumerate().flat_map(of_series).filter(is_new));
+        let tails = Tails::default();
+        let distance = |(index, origin): Case,
+                        history: &History,
+                        memos: &Memos,
+                        mut own: Vec<HeldOutForecast>| {
+            let (draws, values) = (&mut own[0].paths, &self.series[index].values);
+            forecaster.model.stages.invert(history, memos, draws);
+            draws.sort_by(f64::total_cmp);
+            tails.spread(draws, history.is_whole, &values[..origin]).distance(values[origin])
+        };
+        let distances = self.forecast(
+            &[forecaster],
+            &spread(&cases, TAIL_STEPS),
+            (1, TAIL_PATHS, seed),
+            distance,
+        )?;
+        Ok(tails.fitted(distances))
+    }
+
+    /// Weighs the members by their forecasts of `cases`. It gives those of their combination, and how many
+    /// independent ones they are worth.
+    fn weigh(
+        &self,
+        combination: &mut Combination,
         engines: &Engines,
         cases: &[Case],
         seed: Key,
-    ) -> Result<()> {
+    ) -> Result<(Vec<HeldOutForecast>, f64)> {
         let horizon = self.model.config.prediction_length;
         let member = |name| Forecaster { model: self.model, engines, name: Some(name) };
-        let members = Vec::from_iter(model.combination.names().into_iter().map(member));
+        let members = Vec::from_iter(combination.names().into_iter().map(member));
         let cases = spread(cases, FEWEST_CALIBRATION_WINDOWS.max(CALIBRATION_STEPS / horizon));
         let judge = |(index, origin): Case,
                      history: &History,
@@ -225,26 +269,37 @@ impl<'a> Validator<'a> {
             let actual = Vec::from_iter(
                 steps.map(|(t, staged)| if staged.is_nan() { f64::NAN } else { series.values[t] }),
             );
-            (
-                Outcome::new((index, series.timeline.units_at(origin as i64)), &issued, &actual),
-                forecasts,
-            )
+            let outcome =
+                Outcome::all((index, series.timeline.units_at(origin as i64)), &issued, &actual);
+            (outcome, forecasts, (issued, actual))
         };
         let judged = self.forecast(&members, &cases, (horizon, CALIBRATION_PATHS, seed), judge)?;
-        let (outcomes, forecasts): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
+        let (outcomes, forecasts, issued): (Vec<_>, Vec<_>, Vec<_>) = judged.into_iter().collect();
         // Forecasts that overlap share their errors.
         let apart =
             self.series.len() as f64 * (self.held_out.steps as f64 / horizon as f64).max(1.0);
         let independent = apart.min(cases.len() as f64) * weighing::independence(&outcomes);
         let independent = independent / (1.0 + independent / MOST_EVIDENCE);
-        weighing::weigh(&mut model.combination, &outcomes, independent);
-        let shares = model.combination.shares(CALIBRATION_PATHS);
-        let combined = |mut all: Vec<HeldOutForecast>| {
-            let paths =
-                all.iter().zip(&shares).flat_map(|(own, share)| &own.paths[..share * horizon]);
-            HeldOutForecast { paths: paths.copied().collect(), ..all.swap_remove(0) }
+        weighing::weigh(combination, &outcomes, independent);
+        let shares = combination.shares(CALIBRATION_PATHS);
+        let mixed = |members: &mut dyn Iterator<Item = &Vec<f64>>| {
+            members
+                .zip(&shares)
+                .flat_map(|(paths, share)| &paths[..share * horizon])
+                .copied()
+                .collect()
         };
-        model.stages.calibrate(&Vec::from_iter(forecasts.into_iter().map(combined)), independent);
-        Ok(())
+        let deciles = Vec::from_iter((1..=9).map(|tenths| f64::from(tenths) / 10.0));
+        combination.members.par_iter_mut().enumerate().for_each(|(place, member)| {
+            let own = issued.iter().map(|(paths, actual)| (paths[place].clone(), &**actual));
+            member.wql = weighing::quantile_loss(own, &deciles);
+        });
+        let all = issued.iter().map(|(paths, actual)| (mixed(&mut paths.iter()), &**actual));
+        combination.typical_error = weighing::quantile_loss(all, &[0.5]);
+        let combined = |mut all: Vec<HeldOutForecast>| HeldOutForecast {
+            paths: mixed(&mut all.iter().map(|own| &own.paths)),
+            ..all.swap_remove(0)
+        };
+        Ok((forecasts.into_iter().map(combined).collect(), independent))
     }
 }

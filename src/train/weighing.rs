@@ -8,12 +8,14 @@ use std::collections::BTreeMap;
 
 use statrs::function::gamma::ln_gamma;
 
+use crate::floats::add_scaled;
+use crate::forecast::{Reduce, Reduction};
 use crate::model::Combination;
 
 /// Weights are tried in steps of one over this.
 const STEPS: usize = 20;
-/// How many errors' worth of evidence one forecast of a whole horizon is.
-const ERRORS_PER_FORECAST: f64 = 8.0;
+/// How many errors' worth of evidence one forecast is, in its steps, its peak and its total.
+const ERRORS_PER_FORECAST: [f64; 3] = [7.0, 1.0, 1.0];
 
 /// How each member did on one forecast, summed over its steps.
 pub(super) struct Outcome {
@@ -26,15 +28,28 @@ pub(super) struct Outcome {
     distances: Vec<f64>,
     /// How many more of all draws lie below the truth than above it.
     bias: f64,
-    size: f64,
 }
 
 impl Outcome {
-    /// `paths` is `[members][paths, horizon]`, and `actual` has NaN where nothing was observed.
-    pub(super) fn new((series, time): (usize, i64), paths: &[Vec<f64>], actual: &[f64]) -> Self {
+    /// Of the steps, of their peak and of their total, since a member can be right at each step and wrong
+    /// about how they go together. `paths` is `[members][paths, horizon]`, and `actual` has NaN where
+    /// nothing was observed.
+    pub(super) fn all(case: (usize, i64), paths: &[Vec<f64>], actual: &[f64]) -> [Self; 3] {
+        let of_whole = |reduce| {
+            let whole = Reduction { reduce, ..Reduction::default() };
+            let rows = whole.rows(std::iter::once(0..actual.len()).collect(), &[], actual);
+            let reduced = |paths: &Vec<f64>| {
+                paths.chunks(actual.len()).flat_map(|path| rows.of(path)).collect()
+            };
+            Self::new(case, &Vec::from_iter(paths.iter().map(reduced)), &rows.of_actual(actual))
+        };
+        [Self::new(case, paths, actual), of_whole(Reduce::Max), of_whole(Reduce::Sum)]
+    }
+
+    fn new((series, time): (usize, i64), paths: &[Vec<f64>], actual: &[f64]) -> Self {
         let (members, count) = (paths.len(), (paths[0].len() / actual.len()) as f64);
         let (misses, distances) = (vec![0.0; members], vec![0.0; members * members]);
-        let mut sum = Self { series, time, misses, distances, bias: 0.0, size: 0.0 };
+        let mut sum = Self { series, time, misses, distances, bias: 0.0 };
         for (ahead, &truth) in actual.iter().enumerate().filter(|(_, truth)| !truth.is_nan()) {
             let draws = |paths: &Vec<f64>| {
                 Vec::from_iter(paths[ahead..].iter().step_by(actual.len()).copied())
@@ -55,7 +70,6 @@ impl Outcome {
                         own.iter().map(|&draw| away(theirs, draw)).sum::<f64>() / pairs;
                 }
             }
-            sum.size += truth.abs();
         }
         sum
     }
@@ -67,30 +81,36 @@ impl Outcome {
         dot(&self.misses)
             - dot(&Vec::from_iter(self.distances.chunks(weights.len()).map(dot))) / 2.0
     }
-
-    /// The sum of `all`, each times its `weight`.
-    fn total(all: &[Self], weight: impl Fn(&Self) -> f64) -> Self {
-        let sums = |of: fn(&Self) -> &[f64]| {
-            let sum = |place: usize| all.iter().map(|one| weight(one) * of(one)[place]).sum();
-            (0..of(&all[0]).len()).map(sum).collect()
-        };
-        let size = all.iter().map(|one| weight(one) * one.size).sum();
-        Self {
-            misses: sums(|one| &one.misses),
-            distances: sums(|one| &one.distances),
-            size,
-            ..all[0]
-        }
-    }
 }
 
 /// The share of `outcomes` that counts as independent, since series that err together count as one.
-pub(super) fn independence(outcomes: &[Outcome]) -> f64 {
+pub(super) fn independence(outcomes: &[[Outcome; 3]]) -> f64 {
     let mut by_time = BTreeMap::<i64, f64>::new();
-    outcomes.iter().for_each(|one| *by_time.entry(one.time).or_default() += one.bias);
-    let apart: f64 = outcomes.iter().map(|one| one.bias.powi(2)).sum();
+    outcomes.iter().for_each(|[one, ..]| *by_time.entry(one.time).or_default() += one.bias);
+    let apart: f64 = outcomes.iter().map(|[one, ..]| one.bias.powi(2)).sum();
     // `min` takes no errors at all for independent ones.
     (apart / by_time.values().map(|sum| sum.powi(2)).sum::<f64>()).min(1.0)
+}
+
+/// The quantile loss at `levels` of forecasts, over the summed magnitude of what came true. Each is its
+/// `[paths, horizon]` and its `[horizon]`.
+pub(super) fn quantile_loss<'a>(
+    all: impl Iterator<Item = (Vec<f64>, &'a [f64])>,
+    levels: &[f64],
+) -> Option<f64> {
+    let (mut loss, mut size) = (0.0, 0.0);
+    for (paths, actual) in all {
+        for (ahead, truth) in actual.iter().enumerate().filter(|(_, truth)| !truth.is_nan()) {
+            let mut draws = Vec::from_iter(paths[ahead..].iter().step_by(actual.len()).copied());
+            draws.sort_by(f64::total_cmp);
+            for level in levels {
+                let miss = truth - draws[(level * draws.len() as f64) as usize];
+                loss += 2.0 * (level * miss).max((level - 1.0) * miss) / levels.len() as f64;
+            }
+            size += truth.abs();
+        }
+    }
+    Some(loss / size).filter(|loss| loss.is_finite())
 }
 
 /// Every way of dealing `steps` to so many `members`.
@@ -104,43 +124,57 @@ fn deals(members: usize, steps: usize) -> Vec<Vec<usize>> {
     (0..=steps).flat_map(with_last).collect()
 }
 
-/// Sets the members' weights and scores by `outcomes`, which are worth so many independent `forecasts`.
-pub(super) fn weigh(combination: &mut Combination, outcomes: &[Outcome], forecasts: f64) {
-    let (count, plain) = (combination.members.len(), Outcome::total(outcomes, |_| 1.0));
-    for (place, member) in combination.members.iter_mut().enumerate() {
-        let alone = Vec::from_iter((0..count).map(|other| f64::from(other == place)));
-        member.wql = Some(plain.score(&alone) / plain.size).filter(|wql| wql.is_finite());
-    }
-    // Each series counts in units of the errors that are made on it, so that no large one decides for
-    // all. Those of the best member, where they are near the rest's, let a member's blunder count in full.
-    let mut by_series = BTreeMap::<usize, (f64, Vec<f64>)>::new();
-    for one in outcomes {
-        let (cases, misses) = by_series.entry(one.series).or_insert((0.0, vec![0.0; count]));
-        *cases += 1.0;
-        misses.iter_mut().zip(&one.misses).for_each(|(sum, miss)| *sum += miss);
-    }
-    let total = Outcome::total(outcomes, |one| {
-        let (cases, misses) = &by_series[&one.series];
-        let [best, worst] =
-            [f64::min, f64::max].map(|pick| misses.iter().copied().fold(misses[0], pick));
-        if worst.is_normal() { cases / best.max(worst / STEPS as f64) } else { 0.0 }
-    });
+/// Of a `deal` under a Dirichlet-multinomial with these `priors`.
+fn chance(deal: &[usize], priors: &[f64]) -> f64 {
+    let ways = |steps: usize, prior: f64| {
+        ln_gamma(steps as f64 + prior) - ln_gamma(prior) - ln_gamma(steps as f64 + 1.0)
+    };
+    let each: f64 = deal.iter().zip(priors).map(|(&steps, &prior)| ways(steps, prior)).sum();
+    (each - ways(STEPS, priors.iter().sum())).exp()
+}
+
+/// Sets the members' weights by `outcomes`, which are worth so many independent `forecasts`.
+pub(super) fn weigh(combination: &mut Combination, outcomes: &[[Outcome; 3]], forecasts: f64) {
+    let (count, drift) = (combination.members.len(), combination.drift);
+    // The covariates either help or mislead, so clear evidence for them leaves no weight to going without.
+    let priors = [0.0, 1.0].map(|doubt| combination.priors(doubt));
+    let totals = [0, 1, 2].map(|aspect| pooled(outcomes.iter().map(|one| &one[aspect]), count));
     let posterior = |deal: Vec<usize>| {
         let weights = Vec::from_iter(deal.iter().map(|&steps| steps as f64 / STEPS as f64));
-        let priors = combination.members.iter().zip(deal);
-        let prior: f64 = priors
-            .map(|(member, steps)| {
-                ln_gamma(steps as f64 + member.name.prior()) - ln_gamma(steps as f64 + 1.0)
-            })
-            .sum();
-        let loss = total.score(&weights).max(f64::MIN_POSITIVE);
-        (prior - ERRORS_PER_FORECAST * forecasts * loss.ln(), weights)
+        let prior =
+            ((1.0 - drift) * chance(&deal, &priors[0]) + drift * chance(&deal, &priors[1])).ln();
+        let losses = totals.iter().map(|total| total.score(&weights).max(f64::MIN_POSITIVE).ln());
+        let loss: f64 = losses.zip(ERRORS_PER_FORECAST).map(|(loss, errors)| errors * loss).sum();
+        (prior - forecasts * loss, weights)
     };
     let all = Vec::from_iter(deals(count, STEPS).into_iter().map(posterior));
     let best = all.iter().map(|(log, _)| *log).fold(f64::MIN, f64::max);
     let mean =
         |place: usize| all.iter().map(|(log, weights)| (log - best).exp() * weights[place]).sum();
     combination.set_weights(&Vec::from_iter((0..count).map(mean)));
+}
+
+/// The sum of the `outcomes` of so many members.
+fn pooled<'a>(outcomes: impl Iterator<Item = &'a Outcome> + Clone, count: usize) -> Outcome {
+    // Each series counts in units of the errors that are made on it, so that no large one decides for
+    // all. Those of the best member, where they are near the rest's, let a member's blunder count in full.
+    let mut by_series = BTreeMap::<usize, (f64, Vec<f64>)>::new();
+    for one in outcomes.clone() {
+        let (cases, misses) = by_series.entry(one.series).or_insert((0.0, vec![0.0; count]));
+        *cases += 1.0;
+        misses.iter_mut().zip(&one.misses).for_each(|(sum, miss)| *sum += miss);
+    }
+    let (misses, distances) = (vec![0.0; count], vec![0.0; count * count]);
+    let mut sum = Outcome { series: 0, time: 0, misses, distances, bias: 0.0 };
+    for one in outcomes {
+        let (cases, misses) = &by_series[&one.series];
+        let [best, worst] =
+            [f64::min, f64::max].map(|pick| misses.iter().copied().fold(misses[0], pick));
+        let weight = if worst.is_normal() { cases / best.max(worst / STEPS as f64) } else { 0.0 };
+        add_scaled(&mut sum.misses, weight, &one.misses);
+        add_scaled(&mut sum.distances, weight, &one.distances);
+    }
+    sum
 }
 
 #[cfg(test)]
@@ -154,14 +188,14 @@ mod tests {
     }
 
     /// One member is right and the other a deviation too high. Series share this much of their errors.
-    fn outcomes(shared: f64) -> Vec<Outcome> {
+    fn outcomes(shared: f64) -> Vec<[Outcome; 3]> {
         let outcome = |case: usize| {
             let draws = |member: u64| {
                 (0..32).map(|path| member as f64 + normal(member, 32 * case + path)).collect()
             };
             let truth =
                 shared * normal(2, case / 100) + (1.0 - shared * shared).sqrt() * normal(3, case);
-            Outcome::new((0, case as i64 / 100), &[draws(0), draws(1)], &[truth])
+            Outcome::all((0, case as i64 / 100), &[draws(0), draws(1)], &[truth])
         };
         (0..2000).map(outcome).collect()
     }
@@ -170,7 +204,7 @@ mod tests {
     fn evidence_moves_the_weights_from_the_prior_to_the_better_member() {
         let weights = [0.0, 1.0, 100.0].map(|forecasts| {
             let mut combination =
-                Combination::new(&[MemberName::Network, MemberName::Pretrained], [1; 2], 9);
+                Combination::new(&[MemberName::Network, MemberName::Pretrained], [1; 2], 9, 0.0);
             weigh(&mut combination, &outcomes(0.0), forecasts);
             combination.weight(MemberName::Network)
         });
@@ -183,11 +217,23 @@ mod tests {
     }
 
     #[test]
+    fn drifting_covariates_are_doubted_only_until_later_data_speaks_for_them() {
+        let weight = |drift, forecasts| {
+            let names = [MemberName::Network, MemberName::NoCovariates];
+            let mut combination = Combination::new(&names, [1; 2], 9, drift);
+            weigh(&mut combination, &outcomes(0.0), forecasts);
+            combination.weight(MemberName::NoCovariates)
+        };
+        let [quick, drifting, proven] = [weight(0.0, 0.0), weight(0.8, 0.0), weight(0.8, 25.0)];
+        assert!(quick == 0.0 && drifting > 0.35 && proven < 0.1, "{quick} {drifting} {proven}");
+    }
+
+    #[test]
     fn series_that_err_together_count_as_one() {
         let [apart, together] = [0.0, 1.0].map(|shared| {
             let mut all = outcomes(shared);
-            let mean = all.iter().map(|one| one.bias).sum::<f64>() / all.len() as f64;
-            all.iter_mut().for_each(|one| one.bias -= mean);
+            let mean = all.iter().map(|one| one[0].bias).sum::<f64>() / all.len() as f64;
+            all.iter_mut().for_each(|one| one[0].bias -= mean);
             independence(&all)
         });
         assert!(apart > 0.6 && together < 0.012, "{apart} {together}");

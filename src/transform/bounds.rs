@@ -54,6 +54,10 @@ impl Bounds {
             || negatives > 0 && !self.returns.is_some_and(are_returns)
     }
 
+    pub(super) fn of_view(&self, view: View) -> [f64; 2] {
+        self.of(self.is_signed(view))
+    }
+
     fn of(&self, is_signed: bool) -> [f64; 2] {
         let has_zero = self.non_negative.unwrap_or(!is_signed && self.lower.is_none());
         let zero = if has_zero { 0.0 } else { f64::NEG_INFINITY };

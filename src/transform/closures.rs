@@ -3,52 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Memo, Settings, Transform, for_each_draw};
-use crate::time::{Freq, Unit};
-use crate::view::{History, Status, View};
-
-const WEEKDAYS: usize = 7;
+use crate::panel::ClosedWeekdays;
+use crate::view::{History, Status};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Closures {
-    /// A weekday is closed while its run of blanks is less likely than this, by how often the other
-    /// days are blank.
-    chance: f64,
-    /// Holidays can blank one weekday for a few weeks running.
-    fewest_weeks: i32,
-}
+pub(super) struct Closures(ClosedWeekdays);
 
 impl Closures {
     pub(super) fn new(_: Settings) -> Option<Self> {
-        Some(Self { chance: 1e-3, fewest_weeks: 4 })
-    }
-
-    /// The positions of the weekdays on which a daily series has had no values. One that goes below
-    /// zero is no demand.
-    fn closed_weekdays(&self, view: View) -> Vec<usize> {
-        let (values, mut closed) = (view.values(), Vec::new());
-        if view.timeline().freq != Freq::new(Unit::Day, 1) || !values.iter().any(|x| x.is_nan()) {
-            return closed;
-        }
-        // For each weekday: its blanks in all, and since its last value.
-        let (mut blanks, mut runs, mut is_signed) = ([0; WEEKDAYS], [0; WEEKDAYS], false);
-        for step in 0..view.horizon().end - view.first() {
-            let (day, value) = (step % WEEKDAYS, values.get(step));
-            if let Some(&value) = value {
-                blanks[day] += i32::from(value.is_nan());
-                // In a week with few values, the series is just missing.
-                let week = values[step.saturating_sub(WEEKDAYS)..step].iter();
-                let stands_out = || 2 * week.filter(|value| !value.is_nan()).count() > WEEKDAYS;
-                runs[day] = if value.is_nan() { runs[day] + i32::from(stands_out()) } else { 0 };
-                is_signed |= value < 0.0;
-            }
-            let run = runs[day];
-            let others = (step.min(values.len()) * (WEEKDAYS - 1) / WEEKDAYS) as f64;
-            let rate = f64::from(blanks.iter().sum::<i32>() - blanks[day] + 1) / (others + 2.0);
-            if !is_signed && run >= self.fewest_weeks && rate.powi(run) < self.chance {
-                closed.push(view.first() + step);
-            }
-        }
-        closed
+        Some(Self(ClosedWeekdays::USUAL))
     }
 }
 
@@ -57,10 +20,15 @@ impl Transform for Closures {
     fn apply(&self, history: &mut History) -> Memo {
         let view = history.view;
         // Where the data says what is available, nothing is guessed.
-        let closed = if view.has_availability() {
+        let closed: Vec<usize> = if view.has_availability() {
             (view.first()..view.horizon().end).filter(|&t| !view.is_available(t)).collect()
         } else {
-            self.closed_weekdays(view)
+            let steps = self.0.among(
+                view.horizon().end - view.first(),
+                view.values(),
+                view.timeline().freq,
+            );
+            steps.into_iter().map(|step| view.first() + step).collect()
         };
         closed.into_iter().for_each(|position| history.mark_unavailable(position));
         view.horizon()
@@ -91,7 +59,7 @@ mod tests {
         let open = [true, false, true, true, false];
         let series = series(&[5.0, 0.0, f64::NAN]).with_available("open", open);
         let mut history = History::new(view(&series, 2));
-        let closures = Closures { chance: 0.0, fewest_weeks: 0 };
+        let closures = Closures(ClosedWeekdays::USUAL);
         let memo = closures.apply(&mut history);
         let statuses = [0, 1, 2, 4].map(|position| history.recorded_status(position));
         assert_eq!(statuses, [Observed, Unavailable, Missing, Unavailable]);
@@ -104,7 +72,7 @@ mod tests {
     fn a_weekday_with_no_values_is_closed_but_an_outage_closes_none() {
         let open_days = |is_blank: fn(usize) -> bool| {
             let values = Vec::from_iter((0..141).map(|t| if is_blank(t) { f64::NAN } else { 9.0 }));
-            let closures = Closures { chance: 1e-3, fewest_weeks: 4 };
+            let closures = Closures(ClosedWeekdays::USUAL);
             let daily = Series::new("D".parse().unwrap(), "2024-01-01".parse().unwrap(), values);
             closures.apply(&mut History::new(view(&daily.unwrap(), 7)))
         };

@@ -169,6 +169,14 @@ impl Stages {
         (history, Memos(memos))
     }
 
+    /// The lowest and the highest value that a series' forecast can take.
+    pub(crate) fn bounds(&self, view: View) -> [f64; 2] {
+        let of = |stage: &Stage| {
+            if let Stage::Bounds(own) = stage { Some(own.of_view(view)) } else { None }
+        };
+        self.0.iter().find_map(of).unwrap_or([f64::NEG_INFINITY, f64::INFINITY])
+    }
+
     /// Turns a member's `[paths, horizon]` into the series' own values.
     pub(crate) fn invert(&self, history: &History, memos: &Memos, paths: &mut [f64]) {
         for (stage, memo) in self.0.iter().zip(&memos.0).rev() {

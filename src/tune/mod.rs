@@ -41,18 +41,21 @@ pub struct TuneOptions {
     pub trials: usize,
     /// The horizons at each series' end that are scored; by default, as many as the data can spare.
     pub windows: Option<usize>,
-    /// How to forecast, and whether to score groups or running totals.
+    /// As [`EvaluateOptions::gap`].
+    pub gap: usize,
+    /// How to forecast, and whether to score groups, periods or running totals.
     pub predict: PredictOptions,
 }
 
 impl Default for TuneOptions {
     fn default() -> Self {
-        Self { trials: 20, windows: None, predict: PredictOptions::default() }
+        Self { trials: 20, windows: None, gap: 0, predict: PredictOptions::default() }
     }
 }
 
 impl TuneOptions {
     builders!(with_trials => trials: usize, with_windows => windows: usize, with_predict => predict: PredictOptions);
+    builders!(with_gap => gap: usize);
 }
 
 /// Settings, and how they did.
@@ -111,6 +114,7 @@ impl Estimator {
             .unwrap_or_else(|| usual_windows(panel, self.config().prediction_length));
         let evaluate = EvaluateOptions {
             windows,
+            gap: options.gap,
             predict: options.predict.clone(),
             ..EvaluateOptions::default()
         };

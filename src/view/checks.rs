@@ -11,7 +11,7 @@ const RANGE_MARGIN: f64 = 0.5;
 
 impl Input {
     pub(super) fn check_role(&self, series: &Series, index: usize) -> Result<()> {
-        let role = series.covariate(&self.name).map_or(self.role, |covariate| covariate.role);
+        let role = self.find(series).map_or(self.role, |covariate| covariate.role);
         ensure!(
             role == self.role,
             Data,
@@ -37,7 +37,7 @@ impl Input {
         self.check_role(series, index)?;
         let (name, label) = (quoted(&self.name), || series.label(index));
         ensure!(
-            series.covariate(&self.name).is_some() || self.fill.is_some(),
+            self.find(series).is_some() || self.fill.is_some(),
             Data,
             "series {} has no {name}, which the model reads as a {}; add it",
             label(),
@@ -99,7 +99,8 @@ impl Input {
             ));
         }
         let has_no_future = |series: &&Series| {
-            self.blanks(series, series.values.len()..series.values.len() + horizon).len() == horizon
+            let end = series.values.len();
+            horizon > 0 && self.blanks(series, end..end + horizon).len() == horizon
         };
         if let (Some(fill), count @ 1..) =
             (&self.fill, panel.series().iter().filter(has_no_future).count())

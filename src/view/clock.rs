@@ -1,7 +1,7 @@
 //! A history as it would be if the clocks never changed, so that a day back is the same hour.
 
 use super::{History, Status};
-use crate::time::{Timeline, Unit, Zone};
+use crate::time::{Timeline, Unit, WEEK, Zone};
 
 /// The steps by which the clock is ahead at `position` of where it is at `origin`.
 fn lead(timeline: &Timeline, position: usize, origin: usize) -> isize {
@@ -14,8 +14,10 @@ impl History<'_> {
     pub(crate) fn spans_clock_change(&self) -> bool {
         let (view, timeline) = (self.view, self.view.timeline());
         let differs = |position| lead(timeline, position, view.origin()) != 0;
-        timeline.freq.unit == Unit::Second
-            && [view.first(), view.horizon().end - 1].into_iter().any(differs)
+        // The clocks may have changed and changed back, though never within four weeks.
+        let positions = (view.first()..view.horizon().end)
+            .step_by((4 * WEEK / timeline.freq.count).max(1) as usize);
+        timeline.freq.unit == Unit::Second && positions.chain([view.horizon().end - 1]).any(differs)
     }
 
     /// With the clock held where it is at the origin, and each earlier value moved to its hour on that.
@@ -60,5 +62,26 @@ impl History<'_> {
             let drawn = path.to_vec();
             path.iter_mut().zip(&sources).for_each(|(value, &source)| *value = drawn[source]);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::panel::Series;
+    use crate::testing::view;
+
+    #[test]
+    fn clocks_that_changed_and_changed_back_are_noticed() {
+        let spans = |days: usize| {
+            let series = Series::new(
+                "h".parse().unwrap(),
+                "2024-01-01T00:00".parse().unwrap(),
+                vec![1.0; 24 * days],
+            );
+            History::new(view(&series.unwrap().with_timezone("Europe/Berlin").unwrap(), 1))
+                .spans_clock_change()
+        };
+        assert_eq!([60, 200, 350].map(spans), [false, true, true]);
     }
 }

@@ -23,7 +23,7 @@ impl<'a> Column<'a> {
         visible: Range<i64>,
         held: Option<(i64, f64)>,
     ) -> Self {
-        Self { input, covariate: series.covariate(&input.name), visible, held, series }
+        Self { input, covariate: input.find(series), visible, held, series }
     }
 
     /// A number, or a category's code. NaN is blank.
@@ -36,9 +36,6 @@ impl<'a> Column<'a> {
     }
 
     pub(crate) fn label(&self, position: i64) -> Option<&'a str> {
-        if self.held.is_some() && !self.input.role.is_dynamic() {
-            return None;
-        }
         let given = self.covariate.and_then(|covariate| covariate.label(self.raw(position)));
         given.or(self.input.fill.as_deref())
     }

@@ -1,10 +1,10 @@
 //! What a model knows of each covariate: a real's statistics, or a category's labels.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Column, Sizes};
 use crate::error::{Result, ensure, quoted};
@@ -19,6 +19,9 @@ pub(crate) const UNKNOWN: u32 = 0;
 pub(crate) struct Input {
     pub(crate) name: String,
     pub(crate) role: Role,
+    /// Among the model's covariates, which is where nearly every series has it too.
+    #[serde(skip)]
+    place: usize,
     /// What a blank means.
     pub(crate) fill: Option<String>,
     /// Of a real, after it is divided by its series' size.
@@ -41,23 +44,25 @@ pub(crate) struct Input {
 impl Input {
     /// Every covariate that some series of `panel` has, with its statistics over their histories.
     pub(crate) fn all_of(panel: &Panel) -> Result<Vec<Self>> {
-        let mut inputs: Vec<Self> = Vec::new();
+        let (mut inputs, mut places) = (Vec::<Self>::new(), HashMap::new());
         for (index, series) in panel.series().iter().enumerate() {
             for covariate in series.covariates.iter().filter(|one| Role::INPUTS.contains(&one.role))
             {
-                match inputs.iter().find(|input| *input.name == *covariate.name) {
+                let place = *places.entry(&*covariate.name).or_insert(inputs.len());
+                match inputs.get(place) {
                     Some(input) => input.check_role(series, index)?,
-                    None => inputs.push(Self::new(covariate, panel)),
+                    None => inputs.push(Self::new(covariate, place, panel)),
                 }
             }
         }
         Ok(inputs)
     }
 
-    fn new(first: &Covariate, panel: &Panel) -> Self {
+    fn new(first: &Covariate, place: usize, panel: &Panel) -> Self {
         let mut input = Self {
             name: first.name.to_string(),
             role: first.role,
+            place,
             fill: panel.reading.config.fill.get(&*first.name).cloned(),
             mean: 0.0,
             deviation: 0.0,
@@ -84,6 +89,21 @@ impl Input {
         input
     }
 
+    pub(super) fn deserialize_all<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Vec<Self>, D::Error> {
+        Ok((0..)
+            .zip(Vec::deserialize(from)?)
+            .map(|(place, input)| Self { place, ..input })
+            .collect())
+    }
+
+    /// Searching by name alone would take time with the square of the covariates.
+    pub(super) fn find<'a>(&self, series: &'a Series) -> Option<&'a Covariate> {
+        let at_place = series.covariates.get(self.place).filter(|own| *own.name == *self.name);
+        at_place.or_else(|| series.covariate(&self.name))
+    }
+
     /// Sets a real's mean, deviation and range.
     fn measure(&mut self, panel: &Panel) {
         let widest =
@@ -99,6 +119,26 @@ impl Input {
         let range =
             ranges.into_iter().fold(none, widest).map(|end| (end - self.mean) / self.deviation);
         self.range = Some(if self.deviation > 0.0 { range } else { [0.0; 2] });
+    }
+
+    /// The share of a trusted real's variance within series that lies between stretches of time, each as
+    /// long as the `horizon` or longer.
+    pub(crate) fn drift(&self, panel: &Panel, horizon: usize) -> f64 {
+        const LEAST_STRETCH: usize = 24;
+        const MOST_SERIES: usize = 64;
+        if self.role != Role::DynamicReal || !self.is_trusted() {
+            return 0.0;
+        }
+        let (mut within, mut all) = (0.0, 0.0);
+        let squares = |values: &[f64]| {
+            Moments::of(values).map_or(0.0, |own| own.count * own.deviation.powi(2))
+        };
+        for series in panel.series().iter().step_by(panel.series().len().div_ceil(MOST_SERIES)) {
+            let values = Vec::from_iter(self.of(series, 0).reals(self.steps(series, 0)));
+            within += values.chunks(horizon.max(LEAST_STRETCH)).map(squares).sum::<f64>();
+            all += squares(&values);
+        }
+        f64::max(1.0 - within / all, 0.0)
     }
 
     /// The same input, with one size for all series.
@@ -130,6 +170,13 @@ impl Input {
     /// Whether forecasts go by it.
     pub(crate) fn is_trusted(&self) -> bool {
         self.trust > 0.5
+    }
+
+    pub(crate) fn why_unused(&self) -> String {
+        format!(
+            "the history doesn't show that the covariate {} bears on the target, so forecasts won't go by it",
+            quoted(&self.name)
+        )
     }
 
     /// What a blank real means; NaN if nothing.

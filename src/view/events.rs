@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::{Result, ensure, error, list_some, quoted};
 use crate::panel::{Events, Panel, Series};
 use crate::time::civil::Date;
-use crate::time::holidays::{self, Dates, YEARS};
+use crate::time::holidays::{self, Dates, Weekends, YEARS};
 use crate::time::{DAY, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -42,12 +42,21 @@ pub(crate) struct Calendar {
     /// Or the column that holds each series' own.
     column: Option<String>,
     holidays: BTreeMap<String, Dates>,
+    /// With `None`, every place rests on Saturday and Sunday.
+    weekends: Option<BTreeMap<String, Weekends>>,
     pub(crate) events: Option<Events>,
 }
 
 impl Default for Calendar {
     fn default() -> Self {
-        Self { days_around: 7, region: None, column: None, holidays: BTreeMap::new(), events: None }
+        Self {
+            days_around: 7,
+            region: None,
+            column: None,
+            holidays: BTreeMap::new(),
+            weekends: Some(BTreeMap::new()),
+            events: None,
+        }
     }
 }
 
@@ -68,6 +77,9 @@ impl Calendar {
         for (index, series) in panel.series().iter().enumerate() {
             all.check(series, index, 0..series.values.len() as i64)?;
             if let Some(code) = all.code(series).filter(|code| !all.holidays.contains_key(code)) {
+                all.weekends
+                    .iter_mut()
+                    .for_each(|all| drop(all.insert(code.clone(), Weekends::of(&code))));
                 all.holidays.extend(holidays::of(&code).map(|dates| (code, dates)));
             }
         }
@@ -92,6 +104,15 @@ impl Calendar {
             column.label(column.at(0)).map(str::to_uppercase)
         };
         self.region.clone().or_else(of_series)
+    }
+
+    pub(super) fn weekends(&self, series: &Series) -> Cow<'_, Weekends> {
+        match (&self.weekends, self.code(series)) {
+            (Some(all), Some(code)) => {
+                all.get(&code).map_or_else(|| Cow::Owned(Weekends::of(&code)), Cow::Borrowed)
+            }
+            _ => Cow::default(),
+        }
     }
 
     /// Whether the series' holidays are known at `positions`.

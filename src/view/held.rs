@@ -45,6 +45,24 @@ impl<'a> View<'a> {
         Self { hides_covariates: true, ..self }
     }
 
+    /// Whether `holding` the input `name` changes anything that a forecast reads.
+    pub(crate) fn is_moved_by(self, name: &str) -> bool {
+        if self
+            .schema
+            .input(name)
+            .is_some_and(|input| !input.role.is_dynamic() || !input.is_trusted())
+        {
+            return false;
+        }
+        match (self.holding(name).held, self.series.covariate(name)) {
+            (Some(Held::Covariate { role, first, value, .. }), Some(covariate)) => {
+                let end = if role.is_past() { self.origin } else { self.horizon().end };
+                (first.max(0)..end as i64).any(|t| covariate.at(t).to_bits() != value.to_bits())
+            }
+            (held, _) => held.is_some(),
+        }
+    }
+
     /// Holds the covariate `name` over the horizon, or throughout if it isn't known ahead. Any other
     /// name is a holiday's or an event's, whose days become ordinary ones.
     pub(crate) fn holding(self, name: &str) -> Self {
@@ -58,10 +76,7 @@ impl<'a> View<'a> {
         let end = if self.origin > 1 || role.is_past() { self.origin } else { self.horizon().end };
         let end = end.min(covariate.values.len());
         let start = end.saturating_sub(self.schema.history_length.max(LEAST_STEPS));
-        let value = match (role, input) {
-            (Role::StaticReal, Some(input)) => input.mean,
-            _ => usual(&covariate.values[start..end], role, fill).unwrap_or(f64::NAN),
-        };
+        let value = usual(&covariate.values[start..end], role, fill).unwrap_or(f64::NAN);
         if role.is_known_ahead() && value.is_nan() && input.is_some_and(|one| one.fill.is_none()) {
             return self;
         }

@@ -12,6 +12,8 @@ mod member;
 mod sizes;
 mod trust;
 
+use std::borrow::Cow;
+
 pub(crate) use column::Column;
 pub(crate) use covariates::{Input, UNKNOWN};
 pub(crate) use events::{Calendar, CalendarEvent, EventKind, name_hash};
@@ -25,12 +27,14 @@ pub(crate) use trust::Evidence;
 use crate::panel::{Events, Role, Series};
 use crate::random::Key;
 use crate::time::Timeline;
+use crate::time::holidays::Weekends;
 
 /// How a model reads a series. Its stages and members all share this.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Schema {
     /// The latest steps that a forecast reads.
     pub(crate) history_length: usize,
+    #[serde(deserialize_with = "Input::deserialize_all")]
     pub(crate) covariates: Vec<Input>,
     pub(crate) calendar: Calendar,
     /// What a blank in `data.available` means.
@@ -174,6 +178,10 @@ impl<'a> View<'a> {
             (flags, _) => flags.map_or(f64::NAN, |flags| flags.at(position as i64)),
         };
         if flag.is_nan() { self.schema.is_blank_available } else { flag != 0.0 }
+    }
+
+    pub(crate) fn weekends(self) -> Cow<'a, Weekends> {
+        self.schema.calendar.weekends(self.series)
     }
 
     /// The holidays and events that can affect the view's steps, by day.

@@ -174,6 +174,24 @@ fn an_explanation_finds_the_lift_and_ignores_luck() {
 }
 
 #[test]
+fn what_never_changes_within_a_series_explains_nothing() {
+    let (desk, mut noise) = (Desk::new(), noise(4));
+    let row = |index: usize| {
+        let (area, step) = (100 * (1 + index / 90), index % 90);
+        format!("s{area},{},{:.1},{area},k{}\n", day(step), area as f64 + noise(), area / 300)
+    };
+    desk.write(
+        "x.csv",
+        format!("store,date,sales,area,kind\n{}", (0..360).map(row).collect::<String>()),
+    );
+    let roles = "--set data.target=sales --set data.static_real=area --set data.static_cat=kind";
+    desk.ok(&format!(
+        "forecast --data x.csv --prediction-length 3 {roles} --explain why.csv {BRIEFLY}"
+    ));
+    assert_eq!(column(&desk.read("why.csv"), 3), [0.0; 24]);
+}
+
+#[test]
 fn one_shops_missing_plan_stops_only_that_shop() {
     let desk = promotions();
     let trained = desk.ok(&format!("train -c x.toml -q {BRIEFLY}")).stdout;
@@ -189,7 +207,11 @@ fn one_shops_missing_plan_stops_only_that_shop() {
         let skipping = format!("predict -c x.toml {inputs} --on-error skip -o f.csv --json");
         desk.refuses(&format!("{skipping} --group-by total"), &["p1"]);
         let groups = desk.ok(&format!("{skipping} --group-by shop")).json();
-        assert_eq!(groups["num_series"], 3);
+        assert_eq!(
+            (&groups["num_series"], &groups["failed"][0]["item_id"]),
+            (&json!(3), &json!("p1"))
+        );
+        assert_mentions(&groups["warnings"].to_string(), &["skipped", "p1"]);
         let found = desk.ok(&skipping).json();
         assert_eq!(
             (found["failed"].as_array().unwrap().len(), &found["failed"][0]["item_id"]),

@@ -1,6 +1,7 @@
 //! Tests of the product as people use it: the binary and the public API. One test program, so that
 //! it is linked once.
 
+mod anomalies;
 mod columns;
 mod commands;
 mod covariates;
@@ -14,6 +15,7 @@ mod members;
 mod occasions;
 mod odd_values;
 mod origin;
+mod periods;
 mod pictures;
 mod reading;
 mod reading_properties;

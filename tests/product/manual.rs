@@ -111,6 +111,7 @@ fn the_example_runs_in_an_empty_folder() {
         "evaluate",
         "backtest",
         "score",
+        "anomalies",
         "tune",
         "inspect",
         "init",

@@ -194,4 +194,6 @@ fn a_regions_total_keeps_its_width_among_more_series_than_are_measured() {
             / count as f64
     });
     assert!((0.85..1.15).contains(&(many / measured)), "{many} {measured}");
+    // That shock has a deviation of 10, and 80% of it lies within 1.28 of those either way.
+    assert!((0.8..1.4).contains(&(many / 25.6)), "{many}");
 }

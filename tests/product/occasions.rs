@@ -155,3 +155,37 @@ fn availability_and_past_covariates_are_read_from_files() {
         &["\"open\"", "2024-03-01", "0 and 1"],
     );
 }
+
+#[test]
+fn chinas_working_weekends_are_working_days() {
+    let worked = [
+        (2020, [(1, 19), (4, 26), (5, 9), (6, 28), (9, 27), (10, 10)].as_slice()),
+        (2021, &[(2, 7), (2, 20), (4, 25), (5, 8), (9, 18), (9, 26), (10, 9)]),
+        (2022, &[(1, 29), (1, 30), (4, 2), (4, 24), (5, 7), (10, 8), (10, 9)]),
+        (2023, &[(1, 28), (1, 29), (4, 23), (5, 6), (6, 25), (10, 7), (10, 8)]),
+        (2024, &[(2, 4), (2, 18), (4, 7), (4, 28), (5, 11)]),
+    ];
+    let truth = |_: &str, day: Date| {
+        let is_worked = worked
+            .iter()
+            .any(|(year, days)| *year == day.year() && days.contains(&(day.month(), day.day())));
+        if day.weekday().to_monday_zero_offset() < 5 || is_worked { 100.0 } else { 50.0 }
+    };
+    let desk = shops(date(2024, 5, 8), truth, |_| "CN");
+    desk.ok(&format!("{TRAIN} 7 --set data.holidays=CN"));
+    assert_medians(&desk.ok("predict --data sales.csv").stdout, truth);
+}
+
+#[test]
+fn inspect_says_which_weekdays_count_as_closed() {
+    let desk = Desk::new();
+    let rows = sales_csv();
+    let is_kept = |row: &&str| {
+        !(0..60).any(|index| index % 7 == 6 && row.starts_with(&format!("north,{}", day(index))))
+    };
+    desk.write("x.csv", Vec::from_iter(rows.lines().filter(is_kept)).join("\n"));
+    assert_mentions(
+        &desk.ok("inspect --data x.csv").stdout,
+        &["1 series have no values on Sundays, which count as closed"],
+    );
+}

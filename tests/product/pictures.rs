@@ -19,6 +19,10 @@ fn a_plot_has_dates_bands_and_the_truth_where_it_is_known() {
         (6, true, false)
     );
 
+    desk.write("later.csv", format!("{}north,{},70\n007,{},40\n", sales_csv(), day(60), day(60)));
+    desk.ok("evaluate --data later.csv --plot scored.svg");
+    assert_mentions(&desk.read("scored.svg"), &["actual", "north", "median"]);
+
     let forecast = "forecast --data sales.csv --prediction-length 5";
     desk.refuses(&format!("{forecast} --plot fans.svg --plot-items north,south"), &["\"south\""]);
     desk.refuses(&format!("{forecast} --plot fans.png"), &[".svg"]);
@@ -60,4 +64,49 @@ fn a_report_on_thousands_of_series_stays_small() {
     desk.ok(&format!("backtest --data many.csv --prediction-length 2 --num-samples 8 --set output.report=page.html {BRIEFLY}"));
     assert_mentions(&desk.read("page.html"), &["The largest series", "The worst series"]);
     assert!(desk.bytes("page.html").len() < 200_000);
+}
+
+#[test]
+fn a_report_names_its_target_sums_only_what_adds_up_and_carries_the_terminals_caveats() {
+    let desk = Desk::new();
+    let page = |target: &str, flags: &str| {
+        let rows = sales_csv()
+            .replace("sales", &format!("{target},luck"))
+            .replace("007,2024-02-09,", "007,2024-02-09,9");
+        let rows = rows.lines().enumerate().map(|(place, row)| {
+            if place == 0 { format!("{row}\n") } else { format!("{row},{}\n", place * place % 13) }
+        });
+        desk.write("x.csv", rows.collect::<String>());
+        let roles =
+            format!("--set data.target={target} --set data.past_real=luck --set trainer.epochs=0");
+        let said = desk
+            .ok(&format!(
+                "forecast --data x.csv --prediction-length 9 {roles} --report page.html {flags}"
+            ))
+            .stderr;
+        let page = desk.read("page.html").replace("&quot;", "\"");
+        let caveats = Vec::from_iter(
+            said.lines()
+                .filter_map(|line| line.strip_prefix("warning: ").or(line.strip_prefix("note: "))),
+        );
+        assert!(caveats.len() >= 2, "{said}");
+        assert_mentions(&page, &caveats);
+        assert_mentions(
+            &page,
+            &[
+                &format!("<h1>Forecast of {target}</h1>"),
+                "was off by",
+                "smoothing",
+                "<th>luck</th>",
+            ],
+        );
+        page
+    };
+    assert_mentions(
+        &page("sales", "--per W"),
+        &["The total of sales over all 2 series", "left out"],
+    );
+    let prices = page("sales_price", "");
+    assert!(prices.contains("The average of sales_price for ") && !prices.contains("The total"));
+    assert_mentions(&page("y", "--group-by total"), &["The average of y over all 2 series"]);
 }

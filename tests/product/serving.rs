@@ -41,6 +41,29 @@ fn an_invocation_equals_predict_as_json_and_as_lines() {
 }
 
 #[test]
+fn periods_and_chances_equal_predict() {
+    let desk = Desk::with_model();
+    let server = Server::start(desk.command("serve"));
+    let expected = desk.ok("predict --data sales.csv --per W --reduce max --above 62").stdout;
+    let ask =
+        |configuration: Value| json!({"instances": [north()], "configuration": configuration});
+    let (_, body) = server.send(
+        "POST /invocations",
+        "",
+        &ask(json!({"per": "W", "reduce": "max", "above": [62]})).to_string(),
+    );
+    let found = &serde_json::from_str::<Value>(&body).unwrap()["predictions"][0];
+    assert_eq!(
+        [&found["mean"], &found["above"]["62"]],
+        [2, 6].map(|index| json!(column(&expected, index)[..1])).each_ref()
+    );
+    assert_eq!(found["times"], json!(["2024-02-26"]));
+    assert_mentions(&body, &["2024-03-04, so that is left out"]);
+    server.refuses(ask(json!({"per": "h"})), 400, "whole steps");
+    server.refuses(ask(json!({"reduce": "max"})), 400, "give per");
+}
+
+#[test]
 fn covariates_go_by_place_or_by_name() {
     let desk = crate::covariates::shop();
     let expected = desk

@@ -340,3 +340,44 @@ fn recent_history_gives_the_same_forecast_with_everything_on() {
         assert_eq!(paths(ours), paths(theirs));
     }
 }
+
+#[test]
+fn young_titles_fade_as_the_older_ones_did() {
+    let curve = |age: usize| 0.1 + f64::min((age + 1) as f64 / 4.0, 0.75f64.powi(age as i32 - 3));
+    let title = |id: usize| {
+        stepping("W", id, noisy(id, if id < 5 { 4 } else { 30 + id }, |age| 300.0 * curve(age)))
+    };
+    let all = forecast(6, &panel(40, title));
+    let ratio = mean_of(&all[..5]) / (4..10).map(|age| 50.0 * curve(age)).sum::<f64>();
+    assert!((0.8..1.25).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn a_new_item_that_sells_only_on_promotion_gets_its_sales_then() {
+    let is_on = |id: usize, t: usize| (t * t + id) % 11 == 5;
+    let item = |id: usize, [off, on]: [f64; 2]| {
+        let series = stepping("D", id, noisy(id, 300, |t| if is_on(id, t) { on } else { off }));
+        series
+            .with_dynamic_real("promo", (0..311).map(|t| f64::from(is_on(id, t))).collect())
+            .unwrap()
+    };
+    let (predictor, _) = trained(Estimator::builder(11), &panel(6, |id| item(id, [50.0, 100.0])));
+    let forecast = &forecasts(&predictor, &panel(1, |_| item(12, [0.0, 80.0])))[0];
+    for (t, median) in (300..).zip(forecast.quantile(0.5).unwrap()) {
+        assert!((median - 80.0 * f64::from(is_on(12, t))).abs() < 16.0, "{median} at {t}");
+    }
+}
+
+#[test]
+fn a_job_that_runs_every_night_at_some_time_has_a_fair_chance_of_running_again() {
+    let runs = |t: usize| t % 96 == 6 + (t / 96 * 5 + t / 300) % 12;
+    let panel = panel(1, |id| {
+        stepping("15min", id, noisy(id, 96 * 30, |t| if runs(t) { 90.0 } else { 20.0 }))
+    });
+    let predictor = Estimator::builder(24).build().unwrap().train(&panel).unwrap();
+    let peak = PredictOptions::default()
+        .with_per(deepar::Period::Horizon)
+        .with_reduce(deepar::Reduce::Max);
+    let chance = predictor.predict(&panel, &peak).unwrap().next().unwrap().unwrap().above(50.0)[0];
+    assert!(chance > 0.3, "{chance}");
+}

@@ -1,5 +1,6 @@
 //! A request's `configuration`, in SageMaker DeepAR's format.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use deepar::PredictOptions;
@@ -38,23 +39,24 @@ fn count(field: &str, value: &Value) -> Result<usize> {
     count.ok_or_else(|| expected(field, value, "a whole number above 0"))
 }
 
-fn levels(field: &str, value: &Value) -> Result<Arc<[(String, f64)]>> {
+/// Numbers within `range`, each with the text that it was written as.
+fn numbers(field: &str, value: &Value, range: RangeInclusive<f64>, what: &str) -> Result<Named> {
     if array(field, value)?.len() > MAX_QUANTILES {
         return Err(expected(field, value, &format!("at most {MAX_QUANTILES} levels")));
     }
-    let level = |(index, item): (usize, &Value)| {
+    let number = |(index, item): (usize, &Value)| {
         let name = text(item);
-        let level =
-            name.parse().ok().filter(|level| (0.0..=1.0).contains(level) && name.len() <= 32);
-        Ok((
-            name,
-            level.ok_or_else(|| {
-                expected(&format!("{field}[{index}]"), item, "a level from 0 to 1")
-            })?,
-        ))
+        let number = name.parse().ok().filter(|number| range.contains(number) && name.len() <= 32);
+        Ok((name, number.ok_or_else(|| expected(&format!("{field}[{index}]"), item, what))?))
     };
-    array(field, value)?.iter().enumerate().map(level).collect()
+    array(field, value)?.iter().enumerate().map(number).collect()
 }
+
+fn named(numbers: Vec<f64>) -> Named {
+    numbers.into_iter().map(|number| (number.to_string(), number)).collect()
+}
+
+type Named = Arc<[(String, f64)]>;
 
 /// What to answer with.
 #[derive(Clone)]
@@ -62,17 +64,21 @@ pub(super) struct Configuration {
     pub(super) options: PredictOptions,
     /// For each of `OUTPUT_TYPES`.
     pub(super) wanted: [bool; 4],
-    /// Each level as it was written.
-    pub(super) quantiles: Arc<[(String, f64)]>,
+    pub(super) quantiles: Named,
+    pub(super) above: Named,
 }
 
 impl Configuration {
     /// Without `levels`, the deciles.
-    pub(super) fn new(options: PredictOptions, levels: Option<Vec<f64>>) -> Self {
+    pub(super) fn new(options: PredictOptions, levels: Option<Vec<f64>>, above: Vec<f64>) -> Self {
         let levels =
             levels.unwrap_or_else(|| (1..=9).map(|tenths| f64::from(tenths) / 10.0).collect());
-        let quantiles = levels.into_iter().map(|level| (level.to_string(), level)).collect();
-        Self { options, wanted: [true, true, false, false], quantiles }
+        Self {
+            options,
+            wanted: [true, true, false, false],
+            quantiles: named(levels),
+            above: named(above),
+        }
     }
 
     /// This, with the keys of the object `json`.
@@ -100,7 +106,21 @@ impl Configuration {
                     own.options.cumulative =
                         text(value).parse().map_err(|_| expected(field, value, "true or false"))?
                 }
-                "quantiles" => own.quantiles = levels(field, value)?,
+                "per" => {
+                    let what = "a frequency such as \"D\" or \"MS\", or \"horizon\"";
+                    own.options.per =
+                        Some(text(value).parse().map_err(|_| expected(field, value, what))?)
+                }
+                "reduce" => {
+                    let wrong = |_| expected(field, value, "\"sum\", \"mean\", \"max\" or \"min\"");
+                    own.options.reduce = Some(serde_json::from_value(value.clone()).map_err(wrong)?)
+                }
+                "above" => {
+                    own.above = numbers(field, value, f64::MIN..=f64::MAX, "a finite number")?
+                }
+                "quantiles" => {
+                    own.quantiles = numbers(field, value, 0.0..=1.0, "a level from 0 to 1")?
+                }
                 "output_types" => {
                     let types = array(field, value)?;
                     if let Some(other) =
@@ -113,7 +133,7 @@ impl Configuration {
                 }
                 _ => {
                     return Err(Refusal::bad(format!(
-                        "{field} is unknown; use num_samples, output_types, quantiles, cumulative or prediction_length"
+                        "{field} is unknown; use num_samples, output_types, quantiles, above, per, reduce, cumulative or prediction_length"
                     )));
                 }
             }
@@ -123,7 +143,7 @@ impl Configuration {
 
     /// For one instance. Paths are drawn 16 at a time, and a quantile takes as much room as a path.
     pub(super) fn draws(&self, horizon: usize) -> usize {
-        let paths = self.options.num_samples.max(self.quantiles.len()).max(16);
+        let paths = self.options.num_samples.max(self.quantiles.len() + self.above.len()).max(16);
         paths.saturating_mul(self.options.prediction_length.unwrap_or(horizon))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use deepar::{Forecast, OnError, Panel, Predictor, Record, Warning};
+use deepar::{Forecast, OnError, Panel, Predictor, Record, Series, Warning, WarningKind};
 use serde::Serialize;
 use serde_json::json;
 
@@ -35,6 +35,31 @@ pub(super) struct Invocation {
     pub(super) forecasts: usize,
 }
 
+/// What is to be said of the periods of each run of `series` that share a configuration.
+fn period_warnings(
+    predictor: &Predictor,
+    mut series: &[Series],
+    configurations: &[Arc<Configuration>],
+) -> Result<Vec<Warning>> {
+    let mut all = Vec::new();
+    for run in configurations.chunk_by(Arc::ptr_eq) {
+        let (own, options) = (series.split_off(..run.len()).unwrap_or_default(), &run[0].options);
+        if options.per.is_some() {
+            let said = || {
+                let panel = Panel::with_repeated_ids(own.to_vec())?;
+                let notes = options
+                    .notes(&panel, predictor.config())?
+                    .into_iter()
+                    .map(|note| WarningKind::Output.of(note));
+                Ok(notes
+                    .chain(predictor.check(&panel, &options.clone().with_on_error(OnError::Skip))?))
+            };
+            all.extend(said().map_err(|error| Refusal::of("configuration", &error))?);
+        }
+    }
+    Ok(all)
+}
+
 impl Invoker {
     pub(super) fn read(
         &self,
@@ -53,8 +78,9 @@ impl Invoker {
                 series.map_err(|error| Refusal::bad(format!("{}.{error}", field(*is_lines, index))))
             });
         let series = series.collect::<Result<Vec<_>>>()?;
-        let (mut panel, mut warnings, refusal) =
-            (None, Vec::new(), |error| Refusal::of("instances", &error));
+        let (mut panel, mut warnings) =
+            (None, period_warnings(&predictor, &series, &configurations)?);
+        let refusal = |error| Refusal::of("instances", &error);
         if let Some(shortest) = configurations.iter().min_by_key(|own| horizon(own)) {
             // A long answer is sent as it is made, so what can be refused is refused first.
             let panel = panel.insert(Panel::with_repeated_ids(series).map_err(refusal)?);
@@ -68,9 +94,11 @@ impl Invoker {
                 )));
             }
             let mut checked = shortest.options.clone();
-            checked.on_error = OnError::Skip;
-            warnings = predictor.check(panel, &checked).map_err(refusal)?;
+            (checked.on_error, checked.per, checked.reduce) = (OnError::Skip, None, None);
+            warnings.extend(predictor.check(panel, &checked).map_err(refusal)?);
         }
+        let mut said = std::collections::HashSet::new();
+        warnings.retain(|warning| said.insert(warning.message.clone()));
         Ok(Invocation {
             predictor,
             is_lines: *is_lines,
@@ -204,6 +232,8 @@ struct Prediction<'a> {
     quantiles: Option<BTreeMap<&'a str, Vec<f64>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     samples: Option<Vec<&'a [f64]>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    above: BTreeMap<&'a str, Vec<f64>>,
 }
 
 impl<'a> Prediction<'a> {
@@ -218,10 +248,17 @@ impl<'a> Prediction<'a> {
         let all = || configuration.quantiles.iter().map(quantile).collect::<deepar::Result<_>>();
         Ok(Self {
             item_id: times.then(|| forecast.item_id().unwrap_or_else(|| index.to_string())),
-            times: times.then(|| forecast.times().iter().map(ToString::to_string).collect()),
+            // Which periods there are depends on each instance's end.
+            times: (times || configuration.options.per.is_some())
+                .then(|| forecast.times().iter().map(ToString::to_string).collect()),
             mean: mean.then(|| forecast.mean()),
             quantiles: quantiles.then(all).transpose()?,
             samples: samples.then(|| forecast.samples().collect()),
+            above: configuration
+                .above
+                .iter()
+                .map(|(name, limit)| (&**name, forecast.above(*limit)))
+                .collect(),
         })
     }
 }

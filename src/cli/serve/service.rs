@@ -46,10 +46,14 @@ impl Service {
         let folder =
             environment::model_folder(args).unwrap_or_else(|| sources.model_folder(&config));
         let (predictor, _) = input::saved_model(&folder, &config, sources.console)?;
-        let levels = config
-            .has("predict.quantiles")
-            .then(|| config.output_options(Rows::Summary, None).quantiles);
-        let mut defaults = Configuration::new(config.predict_options(), levels);
+        if !config.data.group_by.is_empty() {
+            return Err(Failure::input(
+                "the server forecasts each instance by itself; leave out predict.group_by and predict.hierarchy",
+            ));
+        }
+        let output = config.output_options(Rows::Summary, None);
+        let levels = config.has("predict.quantiles").then_some(output.quantiles);
+        let mut defaults = Configuration::new(config.predict_options(), levels, output.above);
         if let Ok(text) = std::env::var(DEFAULTS_VARIABLE) {
             defaults = defaults
                 .with(text.as_bytes(), DEFAULTS_VARIABLE)

@@ -37,6 +37,7 @@ pub(super) struct Parser<'a> {
     covariate_places: Vec<usize>,
     /// The value of a row where no column holds one.
     implied_value: f64,
+    has_blank_ids: bool,
 }
 
 fn require(is_sound: &mut [bool], holds: impl Fn(usize) -> bool) {
@@ -56,6 +57,7 @@ impl<'a> Parser<'a> {
             columns: columns.into_iter().collect(),
             covariate_places,
             implied_value: if is_counted { 1.0 } else { f64::NAN },
+            has_blank_ids: config.has_blank_ids,
         }
     }
 
@@ -74,8 +76,11 @@ impl<'a> Parser<'a> {
         misshapen.into_iter().for_each(|(row, flaw)| flaws[row] = Some(flaw));
 
         let keys = Keys::of(ids, slice.len);
-        let has_id: Vec<bool> =
-            keys.texts.iter().map(|key| ids.is_empty() || !lacks_id(key)).collect();
+        let has_id: Vec<bool> = keys
+            .texts
+            .iter()
+            .map(|key| ids.is_empty() || self.has_blank_ids || !lacks_id(key))
+            .collect();
         let mut is_sound: Vec<bool> =
             (0..slice.len).map(|row| flaws[row].is_none() && has_id[keys.codes[row]]).collect();
         let values = self.parse_values(value_cells, &mut is_sound);

@@ -4,7 +4,8 @@ use rayon::prelude::*;
 
 use super::steps::Steps;
 use super::track::Track;
-use crate::time::{DAY, Freq, Time, WEEK};
+use crate::panel::{ClosedWeekdays, Series};
+use crate::time::{DAY, Freq, Time, WEEK, civil};
 
 /// A file with no zero, where so many were to be expected, has left them out.
 const FEWEST_UNSEEN_ZEROS: f64 = 10.0;
@@ -39,6 +40,28 @@ pub(super) fn is_late(values: &[f64], steps: usize, freq: Freq) -> bool {
     freq.seconds().is_some_and(|step| (1.0..=WEEK as f64).contains(&(step * steps as f64)))
         && runs().all(|run| run < steps)
         && rate().powf(steps as f64) < CHANCE
+}
+
+/// Says which weekdays some of `all` will be forecast as closed on.
+pub(super) fn closed_weekdays(all: &[Series]) -> Option<String> {
+    const NAMES: [&str; 7] =
+        ["Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays"];
+    let closed_days = |series: &Series| {
+        let (len, timeline) = (series.values.len(), &series.timeline);
+        let ahead = ClosedWeekdays::USUAL
+            .among(len + 7, &series.values, timeline.freq)
+            .into_iter()
+            .filter(|&t| t >= len);
+        ahead.fold(0u8, |days, t| days | 1 << civil::weekday(timeline.day(t as i64)))
+    };
+    let found: Vec<u8> = all.par_iter().map(closed_days).filter(|&days| days != 0).collect();
+    let names =
+        (0..7).filter(|day| found.iter().any(|days| days >> day & 1 == 1)).map(|day| NAMES[day]);
+    (!found.is_empty()).then(|| format!(
+        "{} series have no values on {}, which count as closed and are forecast as zero; if they are only unknown, name a column of ones in data.available",
+        found.len(),
+        Vec::from_iter(names).join(" or ")
+    ))
 }
 
 /// What is known of the step in which the rows end, and which they are summed into.

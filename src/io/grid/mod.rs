@@ -189,6 +189,12 @@ fn report(tally: Tally, placer: &Placer, series: &[Series], reading: &mut Readin
             list_some(&late)
         ));
     }
+    if reading.config.available.is_none()
+        && !reading.config.is_future
+        && !reading.config.has_blank_ids
+    {
+        reading.notes.extend(absent::closed_weekdays(series));
+    }
     let ends_blank = |series: &Series| series.values.last().is_some_and(|value| value.is_nan());
     if reading.config.end.is_none() && !placer.has_future_rows && series.iter().all(ends_blank) {
         reading.warn(

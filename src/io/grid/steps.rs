@@ -4,9 +4,6 @@ use super::track::Point;
 use crate::time::civil::{self, Date};
 use crate::time::{DAY, Freq, Notation, Time, Timeline, Unit, Zone};
 
-/// 1970-01-05, in days.
-const A_MONDAY: i64 = 4;
-
 /// How times that lie between steps are treated.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fit {
@@ -58,14 +55,8 @@ fn day_of_month(points: &[Point]) -> i64 {
 impl Steps {
     /// Periods as the calendar or the fiscal year has them. `W-FRI` and `QE` name a period by its end, the rest by its start.
     pub(super) fn of_calendar(freq: Freq, offset: i64) -> Self {
-        let (origin, reach_back) = match (freq.unit, freq.anchor) {
-            (Unit::Second, _) => (-offset, 0),
-            (Unit::Day, Some(weekday)) => (A_MONDAY + weekday, freq.count - 1),
-            (Unit::Day, None) if freq.is_weekly() => (A_MONDAY, 0),
-            (Unit::Month, Some(31)) => (freq.fiscal_shift + freq.count - 1, freq.count - 1),
-            (Unit::Month, _) => (freq.fiscal_shift, 0),
-            _ => (0, 0),
-        };
+        let (origin, reach_back) =
+            if freq.unit == Unit::Second { (-offset, 0) } else { freq.calendar_phase() };
         Self { freq, origin, reach_back, time_of_day: 0, day_of_month: freq.anchor.unwrap_or(1) }
     }
 

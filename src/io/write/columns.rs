@@ -14,6 +14,7 @@ pub(crate) enum Value<'a> {
     Count(Option<usize>),
     /// NaN is blank.
     Number(f64),
+    Flag(bool),
 }
 
 enum Gathered {
@@ -22,6 +23,7 @@ enum Gathered {
     Times(Vec<i64>, Notation),
     Counts(Vec<Option<i64>>),
     Numbers(Vec<Option<f64>>),
+    Flags(Vec<bool>),
 }
 
 impl Gathered {
@@ -44,6 +46,7 @@ impl Gathered {
             (Self::Numbers(all), Value::Number(number)) => {
                 all.push(number.is_finite().then_some(number))
             }
+            (Self::Flags(all), Value::Flag(flag)) => all.push(flag),
             _ => {
                 return Err(io::Error::other(
                     "some series have dates and others times of day, which one column can't hold; write CSV",
@@ -58,6 +61,7 @@ impl Gathered {
             Self::Text(all) => all.drain(..).collect::<StringChunked>().into_series(),
             Self::Counts(all) => all.drain(..).collect::<Int64Chunked>().into_series(),
             Self::Numbers(all) => all.drain(..).collect::<Float64Chunked>().into_series(),
+            Self::Flags(all) => all.drain(..).collect::<BooleanChunked>().into_series(),
             Self::Times(all, notation) => {
                 let counts = Int64Chunked::from_vec(PlSmallStr::EMPTY, std::mem::take(all));
                 let zone = matches!(notation, Notation::Offset(_)).then(|| zone.unwrap_or("UTC"));
@@ -97,6 +101,7 @@ impl Columns {
             Value::Text(_) | Value::Time(_) => Gathered::Text(Vec::new()),
             Value::Count(_) => Gathered::Counts(Vec::new()),
             Value::Number(_) => Gathered::Numbers(Vec::new()),
+            Value::Flag(_) => Gathered::Flags(Vec::new()),
         };
         if self.columns.is_empty() {
             self.columns = row.iter().map(empty).collect();

@@ -74,6 +74,7 @@ fn write_json_lines(frame: &DataFrame, sink: &mut impl Write) -> PolarsResult<()
         Ok(match column.dtype() {
             DataType::String => column.str()?.iter().map(Value::from).collect(),
             DataType::Int64 => column.i64()?.iter().map(Value::from).collect(),
+            DataType::Boolean => column.bool()?.iter().map(Value::from).collect(),
             _ => column.f64()?.iter().map(Value::from).collect(),
         })
     };

@@ -15,7 +15,7 @@ pub(crate) use table::TableWriter;
 
 use crate::builders::builders;
 use crate::error::{Result, ensure};
-use crate::forecast::{Effect, Forecast, check_level};
+use crate::forecast::{CheckedSeries, Effect, Forecast, check_level};
 use crate::io::cell::names::Names;
 use crate::panel::{ItemId, Panel};
 use crate::time::Zone;
@@ -34,6 +34,8 @@ pub enum Rows {
     Samples,
     /// A row for each [`Effect`] and step, with `input` and `effect`.
     Effects,
+    /// A row for each step of a [`CheckedSeries`], with `actual`, `0.5`, `low`, `high`, `tail` and `anomaly`.
+    Anomalies,
 }
 
 /// How to write forecasts.
@@ -44,6 +46,8 @@ pub struct OutputOptions {
     pub rows: Rows,
     /// The levels that get a column.
     pub quantiles: Vec<f64>,
+    /// The limits that get a column such as `above_500`, with the chance of passing each.
+    pub above: Vec<f64>,
     /// In CSV, whether text that a spreadsheet would run as a formula gets a `'` before it.
     pub escape_formulas: bool,
     /// A model's [`id`](crate::Predictor::id). With it, summaries end in the columns `origin` and `model`.
@@ -55,6 +59,7 @@ impl Default for OutputOptions {
         Self {
             rows: Rows::default(),
             quantiles: vec![0.1, 0.5, 0.9],
+            above: Vec::new(),
             escape_formulas: true,
             provenance: None,
         }
@@ -62,7 +67,7 @@ impl Default for OutputOptions {
 }
 
 impl OutputOptions {
-    builders!(with_rows => rows: Rows, with_quantiles => quantiles: Vec<f64>);
+    builders!(with_rows => rows: Rows, with_quantiles => quantiles: Vec<f64>, with_above => above: Vec<f64>);
     builders!(with_escape_formulas => escape_formulas: bool, with_provenance => provenance: String);
 
     /// Finds out beforehand whether these options, and `path` if there is one, can be written.
@@ -74,6 +79,10 @@ impl OutputOptions {
                 Config,
                 "the quantile {level} is listed twice; list it once"
             );
+        }
+        for (index, limit) in self.above.iter().enumerate() {
+            let is_new = limit.is_finite() && !self.above[..index].contains(limit);
+            ensure!(is_new, Config, "above has the limit {limit}; list finite numbers, each once");
         }
         path.map(table::format_of).transpose().map(drop)
     }
@@ -186,6 +195,12 @@ impl ForecastWriter {
             Rows::Scored => (&["origin", "actual", "mean"], &options.quantiles),
             Rows::Samples => (&["sample", "value"], &[]),
             Rows::Effects => (&["input", "effect"], &[]),
+            Rows::Anomalies => (&["actual", "0.5", "low", "high", "tail", "anomaly"], &[]),
+        };
+        let limits = if matches!(options.rows, Rows::Summary | Rows::Scored) {
+            &*options.above
+        } else {
+            &[]
         };
         let provenance: &[&str] = match (&options.provenance, options.rows) {
             (Some(_), Rows::Summary) => &["origin", "model"],
@@ -194,6 +209,7 @@ impl ForecastWriter {
         };
         let ours = (fixed.iter().map(ToString::to_string))
             .chain(levels.iter().map(f64::to_string))
+            .chain(limits.iter().map(|limit| format!("above_{limit}")))
             .chain(provenance.iter().map(ToString::to_string))
             .collect();
         let id_columns = ids.len();
@@ -208,9 +224,10 @@ impl ForecastWriter {
     /// otherwise it may be empty.
     pub fn write(&mut self, forecast: &Forecast, actual: &[f64]) -> Result<()> {
         ensure!(
-            self.options.rows != Rows::Effects,
+            !matches!(self.options.rows, Rows::Effects | Rows::Anomalies),
             Config,
-            "a writer of Rows::Effects takes no forecasts"
+            "a writer of Rows::{:?} takes no forecasts",
+            self.options.rows
         );
         let item = &forecast.item;
         let (ids, times) =
@@ -227,8 +244,9 @@ impl ForecastWriter {
             return Ok(());
         }
         let quantiles = self.options.quantiles.iter().map(|&level| forecast.quantile(level));
-        let summaries =
-            [Ok(forecast.mean())].into_iter().chain(quantiles).collect::<Result<Vec<_>>>()?;
+        let chances = self.options.above.iter().map(|&limit| Ok(forecast.above(limit)));
+        let summaries = [Ok(forecast.mean())].into_iter().chain(quantiles).chain(chances);
+        let summaries = summaries.collect::<Result<Vec<_>>>()?;
         let origin = Value::Time(item.timeline.at(item.origin as i64 - 1));
         for (step, &time) in times.iter().enumerate() {
             let (mut row, is_scored) = (vec![Value::Time(time)], self.options.rows == Rows::Scored);
@@ -256,6 +274,27 @@ impl ForecastWriter {
             self.table.write(
                 &ids,
                 &[Value::Time(time), Value::Text(&effect.input), Value::Number(value)],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Adds a series' rows, for [`Rows::Anomalies`].
+    pub fn write_checked(&mut self, series: &CheckedSeries) -> Result<()> {
+        ensure!(
+            self.options.rows == Rows::Anomalies,
+            Config,
+            "checked series need a writer of Rows::Anomalies"
+        );
+        let ids = id_cells(series.item.id.as_ref(), series.item.index, self.id_columns);
+        for step in &series.steps {
+            let numbers =
+                [step.actual, Some(step.median), Some(step.low), Some(step.high), step.tail];
+            let numbers = numbers.map(|number| Value::Number(number.unwrap_or(f64::NAN)));
+            self.table.write(
+                &ids,
+                &[&[Value::Time(step.time)], &numbers[..], &[Value::Flag(step.is_anomaly)]]
+                    .concat(),
             )?;
         }
         Ok(())

@@ -76,7 +76,7 @@ fn stages(old: &Value) -> Vec<Value> {
             .push(json!({"counts": if rules["whole_numbers"] == true { counts } else { "none" }}));
         stages.push(json!({"effects": merged(&old["effects"], json!({
             "basis": {"range_margin": 1.5, "positive_share": 0.2, "month_end_days": 3, "shared_steps": 1},
-            "log_range": [-6.0, 4.0], "least_factor": 0.1,
+            "log_range": [-6.0, 4.0], "least_factor": 0.1, "is_usual_by_sales": false,
         }))}));
     }
     if model["outliers"] == "limit" {
@@ -117,7 +117,7 @@ fn from_version_2(old: &Value) -> Value {
         "resampled": old["resampled"], "model": old["model"], "provenance": old["provenance"],
         "seed": old["seed"], "trainer": old["trainer"], "stages": stages(old),
         "correlation": old["dependence"].is_object().then_some(correlation),
-        "combination": {"members": [{"name": "network", "weight": 1.0}], "follows_clock": false},
+        "combination": {"members": [{"name": "network", "weight": 1.0}], "drift": 0.0, "follows_clock": false},
         "schema": {
             "history_length": history_length,
             "covariates": Vec::from_iter(items(&old["covariates"]).map(covariate)),

@@ -27,7 +27,8 @@ on_disk! {
     pub(super) struct Metadata {
         freq: String, data: Data, conventions: Conventions, resampled: bool, model: Settings,
         schema: Schema, stages: Vec<Stage>, inputs: Inputs, combination: Combination,
-        correlation: Option<Correlation>, provenance: Option<Provenance>, seed: u64, trainer: Value,
+        correlation: Option<Correlation>, tails: Option<Tails>, provenance: Option<Provenance>,
+        seed: u64, trainer: Value,
     }
 
     struct Data {
@@ -69,8 +70,11 @@ on_disk! {
 
     struct Calendar {
         days_around: i64, region: Option<String>, column: Option<String>,
-        holidays: BTreeMap<String, Dates>, events: Option<Events>,
+        holidays: BTreeMap<String, Dates>, weekends: Option<BTreeMap<String, Weekends>>,
+        events: Option<Events>,
     }
+
+    struct Weekends { changes: Vec<(i64, u8)>, worked: Vec<i64> }
 
     struct Events { id_columns: Vec<String>, selections: Vec<Selection> }
 
@@ -85,7 +89,7 @@ on_disk! {
         Counts(String),
         Effects {
             by_link: BTreeMap<String, Hierarchy>, units: Option<Sizes>, basis: Basis,
-            log_range: [f64; 2], least_factor: f64, own: Option<Design>,
+            log_range: [f64; 2], least_factor: f64, is_usual_by_sales: bool, own: Option<Design>,
         },
         OutlierFilter {
             factor: f64, near_one_in: usize, fewest_near: usize, fewest_moves: usize,
@@ -121,8 +125,8 @@ on_disk! {
     enum Term {
         Real { input: u32 }, Hinge { input: u32, knot: i8 }, Harmonic { waves: u8, is_sine: bool },
         Category { input: u32, label: u32 }, Any { kind: String, after: i8 },
-        Named { name: u32, after: i8 }, HolidayOnWeekend, HolidayHour(u8), BeforeMonthEnd(u8),
-        AfterMonthStart(u8), Weekday { month: u8, nth: u8, weekday: u8 },
+        Named { name: u32, after: i8 }, HolidayOnWeekend, WorkedWeekend, HolidayHour(u8),
+        BeforeMonthEnd(u8), AfterMonthStart(u8), Weekday { month: u8, nth: u8, weekday: u8 },
         Date { month: u8, day: u8 }, DateOnWeekend { month: u8, day: u8 }, StepOfYear(u8),
         Days { working: bool },
     }
@@ -148,8 +152,8 @@ on_disk! {
     }
 
     struct Combination {
-        members: Vec<Member>, pretrained: Option<Pretrained>, smoothing: Option<Smoothing>,
-        follows_clock: bool,
+        members: Vec<Member>, drift: f64, typical_error: Option<f64>,
+        pretrained: Option<Pretrained>, smoothing: Option<Smoothing>, follows_clock: bool,
     }
 
     struct Member { name: String, weight: f64, wql: Option<f64> }
@@ -177,6 +181,8 @@ on_disk! {
         of_series: Loadings, mean: [f32; 8], of_traits: Loadings, persistence: [f32; 8],
         most_shared: f32, odds: f32,
     }
+
+    struct Tails { distances: Vec<f64>, index: f64, usual_steps: usize, usual_share: f64 }
 
     struct Provenance { trained_at: String, first: String, last: String, series: usize }
 

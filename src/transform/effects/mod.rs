@@ -39,12 +39,25 @@ pub(super) struct Effects {
     log_range: [f64; 2],
     /// Where effects leave less than this share of the usual, a value says nothing of the level.
     least_factor: f64,
+    /// Whether the usual is the factor that most was sold at, if that is above 1. For what sells only in
+    /// its season or on promotion, that is far above an average step's.
+    is_usual_by_sales: bool,
     /// For a series whose own effects aren't stored, these are fitted to the history that it comes with.
     own: Option<Design>,
 }
 
 fn deviation(history: &History) -> f64 {
     Moments::of(history.recorded(history.past())).unwrap_or_default().deviation
+}
+
+/// The geometric mean of the `factors`, weighted by the values, and at least 1.
+fn usual_factor(history: &History, factors: &[f64]) -> f64 {
+    let sold =
+        history.recorded(history.past()).iter().zip(factors).filter(|(value, _)| **value > 0.0);
+    let (logs, total) = sold.fold((0.0, 0.0), |(logs, total), (value, factor)| {
+        (logs + value * factor.ln(), total + value)
+    });
+    f64::max(logs / total, 0.0).exp()
 }
 
 fn suitable_link(history: &History) -> Link {
@@ -60,6 +73,7 @@ impl Effects {
             basis,
             log_range: [-6.0, 4.0],
             least_factor: 0.1,
+            is_usual_by_sales: true,
             own: None,
         })
     }
@@ -197,9 +211,10 @@ impl Transform for Effects {
     fn apply(&self, history: &mut History) -> Memo {
         let Some((link, amounts)) = self.amounts(history) else { return Memo::new() };
         if link == Link::Log {
+            let usual = if self.is_usual_by_sales { usual_factor(history, &amounts) } else { 1.0 };
             history.map(|step, value| value / amounts[step]);
             let steps = (history.view.first()..).zip(&amounts);
-            let shut = steps.filter(|&(_, &factor)| factor < self.least_factor);
+            let shut = steps.filter(|&(_, &factor)| factor < self.least_factor * usual);
             shut.for_each(|(position, _)| history.mark_unavailable(position));
         } else {
             history.map(|step, value| value - amounts[step]);

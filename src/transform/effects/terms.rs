@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::panel::Role;
 use crate::time::civil::{self, Date};
+use crate::time::holidays::Weekends;
 use crate::time::{DAY, HOUR, Unit};
 use crate::view::{CalendarEvent, EventKind, Input, View, name_hash};
 
@@ -43,6 +44,8 @@ pub(super) enum Term {
         input: u32,
         label: u32,
     },
+    /// It lies next to a holiday, whose days around would otherwise take its effect.
+    WorkedWeekend,
     /// What all holidays or all events have in common, so many steps or days after them.
     Any {
         kind: EventKind,
@@ -91,7 +94,10 @@ impl Term {
     pub(super) fn rank(self) -> usize {
         match self {
             Self::Real { .. } | Self::Category { .. } => 0,
-            Self::Harmonic { .. } | Self::Any { after: 0, .. } | Self::Named { after: 0, .. } => 1,
+            Self::Harmonic { .. }
+            | Self::Any { after: 0, .. }
+            | Self::Named { after: 0, .. }
+            | Self::WorkedWeekend => 1,
             Self::Hinge { .. }
             | Self::Days { .. }
             | Self::HolidayOnWeekend
@@ -146,6 +152,18 @@ impl Basis {
     }
 }
 
+/// Adds what the weekend makes of a day that has these `terms`.
+fn add_weekend(weekends: &Weekends, day: i64, terms: &mut Vec<Term>) {
+    terms.extend(weekends.is_worked(day).then_some(Term::WorkedWeekend));
+    for place in 0..if weekends.is_off(day) { terms.len() } else { 0 } {
+        match terms[place] {
+            Term::Any { kind: EventKind::Holiday, after: 0 } => terms.push(Term::HolidayOnWeekend),
+            Term::Date { month, day } => terms.push(Term::DateOnWeekend { month, day }),
+            _ => {}
+        }
+    }
+}
+
 /// Some steps of one series.
 pub(super) struct Steps<'a> {
     pub(super) view: View<'a>,
@@ -192,15 +210,23 @@ impl Steps<'_> {
                     .collect()
             }
             Term::Days { working } => {
-                let events = self.view.events();
-                (start..end).map(|position| self.days(position, working, &events).ln()).collect()
+                let (events, weekends) = (self.view.events(), self.view.weekends());
+                (start..end)
+                    .map(|position| self.days(position, working, &events, &weekends).ln())
+                    .collect()
             }
             _ => Vec::new(),
         })
     }
 
     /// Over a typical step's.
-    fn days(&self, position: i64, working: bool, events: &[CalendarEvent]) -> f64 {
+    fn days(
+        &self,
+        position: i64,
+        working: bool,
+        events: &[CalendarEvent],
+        weekends: &Weekends,
+    ) -> f64 {
         let timeline = self.view.timeline();
         let first_day = |position| Date::in_month(timeline.units_at(position), 1).days();
         let (first, end, typical) = (
@@ -214,12 +240,12 @@ impl Steps<'_> {
         let later = events[events.partition_point(|event| event.day < first)..].iter();
         let holidays = later.take_while(|event| event.day < end).filter(|event| {
             event.kind == EventKind::Holiday
-                && civil::weekday(event.day) < 5
+                && !weekends.is_off(event.day)
                 && self.view.counts(event, position)
         });
         let days_off =
             std::collections::BTreeSet::from_iter(holidays.map(|event| event.day)).len() as i64;
-        let weekdays = civil::to_business_days(end - 1) - civil::to_business_days(first - 1);
+        let weekdays = (first..end).filter(|&day| !weekends.is_off(day)).count() as i64;
         (weekdays - days_off).max(1) as f64 / (typical * 5.0 / 7.0)
     }
 
@@ -234,7 +260,8 @@ impl Steps<'_> {
     /// Shows `visit` each step's day and the indicators that are 1 on it. Those of the date alone
     /// are among them only `with_dates`.
     pub(super) fn indicators(&self, with_dates: bool, mut visit: impl FnMut(i64, &[Term])) {
-        let (timeline, events) = (self.view.timeline(), self.view.events());
+        let (timeline, events, weekends) =
+            (self.view.timeline(), self.view.events(), self.view.weekends());
         let inputs = (0..)
             .zip(&self.view.schema().covariates)
             .filter(|(_, input)| input.role == Role::DynamicCat && input.is_trusted());
@@ -251,6 +278,9 @@ impl Steps<'_> {
                 self.add_events(&events, position, day, &mut terms);
                 if with_dates {
                     self.add_date(day, &mut terms);
+                }
+                if timeline.freq.seconds() < Some(2.0 * DAY as f64) {
+                    add_weekend(&weekends, day, &mut terms);
                 }
                 (known, of_day) = (now, terms.len());
             }
@@ -288,14 +318,6 @@ impl Steps<'_> {
             if after.abs() <= self.basis.shared_steps {
                 terms.push(Term::Any { kind: event.kind, after });
             }
-            let is_daily = freq.unit != Unit::Month && days_in_step == 1;
-            if is_daily
-                && after == 0
-                && event.kind == EventKind::Holiday
-                && civil::weekday(day) >= 5
-            {
-                terms.push(Term::HolidayOnWeekend);
-            }
         }
         terms.sort_unstable();
         terms.dedup();
@@ -327,14 +349,46 @@ impl Steps<'_> {
         }
         let (month, day, weekday) = (date.month as u8, date.day as u8, civil::weekday(days) as u8);
         terms.push(Term::Date { month, day });
-        if weekday >= 5 {
-            terms.push(Term::DateOnWeekend { month, day });
-        }
         if day <= 28 {
             terms.push(Term::Weekday { month, nth: day.div_ceil(7), weekday });
         }
         if last - days < 7 {
             terms.push(Term::Weekday { month, nth: 5, weekday });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::panel::{Panel, Series};
+    use crate::view::{Calendar, Schema};
+
+    #[test]
+    fn a_months_working_days_go_by_the_countrys_own_weekend() {
+        let series =
+            Series::new("MS".parse().unwrap(), "2024-09-01".parse().unwrap(), vec![1.0; 3])
+                .unwrap();
+        let working_days = |country: &str| {
+            let panel = Panel::new(vec![series.clone()]).unwrap().with_holidays(country);
+            let calendar = Calendar::default().extended(&panel).unwrap();
+            let schema = Schema { calendar, ..crate::testing::view(&series, 1).schema().clone() };
+            let steps = Steps {
+                view: View::new(&schema, &series, 3, 1),
+                positions: 0..3,
+                basis: Basis::USUAL,
+            };
+            let logs =
+                steps.columns([Term::Days { working: true }].into_iter(), true).next().unwrap();
+            Vec::from_iter(
+                logs.into_iter().map(|log| (log.exp() * YEAR / 12.0 * 5.0 / 7.0).round()),
+            )
+        };
+        // 3 and 31 October are off.
+        assert_eq!(working_days("DE"), [21.0; 3]);
+        // Fridays and Saturdays are off, and so is 23 September.
+        assert_eq!(working_days("SA"), [21.0, 23.0, 20.0]);
+        // Two days of September and five of October are off, and three weekend days are worked.
+        assert_eq!(working_days("CN"), [21.0, 19.0, 21.0]);
     }
 }
