@@ -14,8 +14,8 @@ from .errors import (
     DeviceError,
     ModelError,
 )
-from .model import DeepAR, devices
-from .results import Backtest, Plot
+from .model import DeepAR, devices, score
+from .results import Backtest, Plot, Report, Scores, Tuning
 
 # A Jupyter kernel or a system Python names its packages in no environment variable.
 search_packages(
@@ -33,6 +33,10 @@ __all__ = [
     "DeviceError",
     "ModelError",
     "Plot",
+    "Report",
+    "Scores",
+    "Tuning",
     "__version__",
     "devices",
+    "score",
 ]

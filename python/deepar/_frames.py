@@ -14,7 +14,7 @@ from ._columns import ids_like, times_like
 from .errors import DataError
 
 # In a result, the id and time columns come before the first of these.
-FIRST_OF_OURS = {"mean", "origin", "input"}
+FIRST_OF_OURS = {"mean", "origin", "input", "actual"}
 
 
 def flat(frame: Any) -> Any:
@@ -106,16 +106,19 @@ class Table:
 
     def with_future(self, future: Any = None) -> _native.Data:
         tables = [self] if future is None else [self, Table(future)]
-        return _native.Data(
-            *(with_offsets(own.arrow) if own.path is None else own.path for own in tables)
-        )
+        return _native.Data(*(own.source() for own in tables))
 
-    def like(self, result: _native.Frame) -> Any:
+    def source(self) -> Any:
+        return with_offsets(self.arrow) if self.path is None else self.path
+
+    def like(
+        self, result: _native.Frame, renamed: dict[str, str] | None = None, has_levels: bool = False
+    ) -> Any:
         """`result` as this kind of frame, with this one's types for its ids and times."""
         table = pa.table(result)
         names = table.column_names
         *ids, time = names[: next(at for at, name in enumerate(names) if name in FIRST_OF_OURS)]
-        sources = {name: name for name in [*ids, time]} | {"origin": time}
+        sources = {name: name for name in [*ids[has_levels:], time]} | {"origin": time}
         types = {}
         for name, source in sources.items():
             if name in names and source in self.types and len(table):
@@ -125,7 +128,13 @@ class Table:
                 # Times that are yet to come are not among a column's categories.
                 if source != time or not is_category(self.types[source]):
                     types[name] = self.types[source]
-        return self.to_native(table, types)
+        new = [(renamed or {}).get(name, name) for name in names]
+        if len(set(new)) < len(new):
+            raise DataError(
+                f"the result would have two columns of one name, among {new}; rename yours"
+            )
+        types = {new[names.index(name)]: kind for name, kind in types.items()}
+        return self.to_native(table.rename_columns(new), types)
 
     def to_native(self, table: pa.Table, types: dict[str, Any]) -> Any:
         if self.kind == "polars":
@@ -133,10 +142,13 @@ class Table:
         if self.kind == "pandas":
             frame = table.to_pandas(date_as_object=bool(self.types))
             for name, kind in types.items():
-                is_period = isinstance(kind, get_pandas().PeriodDtype)
-                frame[name] = (
-                    frame[name].dt.to_period(kind.freq) if is_period else frame[name].astype(kind)
-                )
+                if isinstance(kind, get_pandas().PeriodDtype):
+                    frame[name] = frame[name].dt.to_period(kind.freq)
+                elif table[name].null_count and kind.kind in "iub":
+                    # A total's id is blank below its level, which numpy's integers can't be.
+                    frame[name] = get_pandas().array(table[name].to_pylist())
+                else:
+                    frame[name] = frame[name].astype(kind)
             return frame
         for name, kind in types.items():
             column = pc.dictionary_encode(table[name]) if is_category(kind) else table[name]

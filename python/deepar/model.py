@@ -5,20 +5,16 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _native
-from ._calls import Listener, request
+from . import _native, _nixtla
+from ._calls import Listener, check_counts, given, request
+from ._settings import PREDICTION_KEYS, Columns, OnError, Path, Reduce, Settings, without_tables
 from .errors import ConfigError, ModelError
-from .results import Backtest, Plot
+from .results import Backtest, Plot, Report, Scores, Tuning
 
 if TYPE_CHECKING:
     import numpy as np
 
     from ._frames import Table
-
-# The settings that still have a say once a model is trained.
-PREDICTION_KEYS = {"ctx", "threads", "seed", "num_samples", "quantiles", "on_error", "provenance"}
-
-Columns = str | Sequence[str] | None
 
 
 def table(data: Any) -> "Table":
@@ -28,10 +24,18 @@ def table(data: Any) -> "Table":
     return Table(data)
 
 
-def to_array(floats: bytearray, paths: int, steps: int) -> "np.ndarray":
+def to_array(floats: bytearray, paths: int, steps: set[int]) -> "np.ndarray":
     import numpy as np
 
-    return np.frombuffer(floats).reshape(-1, paths, steps)
+    if len(steps) > 1:
+        raise ConfigError(
+            "the series' periods differ in number, which no array holds; use predict()"
+        )
+    return np.frombuffer(floats).reshape(-1, paths, *steps)
+
+
+def to_ids(items: Sequence[object] | str) -> list[str]:
+    return [items] if isinstance(items, str) else [str(item) for item in items]
 
 
 def devices(ctx: str = "auto") -> dict[str, Any]:
@@ -39,7 +43,31 @@ def devices(ctx: str = "auto") -> dict[str, Any]:
     return json.loads(_native.devices(request({"ctx": ctx})))
 
 
-class DeepAR:
+def score(
+    issued: Any,
+    data: Any,
+    *,
+    group_by: Columns = None,
+    hierarchy: Columns = None,
+    per: str | None = None,
+    reduce: Reduce | None = None,
+    cumulative: bool | None = None,
+    prediction_length: int | None = None,
+    **settings: Any,
+) -> Scores:
+    """Scores a forecast that `predict` or `backtest` gave earlier against what then happened.
+
+    Each is a frame or a path. The other arguments say what the forecast holds, as they did when it
+    was made; `per="horizon"` needs `prediction_length`. `settings` say how `data` is read.
+    """
+    asked, forecast = request(given(locals(), "issued", "data")), table(issued)
+    forecast.arrow = forecast.arrow.rename_columns(_nixtla.our_names(forecast.arrow.column_names))
+    with Listener() as listener:
+        scores = _native.score(forecast.source(), table(data).with_future(), asked, listener)
+    return Scores(**json.loads(scores))
+
+
+class DeepAR(Settings):
     """A probabilistic forecaster for many time series.
 
     The settings are a config's keys without their tables, such as `item_id`, `target`,
@@ -51,22 +79,22 @@ class DeepAR:
     or else polars or pyarrow, whichever is installed.
     """
 
-    def __init__(self, prediction_length: int | None = None, **settings: Any) -> None:
-        self.settings = {"prediction_length": prediction_length, **settings}
-        self._model: _native.Model | None = None
-        # A loaded model stands in for the settings that it was made with.
-        self._is_loaded = False
-        request(self.settings)
+    _model: _native.Model | None = None
+    # The settings of `load`. A loaded model stands in for those that it was made with.
+    _opened_with: dict[str, Any] | None = None
 
-    def __repr__(self) -> str:
-        given = (f"{key}={value!r}" for key, value in self.settings.items() if value is not None)
-        return f"DeepAR({', '.join(given)})"
+    def fit(self, data: Any, *, start_from: "DeepAR | Path | None" = None) -> "DeepAR":
+        """Trains on `data`, and gives this model.
 
-    def fit(self, data: Any) -> "DeepAR":
-        """Trains from scratch on `data`, and gives this model."""
+        With `start_from`, a trained model or its folder, training goes on from that model's
+        weights, and what isn't set here is taken from it.
+        """
+        if isinstance(start_from, str | os.PathLike):
+            start_from = DeepAR.load(start_from, ctx="cpu")
+        parent = None if start_from is None else start_from._trained()
         with Listener() as listener:
-            given = table(data).with_future(), request(self.settings)
-            self._model = _native.Model.train(*given, listener, self._template())
+            asked = table(data).with_future(), request(self.settings)
+            self._model = _native.Model.train(*asked, listener, parent or self._template(), parent)
         return self
 
     def predict(
@@ -75,21 +103,46 @@ class DeepAR:
         future: Any = None,
         *,
         quantiles: Sequence[float] | None = None,
+        level: Sequence[float] | None = None,
+        above: float | Sequence[float] | None = None,
         group_by: Columns = None,
-        cumulative: bool = False,
+        hierarchy: Columns = None,
+        per: str | None = None,
+        reduce: Reduce | None = None,
+        cumulative: bool | None = None,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        prediction_length: int | None = None,
+        on_error: OnError | None = None,
+        provenance: bool | None = None,
         **settings: Any,
     ) -> Any:
         """Forecasts the steps after each series' end: a row for each, with `mean` and quantiles.
 
-        `future` holds the covariates over the horizon, unless `data` does. With `group_by`, rows
-        describe each group's total, and `"total"` is all series. With `cumulative`, they describe
-        the running total. `settings` may be `num_samples`, `seed`, a shorter `prediction_length`,
-        `on_error`, `provenance`, or those about parsing.
+        Args:
+            future: The covariates over the horizon, unless `data` holds them.
+            quantiles: The levels that get a column, such as `[0.1, 0.5, 0.9]`.
+            level: In their place, intervals such as `[80, 95]`, in Nixtla's columns: `DeepAR`,
+                which is the mean, `DeepAR-lo-80`, `DeepAR-hi-80` and so on.
+            above: Limits that each get a column such as `above_500`, with the chance of passing it.
+            group_by: Rows describe each group's total. `"total"` is all series.
+            hierarchy: Rows describe the total, each prefix of these columns, and each series. The
+                column `level` says which.
+            per: Rows describe calendar periods, such as `"D"`, `"W"` or `"MS"`, or the whole
+                `"horizon"`. A period that has begun includes its observed values.
+            reduce: What `per` takes of a period; its sum by default.
+            cumulative: Rows describe the running total.
+            num_samples, seed: The paths to draw, and what fixes them.
+            prediction_length: A horizon shorter than the model's.
+            on_error: `"skip"` warns of a series that can't be forecast, and goes on.
+            provenance: Adds the columns `origin` and `model`.
+            settings: Those about parsing, such as `target`.
         """
-        asked = self._request({"quantiles": quantiles, **settings}, group_by, cumulative)
-        given = table(data)
+        own = given(locals(), "data", "future", "level")
+        renamed, frame = _nixtla.ask_for(level, own), table(data)
         with Listener() as listener:
-            return given.like(self._trained().predict(given.with_future(future), asked, listener))
+            rows = self._trained().predict(frame.with_future(future), self._request(own), listener)
+        return frame.like(rows, renamed, self._has_levels(own))
 
     def sample(
         self,
@@ -97,13 +150,24 @@ class DeepAR:
         future: Any = None,
         *,
         group_by: Columns = None,
-        cumulative: bool = False,
+        hierarchy: Columns = None,
+        per: str | None = None,
+        reduce: Reduce | None = None,
+        cumulative: bool | None = None,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        prediction_length: int | None = None,
+        on_error: OnError | None = None,
         **settings: Any,
     ) -> "np.ndarray":
         """The paths behind `predict`, as `[series, paths, steps]`, in the order of its rows."""
-        given = table(data).with_future(future), self._request(settings, group_by, cumulative)
+        asked = self._request(given(locals(), "data", "future"))
         with Listener() as listener:
-            return to_array(*self._trained().sample(*given, listener, keeps_places=False))
+            return to_array(
+                *self._trained().sample(
+                    table(data).with_future(future), asked, listener, keeps_places=False
+                )
+            )
 
     def explain(
         self,
@@ -111,13 +175,21 @@ class DeepAR:
         future: Any = None,
         *,
         group_by: Columns = None,
-        cumulative: bool = False,
+        hierarchy: Columns = None,
+        per: str | None = None,
+        reduce: Reduce | None = None,
+        cumulative: bool | None = None,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        prediction_length: int | None = None,
+        on_error: OnError | None = None,
         **settings: Any,
     ) -> Any:
         """For each row of `predict`, the `effect` of each `input` against its usual value."""
-        given, asked = table(data), self._request(settings, group_by, cumulative)
+        own, frame = given(locals(), "data", "future"), table(data)
         with Listener() as listener:
-            return given.like(self._trained().explain(given.with_future(future), asked, listener))
+            rows = self._trained().explain(frame.with_future(future), self._request(own), listener)
+        return frame.like(rows, has_levels=self._has_levels(own))
 
     def plot(
         self,
@@ -126,13 +198,71 @@ class DeepAR:
         *,
         items: Sequence[object] | str = (),
         group_by: Columns = None,
+        hierarchy: Columns = None,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        prediction_length: int | None = None,
+        on_error: OnError | None = None,
         **settings: Any,
     ) -> Plot:
         """Fan charts of the series whose ids are `items`, or else of the largest."""
-        given = table(data).with_future(future), self._request(settings, group_by)
-        ids = [items] if isinstance(items, str) else [str(item) for item in items]
+        asked = self._request(given(locals(), "data", "future", "items"))
         with Listener() as listener:
-            return Plot(self._trained().plot(*given, listener, ids))
+            return Plot(
+                *self._trained().plot(
+                    table(data).with_future(future), asked, listener, to_ids(items)
+                )
+            )
+
+    def report(
+        self,
+        data: Any,
+        future: Any = None,
+        *,
+        items: Sequence[object] | str = (),
+        group_by: Columns = None,
+        hierarchy: Columns = None,
+        per: str | None = None,
+        reduce: Reduce | None = None,
+        cumulative: bool | None = None,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        prediction_length: int | None = None,
+        on_error: OnError | None = None,
+        **settings: Any,
+    ) -> Report:
+        """A page on what `predict` gives, with charts of `items` or else of the largest."""
+        asked = self._request(given(locals(), "data", "future", "items"))
+        with Listener() as listener:
+            return Report(
+                self._trained().report(
+                    table(data).with_future(future), asked, listener, to_ids(items)
+                )
+            )
+
+    def anomalies(
+        self,
+        data: Any,
+        last: int | None = None,
+        *,
+        rate: float = 0.002,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        on_error: OnError | None = None,
+        **settings: Any,
+    ) -> Any:
+        """Holds each series' `last` steps, by default a horizon, against one-step forecasts.
+
+        Each gets a row with `actual`, the median `0.5`, the limits `low` and `high`, `tail`, which
+        is the chance of a value so far out, and `anomaly`. `rate` is the share of ordinary steps to
+        flag.
+        """
+        asked, frame = self._request(given(locals(), "data", "last", "rate")), table(data)
+        check_counts(last=last)
+        with Listener() as listener:
+            return frame.like(
+                self._trained().anomalies(frame.with_future(), asked, listener, last, rate)
+            )
 
     def backtest(
         self,
@@ -141,47 +271,138 @@ class DeepAR:
         *,
         stride: int | None = None,
         refit: int | None = None,
+        gap: int | None = None,
+        quantiles: Sequence[float] | None = None,
+        level: Sequence[float] | None = None,
+        above: float | Sequence[float] | None = None,
         group_by: Columns = None,
-        cumulative: bool = False,
+        hierarchy: Columns = None,
+        per: str | None = None,
+        reduce: Reduce | None = None,
+        cumulative: bool | None = None,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        prediction_length: int | None = None,
+        on_error: OnError | None = None,
         **settings: Any,
     ) -> Backtest:
         """Trains a model like this one without the last `windows` horizons, and scores them.
 
         Their origins are `stride` steps apart, by default the horizon. With `refit`, it trains
-        again after so many windows. This model stays as it is.
+        again after so many windows. `gap` leaves each window's first steps unscored, for a decision
+        with a lead time. The rest is as in `predict`, and `settings` may be any. With `level`, the
+        forecasts have `cutoff` and `y`, as Nixtla's cross-validation does. This model stays as it
+        is.
         """
-        counts = {"windows": windows, "stride": stride, "refit": refit}
-        for name, count in counts.items():
-            if count is not None and count < 1:
-                raise ConfigError(f"{name} is {count}; set it to 1 or more")
-        given, asked = table(data), request(self.settings | settings, group_by, cumulative)
+        own = given(locals(), "data", "windows", "stride", "refit", "level")
+        counts = check_counts(windows=windows, stride=stride, refit=refit)
+        renamed, frame = _nixtla.ask_for(level, own), table(data)
         with Listener() as listener:
-            scores, forecasts, report = _native.backtest(
-                given.with_future(), asked, listener, counts, self._template()
+            scored = _native.backtest(
+                frame.with_future(),
+                request(self.settings | own),
+                listener,
+                counts,
+                self._template(),
             )
-        return Backtest(**json.loads(scores), forecasts=given.like(forecasts), report=report)
+        return self._scored(scored, frame, renamed, own)
+
+    def evaluate(
+        self,
+        data: Any,
+        windows: int = 1,
+        *,
+        stride: int | None = None,
+        gap: int | None = None,
+        quantiles: Sequence[float] | None = None,
+        level: Sequence[float] | None = None,
+        above: float | Sequence[float] | None = None,
+        group_by: Columns = None,
+        hierarchy: Columns = None,
+        per: str | None = None,
+        reduce: Reduce | None = None,
+        cumulative: bool | None = None,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        prediction_length: int | None = None,
+        on_error: OnError | None = None,
+        **settings: Any,
+    ) -> Backtest:
+        """Scores this trained model as `backtest` would, on points that it wasn't trained on."""
+        own = given(locals(), "data", "windows", "stride", "level")
+        counts = check_counts(windows=windows, stride=stride, refit=None)
+        renamed, frame = _nixtla.ask_for(level, own), table(data)
+        with Listener() as listener:
+            scored = _native.evaluate(
+                frame.with_future(), self._request(own), listener, counts, self._trained()
+            )
+        return self._scored(scored, frame, renamed, own)
+
+    def tune(
+        self,
+        data: Any,
+        trials: int = 20,
+        *,
+        windows: int | None = None,
+        gap: int | None = None,
+        group_by: Columns = None,
+        hierarchy: Columns = None,
+        per: str | None = None,
+        reduce: Reduce | None = None,
+        cumulative: bool | None = None,
+        **settings: Any,
+    ) -> Tuning:
+        """Searches for better settings than this model's, in so many `trials`, by backtests.
+
+        Each is scored on `windows` horizons, by default as many as the data can spare, as
+        `backtest` would with the other arguments. This model stays as it is.
+        """
+        own = given(locals(), "data", "trials", "windows")
+        check_counts(trials=trials, windows=windows)
+        with Listener() as listener:
+            asked = table(data).with_future(), request(self.settings | own)
+            found = json.loads(_native.tune(*asked, listener, trials, windows, self._template()))
+        for trial in [found["best"], *found["trials"]]:
+            trial["settings"] = without_tables(trial["settings"])
+        best = self.get_params() | settings | found["best"]["settings"]
+        return Tuning(**found, model=DeepAR(**best))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Every setting by its name, with `None` for one that takes its default.
+
+        A loaded model also has those that it was made with.
+        """
+        made = self.describe() if self._opened_with is not None else {"data": {}, "model": {}}
+        # New data may hold the first negative value.
+        stored = made["data"] | made["model"] | {"non_negative": None}
+        return super().get_params(deep) | stored | self.settings
 
     def describe(self) -> dict[str, Any]:
         """The trained model's `device`, `data` and `model` settings, `members` and `trust`."""
         return json.loads(self._trained().describe())
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: Path) -> None:
         """Writes the folder that `load` and the `deepar` command open."""
         self._trained().save(folder)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], **settings: Any) -> "DeepAR":
+    def load(cls, folder: Path, **settings: Any) -> "DeepAR":
         """Opens a saved model. `settings` may be `ctx`, `threads`, or those of `predict`."""
         model = cls(**settings)
-        model._model, model._is_loaded = _native.Model.load(folder, request(settings)), True
+        model._model, model._opened_with = _native.Model.load(folder, request(settings)), settings
         return model
 
     def __getstate__(self) -> dict[str, Any]:
         files = self._model.to_bytes() if self._model else None
-        return {"settings": self.settings, "is_loaded": self._is_loaded, "files": files}
+        return {
+            "settings": self.settings,
+            "is_loaded": self._opened_with is not None,
+            "files": files,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.settings, self._is_loaded, self._model = state["settings"], state["is_loaded"], None
+        self.settings, self._model = state["settings"], None
+        self._opened_with = self.settings if state["is_loaded"] else None
         if state["files"]:
             description, weights = state["files"]
             self._model = _native.Model.from_bytes(description, weights, request(self.settings))
@@ -192,17 +413,30 @@ class DeepAR:
         return self._model
 
     def _template(self) -> _native.Model | None:
-        return self._model if self._is_loaded else None
+        return None if self._opened_with is None else self._model
 
-    def _request(
-        self, settings: dict[str, Any], group_by: Columns, cumulative: bool = False
-    ) -> _native.Request:
+    def _has_levels(self, settings: dict[str, Any]) -> bool:
+        return bool((self.settings | settings).get("hierarchy"))
+
+    def _scored(
+        self,
+        scored: tuple[str, _native.Frame, str],
+        frame: "Table",
+        renamed: dict[str, str],
+        settings: dict[str, Any],
+    ) -> Backtest:
+        scores, rows, page = scored
+        forecasts = frame.like(
+            rows, renamed and renamed | _nixtla.OF_SCORED, self._has_levels(settings)
+        )
+        return Backtest(**json.loads(scores), forecasts=forecasts, report=Report(page))
+
+    def _request(self, settings: dict[str, Any]) -> _native.Request:
         if "ctx" in settings:
             raise ConfigError("a model stays on its device; give ctx to DeepAR() or to load()")
         own = {
             key: value
             for key, value in self.settings.items()
-            if key in PREDICTION_KEYS or self._is_loaded
+            if key in PREDICTION_KEYS or key in (self._opened_with or {})
         }
-        given = {key: value for key, value in settings.items() if value is not None}
-        return request(own | given, group_by, cumulative)
+        return request(own | given({"settings": settings}))

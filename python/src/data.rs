@@ -10,13 +10,13 @@ use crate::arrow;
 use crate::job::{Link, to_exception};
 
 #[derive(Clone)]
-enum Source {
+pub(crate) enum Source {
     Path(PathBuf),
     Frame(DataFrame),
 }
 
 impl Source {
-    fn of(given: &Bound<PyAny>) -> PyResult<Self> {
+    pub(crate) fn of(given: &Bound<PyAny>) -> PyResult<Self> {
         given.extract().map(Self::Path).or_else(|_| arrow::import(given).map(Self::Frame))
     }
 }

@@ -1,5 +1,6 @@
 //! Runs work on a thread of its own, so that Python keeps its lock and hears Ctrl-C at once.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -51,6 +52,7 @@ enum Message {
 pub(crate) struct Link {
     messages: Sender<Message>,
     is_cancelled: Arc<AtomicBool>,
+    warnings: RefCell<Vec<String>>,
 }
 
 impl Link {
@@ -59,9 +61,15 @@ impl Link {
     }
 
     pub(crate) fn warn(&self, texts: impl IntoIterator<Item = impl ToString>) {
-        texts
-            .into_iter()
-            .for_each(|text| drop(self.messages.send(Message::Warning(text.to_string()))));
+        for text in texts {
+            self.warnings.borrow_mut().push(text.to_string());
+            self.messages.send(Message::Warning(text.to_string())).ok();
+        }
+    }
+
+    /// All so far, which a report repeats.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.warnings.borrow().clone()
     }
 
     pub(crate) fn progress(&self, stage: &str, done: usize, total: usize) {
@@ -81,7 +89,8 @@ pub(crate) fn run<T: Send + 'static>(
 ) -> PyResult<T> {
     let (py, is_cancelled, (messages, mut inbox)) =
         (listener.py(), Arc::default(), mpsc::channel());
-    let link = Link { messages, is_cancelled: Arc::clone(&is_cancelled) };
+    let link =
+        Link { messages, is_cancelled: Arc::clone(&is_cancelled), warnings: RefCell::default() };
     let worker = std::thread::Builder::new().stack_size(8 << 20).spawn(move || work(&link))?;
     let mut listen = || loop {
         let inbox = &mut inbox;

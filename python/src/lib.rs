@@ -18,14 +18,14 @@ mod native {
     #[pymodule_export]
     use crate::arrow::Frame;
     #[pymodule_export]
-    use crate::backtest::backtest;
+    use crate::backtest::{backtest, evaluate, score, tune};
     #[pymodule_export]
     use crate::data::Data;
     use crate::job::to_exception;
     #[pymodule_export]
     use crate::model::Model;
     #[pymodule_export]
-    use crate::request::Request;
+    use crate::request::{Request, read_config};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -51,6 +51,12 @@ mod native {
     #[pyfunction]
     fn search_packages(folders: Vec<std::path::PathBuf>) {
         Device::search_packages(folders);
+    }
+
+    /// Replaces a file whole, or not at all.
+    #[pyfunction]
+    fn write_file(path: std::path::PathBuf, text: &str) -> PyResult<()> {
+        deepar::files::write(&path, text.as_bytes()).map_err(to_exception)
     }
 
     /// Runs the `deepar` command, and gives its exit status.

@@ -1,12 +1,14 @@
 //! Training, and what a trained model does.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use deepar::{
-    Config, Estimator, EstimatorBuilder, Event, FailedSeries, Forecast, ForecastWriter, Panel,
-    Predictor, Report, Result, Rows, TrainerBuilder, TrainerConfig,
+    AnomalyOptions, Config, Estimator, EstimatorBuilder, Event, FailedSeries, Forecast,
+    ForecastWriter, Panel, PredictOptions, Predictor, Report, Result, Rows, TrainerBuilder,
+    TrainerConfig,
 };
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
@@ -47,26 +49,54 @@ pub(crate) fn warn_of_failed(failed: &[FailedSeries], link: &Link) {
     link.warn(failed.iter().map(|own| format!("skipped: {}", own.message)));
 }
 
-/// Hands `take` each forecast, of which there are at most `count`.
-fn each_forecast(
-    (predictor, panel, request, link): (&Predictor, &Panel, &Request, &Link),
-    count: usize,
-    mut take: impl FnMut(&Forecast) -> Result<()>,
-) -> Result<(), Stop> {
-    let mut done = 0;
-    let failed = predictor.predict_with(panel, &request.options, |forecast| {
-        done += 1;
-        if done % count.div_ceil(200) == 0 {
-            link.progress("forecasting", done, count);
-        }
-        take(forecast)?;
-        link.check()
-    })?;
-    warn_of_failed(&failed, link);
-    Ok(())
+/// What a call on a trained model works with.
+pub(crate) struct Call<'a> {
+    pub(crate) predictor: &'a Predictor,
+    pub(crate) panel: &'a Panel,
+    pub(crate) config: &'a Config,
+    pub(crate) link: &'a Link,
 }
 
-fn add_paths(bytes: &mut Vec<u8>, forecast: &Forecast) {
+impl Call<'_> {
+    /// Says what a person should know of forecasts of the future, and gives their options.
+    fn checked(&self) -> Result<PredictOptions> {
+        let options = self.config.predict_options();
+        self.link.warn(self.predictor.check(self.panel, &options)?);
+        options
+            .notes(self.panel, self.predictor.config())?
+            .iter()
+            .for_each(|note| self.link.note(note));
+        Ok(options)
+    }
+
+    /// Hands `take` each forecast, of which there are at most `count`.
+    fn each_forecast(
+        &self,
+        count: usize,
+        mut take: impl FnMut(&Forecast) -> Result<()>,
+    ) -> Result<(), Stop> {
+        let (mut done, link) = (0, self.link);
+        let failed = self.predictor.predict_with(self.panel, &self.checked()?, |forecast| {
+            done += 1;
+            if done % count.div_ceil(200) == 0 {
+                link.progress("forecasting", done, count);
+            }
+            take(forecast)?;
+            link.check()
+        })?;
+        warn_of_failed(&failed, link);
+        Ok(())
+    }
+
+    fn report(&self, items: Vec<String>) -> Result<Report<'_>> {
+        let mut report = Report::of_forecast(self.predictor, self.panel, &self.checked()?)?;
+        (report.items, report.warnings) = (items, self.link.warnings());
+        Ok(report)
+    }
+}
+
+fn add_paths(bytes: &mut Vec<u8>, steps: &mut BTreeSet<usize>, forecast: &Forecast) {
+    steps.insert(forecast.samples().next().map_or(0, <[f64]>::len));
     bytes.extend(forecast.samples().flatten().flat_map(|value| value.to_ne_bytes()));
 }
 
@@ -108,10 +138,10 @@ impl Model {
     }
 
     /// Reads `data` as the model's own was read, and runs `work` on it.
-    fn with_panel<T: Send + 'static>(
+    pub(crate) fn with_panel<T: Send + 'static>(
         &self,
         (data, request, listener): (Data, Request, &Bound<PyAny>),
-        work: impl FnOnce((&Predictor, &Panel, &Request, &Link)) -> Result<T, Stop> + Send + 'static,
+        work: impl FnOnce(Call) -> Result<T, Stop> + Send + 'static,
     ) -> PyResult<T> {
         let predictor = self.predictor()?;
         job::run(listener, move |link| {
@@ -121,8 +151,8 @@ impl Model {
                 request.config.trainer.threads,
                 link,
             )?;
-            link.warn(predictor.check(&panel, &request.options)?);
-            let outcome = work((&predictor, &panel, &request, link));
+            let outcome =
+                work(Call { predictor: &predictor, panel: &panel, config: &request.config, link });
             link.warn(predictor.device().take_warnings());
             outcome
         })
@@ -190,86 +220,118 @@ impl Model {
     }
 
     fn predict(&self, data: Data, request: Request, listener: &Bound<PyAny>) -> PyResult<Frame> {
-        self.with_panel((data, request, listener), |all @ (predictor, panel, request, _)| {
-            let shown = panel.totals(&request.options.group_by)?;
-            let mut writer = ForecastWriter::in_memory(
-                &shown,
-                &request.config.output_options(Rows::Summary, Some(predictor)),
-            )?;
-            each_forecast(all, shown.series().len(), |forecast| writer.write(forecast, &[]))?;
+        self.with_panel((data, request, listener), |call| {
+            let shown = call.config.predict_options().items(call.panel)?;
+            let output = call.config.output_options(Rows::Summary, Some(call.predictor));
+            let mut writer = ForecastWriter::in_memory(&shown, &output)?;
+            call.each_forecast(shown.series().len(), |forecast| writer.write(forecast, &[]))?;
             Ok(Frame(writer.into_dataframe()?))
         })
     }
 
-    /// Floats as `[series, paths, steps]`, and the last two of those. With `keeps_places`, a series
-    /// that has no history gets NaN.
+    /// Floats as `[series, paths, steps]`, the paths, and each number of steps that some series has. With
+    /// `keeps_places`, a series that has no history gets NaN.
     fn sample<'py>(
         &self,
         data: Data,
         request: Request,
         listener: &Bound<'py, PyAny>,
         keeps_places: bool,
-    ) -> PyResult<(Bound<'py, PyByteArray>, usize, usize)> {
-        let (bytes, paths, steps) = self.with_panel(
-            (data, request, listener),
-            move |all @ (predictor, panel, request, link)| {
-                let (mut bytes, paths, steps) = (
-                    Vec::new(),
-                    request.options.num_samples,
-                    request.options.check(predictor.config())?,
-                );
-                if !keeps_places {
-                    let count = panel.totals(&request.options.group_by)?.series().len();
-                    each_forecast(all, count, |forecast| {
-                        add_paths(&mut bytes, forecast);
-                        Ok(())
-                    })?;
-                    return Ok((bytes, paths, steps));
-                }
-                for (series, forecast) in
-                    panel.series().iter().zip(predictor.predict(panel, &request.options)?)
-                {
-                    match forecast {
-                        Err(_) if !predictor.can_forecast(series) => {
-                            bytes.extend(f64::NAN.to_ne_bytes().repeat(paths * steps))
-                        }
-                        forecast => add_paths(&mut bytes, &forecast?),
+    ) -> PyResult<(Bound<'py, PyByteArray>, usize, BTreeSet<usize>)> {
+        let (bytes, paths, steps) = self.with_panel((data, request, listener), move |call| {
+            let (Call { predictor, panel, .. }, options) = (&call, call.config.predict_options());
+            let (mut bytes, paths, mut steps) = (Vec::new(), options.num_samples, BTreeSet::new());
+            if !keeps_places {
+                call.each_forecast(options.items(panel)?.series().len(), |forecast| {
+                    add_paths(&mut bytes, &mut steps, forecast);
+                    Ok(())
+                })?;
+                return Ok((bytes, paths, steps));
+            }
+            let horizon = options.check(predictor.config())?;
+            for (series, forecast) in
+                panel.series().iter().zip(predictor.predict(panel, &call.checked()?)?)
+            {
+                match forecast {
+                    Err(_) if !predictor.can_forecast(series) => {
+                        bytes.extend(f64::NAN.to_ne_bytes().repeat(paths * horizon));
+                        steps.insert(horizon);
                     }
-                    link.check()?;
+                    forecast => add_paths(&mut bytes, &mut steps, &forecast?),
                 }
-                Ok((bytes, paths, steps))
-            },
-        )?;
+                call.link.check()?;
+            }
+            Ok((bytes, paths, steps))
+        })?;
         Ok((PyByteArray::new(listener.py(), &bytes), paths, steps))
     }
 
     fn explain(&self, data: Data, request: Request, listener: &Bound<PyAny>) -> PyResult<Frame> {
-        self.with_panel((data, request, listener), |(predictor, panel, request, link)| {
-            let shown = panel.totals(&request.options.group_by)?;
-            let mut writer = ForecastWriter::in_memory(
-                &shown,
-                &request.config.output_options(Rows::Effects, None),
-            )?;
-            for effect in predictor.explain(panel, &request.options)? {
+        self.with_panel((data, request, listener), |call| {
+            let (options, output) =
+                (call.checked()?, call.config.output_options(Rows::Effects, None));
+            let mut writer = ForecastWriter::in_memory(&*options.items(call.panel)?, &output)?;
+            for effect in call.predictor.explain(call.panel, &options)? {
                 writer.write_effect(&effect?)?;
-                link.check()?;
+                call.link.check()?;
             }
             Ok(Frame(writer.into_dataframe()?))
         })
     }
 
-    /// As SVG.
+    #[pyo3(signature = (data, request, listener, last, rate))]
+    fn anomalies(
+        &self,
+        data: Data,
+        request: Request,
+        listener: &Bound<PyAny>,
+        last: Option<usize>,
+        rate: f64,
+    ) -> PyResult<Frame> {
+        self.with_panel(
+            (data, request, listener),
+            move |Call { predictor, panel, config, link }| {
+                let mut options = AnomalyOptions::default()
+                    .with_rate(rate)
+                    .with_predict(config.predict_options());
+                options.last = last;
+                link.warn(predictor.anomaly_warnings(panel));
+                let mut writer = ForecastWriter::in_memory(
+                    panel,
+                    &config.output_options(Rows::Anomalies, None),
+                )?;
+                let failed = predictor.anomalies(panel, &options, |checked| {
+                    writer.write_checked(&checked)?;
+                    link.check()
+                })?;
+                warn_of_failed(&failed, link);
+                Ok(Frame(writer.into_dataframe()?))
+            },
+        )
+    }
+
+    /// As SVG: all charts in one picture, and each by itself.
     fn plot(
         &self,
         data: Data,
         request: Request,
         listener: &Bound<PyAny>,
         items: Vec<String>,
-    ) -> PyResult<String> {
-        self.with_panel((data, request, listener), |(predictor, panel, request, _)| {
-            let mut report = Report::of_forecast(predictor, panel, &request.options)?;
-            report.items = items;
-            Ok(report.to_svg()?)
+    ) -> PyResult<(String, Vec<String>)> {
+        self.with_panel((data, request, listener), |call| {
+            let report = call.report(items)?;
+            Ok((report.to_svg()?, report.to_svgs()?))
         })
+    }
+
+    /// As HTML.
+    fn report(
+        &self,
+        data: Data,
+        request: Request,
+        listener: &Bound<PyAny>,
+        items: Vec<String>,
+    ) -> PyResult<String> {
+        self.with_panel((data, request, listener), |call| Ok(call.report(items)?.to_html()?))
     }
 }

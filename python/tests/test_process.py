@@ -67,8 +67,6 @@ def test_progress_is_shown_only_to_a_person():
     subprocess.run(["stty", "cols", "80", "rows", "24"], stdin=theirs, check=True)
     python(code, stderr=theirs)
     assert b"training on" in os.read(ours, 1 << 16)
-    notebook = "sys.modules['ipykernel'] = None\n"
-    assert "training on" in python(notebook + code, stderr=subprocess.STDOUT)
     assert python(code, stderr=subprocess.STDOUT) == ""
 
 

@@ -11,7 +11,8 @@ from gluonts.model.forecast import SampleForecast
 from gluonts.model.predictor import Predictor
 
 from .._calls import Listener, plain
-from ..model import PREDICTION_KEYS, DeepAR, to_array
+from .._settings import PREDICTION_KEYS
+from ..model import DeepAR, to_array
 from .arguments import to_settings
 from .entries import Schema
 
@@ -32,7 +33,7 @@ class DeepARPredictor(Predictor):
         self, dataset: Iterable[Mapping[str, Any]], num_samples: int | None = None, **settings: Any
     ) -> Iterator[SampleForecast]:
         """One forecast for each entry, in order. One with no observed value gets NaN."""
-        asked = self.model._request({"num_samples": num_samples, **settings}, None)
+        asked = self.model._request({"num_samples": num_samples, **settings})
         entries = iter(dataset)
         for first in count(0, ENTRIES_AT_ONCE):
             some = list(islice(entries, ENTRIES_AT_ONCE))
