@@ -1,4 +1,4 @@
-# Builds a wheel and a binary for each system, and keeps them as artifacts. It publishes nothing.
+# Builds a wheel and a binary for each system, and the source distribution, and keeps them as artifacts. It publishes nothing.
 name: build
 
 on:
@@ -15,11 +15,13 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          # The oldest runner gives the wheel that most systems can load.
-          - { os: ubuntu-22.04, features: cuda }
+          # These images have glibc 2.28, as RHEL 8 does, so what they build loads there and on anything newer.
+          - { os: ubuntu-latest, image: quay.io/pypa/manylinux_2_28_x86_64, features: cuda }
+          - { os: ubuntu-24.04-arm, image: quay.io/pypa/manylinux_2_28_aarch64, features: "" }
           - { os: macos-latest, features: "" }
           - { os: windows-latest, features: "" }
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.image }}
     defaults:
       run:
         shell: bash
@@ -27,10 +29,13 @@ jobs:
       FEATURES: ${{ matrix.features }}
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - if: ${{ !matrix.image }}
+        uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: rustup default stable && rustup update stable --no-self-update
+      - if: matrix.image
+        run: echo /opt/python/cp312-cp312/bin >>"$GITHUB_PATH"
+      - uses: dtolnay/rust-toolchain@stable
       - if: matrix.features == 'cuda'
         uses: mamba-org/setup-micromamba@v2
       - if: matrix.features == 'cuda'
@@ -42,6 +47,10 @@ jobs:
       - run: cargo build --release --locked --features "$FEATURES"
       - run: python -m pip install maturin pandas
       - run: maturin build --release --manifest-path python/Cargo.toml --features "$FEATURES" --out dist
+      - if: matrix.image
+        run: auditwheel show dist/*.whl | tr '\n' ' ' | grep '"manylinux_2_28_'
+      - if: matrix.features == 'cuda'
+        run: maturin sdist --manifest-path python/Cargo.toml --out dist
       - name: Try the wheel
         run: |
           python -m pip install dist/*.whl
@@ -51,6 +60,6 @@ jobs:
         with:
           name: deepar-${{ matrix.os }}
           path: |
-            dist/*.whl
+            dist/*
             target/release/deepar
             target/release/deepar.exe
