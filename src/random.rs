@@ -60,10 +60,15 @@ impl Key {
         Noise { key: self, path: path as u32, step: step as u32 }
     }
 
-    /// The 16-bit dropout draws of units `8 * group..8 * group + 8`.
+    /// The dropout draws of units `8 * group..8 * group + 8`, two in each word and the low half first.
     #[inline(always)]
+    pub(crate) fn dropout_words(self, layer: usize, step: usize, group: usize) -> [u32; 4] {
+        self.bits([group as u32, step as u32, layer as u32, 2])
+    }
+
+    /// The same, one by one.
     pub(crate) fn dropout_draws(self, layer: usize, step: usize, group: usize) -> [u32; 8] {
-        let words = self.bits([group as u32, step as u32, layer as u32, 2]);
+        let words = self.dropout_words(layer, step, group);
         std::array::from_fn(|unit| (words[unit / 2] >> (16 * (unit % 2))) & 0xFFFF)
     }
 }

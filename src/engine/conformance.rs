@@ -15,6 +15,7 @@ use crate::testing::assert_close;
 const LOSS_TOLERANCE: f32 = 1e-5;
 const GRADIENT_TOLERANCE: f32 = 1e-4;
 const PATH_TOLERANCE: f32 = 1e-5;
+const INTEGER_PATH_TOLERANCE: f32 = 2e-4;
 const WEIGHT_TOLERANCE: f32 = 1e-4;
 
 const STEP: AdamStep = AdamStep { learning_rate: 0.01, clip: 1.0, weight_decay: 0.1 };
@@ -50,12 +51,13 @@ fn fast_engines(spec: &Spec, states: &[State]) -> Vec<Named> {
     }
     let sets =
         InstructionSet::available().into_iter().chain([InstructionSet::best().with_other_blocks()]);
+    let sets = sets.map(InstructionSet::in_floats);
     let simd = |set| {
         let member = |state: &State| SimdEngine::new(set, spec.clone(), state.clone());
         Box::new(SideBySide(states.iter().map(member).collect())) as Box<dyn Ensemble>
     };
     let mut engines: Vec<_> = sets.map(|set| (format!("{set:?}"), simd(set))).collect();
-    let replicas = (0..3).map(|_| simd(InstructionSet::best())).collect();
+    let replicas = (0..3).map(|_| simd(InstructionSet::best().in_floats())).collect();
     engines.push(("three replicas".to_owned(), Box::new(Replicated(replicas))));
     engines
 }
@@ -176,6 +178,36 @@ fn sampled_paths_match_the_reference() {
     // A GPU cuts these into several tiles, and the second member's last tile is empty.
     let brief = |hidden| Problem { context: 2, horizon: 3, ..problem(2, hidden, 2) };
     check_paths(vec![(brief(40), 2), (brief(63), 1)], &[17, 257]);
+}
+
+#[test]
+fn paths_from_integer_products_match_the_reference_and_keep_nan() {
+    for (problem, _) in problems() {
+        let (spec, states, mut batch) =
+            (problem.spec(), problem.states(1), problem.sampling_batch());
+        let run = |engine: &dyn Ensemble, batch: &Batch| {
+            let mut out = vec![0.0; problem.rows * 5 * problem.horizon];
+            engine.sample(batch, 5, &mut out).unwrap();
+            out
+        };
+        let engine = |set| SideBySide(vec![SimdEngine::new(set, spec.clone(), states[0].clone())]);
+        let expected = run(&*reference(&spec, &states), &batch);
+        for set in InstructionSet::available() {
+            let what = format!("{} {problem:?}", set.name);
+            assert_close(&what, &run(&engine(set), &batch), &expected, INTEGER_PATH_TOLERANCE);
+        }
+        // A real of the last step reaches the draw only through every layer.
+        *batch.windows[0].reals.last_mut().unwrap() = f32::NAN;
+        let is_spoiled =
+            |place: usize| place < 5 * problem.horizon && (place + 1) % problem.horizon == 0;
+        let spoiled = run(&engine(InstructionSet::best()), &batch);
+        let mut draws = spoiled.iter().enumerate();
+        let is_count = spec.likelihood.facts().is_discrete;
+        assert!(
+            is_count || draws.all(|(place, draw)| draw.is_nan() == is_spoiled(place)),
+            "{problem:?}"
+        );
+    }
 }
 
 fn check_gradients(problems: Vec<(Problem, usize)>) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Event;
 use super::event::{Observer, emit};
 use super::position::{Snapshot, TrainingProgress};
+use super::trainer::MOST_POOLED;
 use crate::engine::{State, Tally};
 use crate::error::{Result, error};
 use crate::model::store::{CheckpointFile, damaged_checkpoint};
@@ -100,6 +101,9 @@ impl Checkpoints {
             || arrays.iter().any(|array| array.len() != size)
         {
             return Err(damaged_checkpoint("its arrays don't fit the network"));
+        }
+        if !(1..=MOST_POOLED).contains(&record.position.pooled) {
+            return Err(damaged_checkpoint("its updates have no usual size"));
         }
         let mut arrays = arrays.into_iter();
         let member = |(steps_taken, tally)| {

@@ -91,9 +91,11 @@ impl Estimator {
         let (Plan { parent, folder, resume }, device) = (&self.plan, &self.trainer.device);
         let started = Instant::now();
         let mut start = device.run(|| self.first_snapshot(panel))?;
-        for event in
-            device.run(|| advice::before_training(&self.trainer, &start.metadata, panel))?
-        {
+        let pooling = |start: &Snapshot| {
+            self.trainer.with_config(self.trainer.config.pooling(start.position.pooled))
+        };
+        let planned = pooling(&start)?;
+        for event in device.run(|| advice::before_training(&planned, &start.metadata, panel))? {
             emit(&mut observe, &event)?;
         }
         let identity = || RunFingerprint::new(&start.metadata, panel, parent.as_deref());
@@ -116,13 +118,9 @@ impl Estimator {
             .as_ref()
             .filter(|parent| !parent.networks.is_empty())
             .map(|parent| &parent.spans);
-        let run = Run::new(
-            &self.trainer,
-            device.first_peers(start)?,
-            checkpoints.as_mut(),
-            seen,
-            started,
-        )?;
+        let start = device.first_peers(start)?;
+        let trainer = pooling(&start)?;
+        let run = Run::new(&trainer, start, checkpoints.as_mut(), seen, started)?;
         let (metadata, members) = run.finish(panel, &mut observe)?;
         let model = Model::new(metadata, members, panel, parent.as_deref());
         if let Some((folder, checkpoints)) = folder.zip(checkpoints) {
@@ -156,8 +154,12 @@ impl Estimator {
             members.clear();
         }
         Ok(Snapshot {
+            position: TrainingProgress::start(
+                settings,
+                epochs,
+                settings.pooled_batches(epochs, metadata.config.start),
+            ),
             metadata,
-            position: TrainingProgress::start(settings, epochs),
             members: members.iter().map(|weights| State::new(weights)).collect(),
             best_weights: Vec::new(),
         })
@@ -249,5 +251,73 @@ impl EstimatorBuilder {
         self.config.check()?;
         trainer.device = trainer.device.tested_for(self.config.architecture())?;
         Ok(Estimator { config: self.config, plan: self.plan, trainer })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::InstructionSet;
+    use crate::engine::device::Ctx;
+    use crate::predict::PredictOptions;
+    use crate::random::Key;
+    use crate::testing::series;
+    use crate::train::TrainerBuilder;
+
+    /// Waves whose noise is from a three-hundredth to a third of their height.
+    fn waves(steps: usize) -> Panel {
+        let wave = |index: i32| {
+            let noise = |t| f64::from(Key::default().noise(index as usize, t).normal());
+            let value =
+                |t| 100.0 + 30.0 * (t as f64 * 0.5).sin() + 0.1 * 1.9f64.powi(index) * noise(t);
+            series(&Vec::from_iter((0..steps).map(value)))
+        };
+        Panel::new((0..8).map(wave).collect()).unwrap()
+    }
+
+    fn estimator(trainer: TrainerBuilder) -> EstimatorBuilder {
+        Estimator::builder(24).trainer(trainer.ctx(Ctx::Cpu).build().unwrap())
+    }
+
+    #[test]
+    fn a_long_run_that_is_left_to_us_has_sixteen_tiles_and_given_settings_are_kept() {
+        let tiles = |builder: EstimatorBuilder, steps| {
+            let estimator = builder.build().unwrap();
+            let start = estimator.first_snapshot(&waves(steps)).unwrap();
+            start.members.len() * estimator.trainer.config.pooling(start.position.pooled).batch_size
+                / 16
+        };
+        assert_eq!(
+            [300, 2000, 8000].map(|steps| tiles(estimator(Trainer::builder()), steps)),
+            [4, 8, 16]
+        );
+        assert_eq!(tiles(estimator(Trainer::builder()).start(Start::Random), 8000), 4);
+        assert_eq!(tiles(estimator(Trainer::builder().learning_rate(0.01)), 8000), 4);
+        assert_eq!(tiles(estimator(Trainer::builder().batch_size(16)), 8000), 2);
+        assert_eq!(tiles(estimator(Trainer::builder().epochs(90)), 8000), 2);
+    }
+
+    #[test]
+    fn integer_products_move_no_quantile_by_half_a_percent_of_its_interval() {
+        let panel = waves(300);
+        let trained = estimator(Trainer::builder()).build().unwrap().train(&panel).unwrap();
+        let quantiles = |set| {
+            let device = trained.device().with_instructions(set);
+            let predictor = Predictor::new(trained.model.clone(), device).unwrap();
+            let forecasts = predictor.predict(&panel, &PredictOptions::default()).unwrap();
+            let forecasts = Vec::from_iter(forecasts.map(Result::unwrap));
+            [0.1, 0.5, 0.9].map(|level| {
+                Vec::from_iter(forecasts.iter().flat_map(|one| one.quantile(level).unwrap()))
+            })
+        };
+        let exact = quantiles(InstructionSet::best().in_floats());
+        for set in InstructionSet::available() {
+            for (rounded, expected) in quantiles(set).iter().zip(&exact) {
+                for (step, (rounded, expected)) in rounded.iter().zip(expected).enumerate() {
+                    let share = (rounded - expected).abs() / (exact[2][step] - exact[0][step]);
+                    assert!(share < 0.005, "{} moved step {step} by {share}", set.name);
+                }
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::feed::Feed;
 use super::phase::Phase;
+use super::trainer::MOST_POOLED;
 use super::{TrainerConfig, estimator};
 use crate::engine::batch::Batch;
 use crate::engine::device::{Ctx, Device};
@@ -38,7 +39,8 @@ pub fn time_host(
         let (effects_seconds, prepared) = (started.elapsed().as_secs_f64(), phase.prepared());
         let sampler = Sampler::new(phase.model.windows(), &prepared, panel)
             .ok_or_else(|| error!(Data, "there are no windows"))?;
-        let (members, rows) = (estimator::USUAL_MEMBERS, TrainerConfig::default().batch_size);
+        let (members, rows) =
+            (estimator::USUAL_MEMBERS, MOST_POOLED * TrainerConfig::default().batch_size);
         let keys = (0..members as u64).map(|member| Key::default().child(member)).collect();
         let mut feed = Feed::new(Batch::new(model.windows().shape(), rows), members, keys, 0..rows);
         let started = Instant::now();

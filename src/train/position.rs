@@ -19,6 +19,8 @@ pub(super) struct Best {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct TrainingProgress {
     pub(super) updates: usize,
+    /// The batches in each.
+    pub(super) pooled: usize,
     pub(super) skipped: u64,
     pub(super) schedule: Schedule,
     /// The updates before this one keep clear of the validation windows.
@@ -40,11 +42,13 @@ pub(super) struct Snapshot {
 }
 
 impl TrainingProgress {
-    pub(super) fn start(config: &TrainerConfig, epochs: usize) -> Self {
+    pub(super) fn start(config: &TrainerConfig, epochs: usize, pooled: usize) -> Self {
+        let config = config.pooling(pooled);
         let batches = config.num_batches_per_epoch;
         let validated = epochs - epochs.div_ceil(EPOCHS_PER_CLOSING_EPOCH);
         Self {
             updates: 0,
+            pooled,
             skipped: 0,
             schedule: Schedule::new(config.learning_rate, epochs * batches),
             validate_until: validated * batches,

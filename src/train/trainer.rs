@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Peers;
 use crate::engine::device::{Ctx, Device};
 use crate::error::{Result, ensure};
+use crate::network::pretrained::Start;
 use crate::panel::Panel;
 use crate::predict::Predictor;
 
@@ -19,6 +20,8 @@ const FEWEST_EPOCHS: usize = 8;
 const MOST_EPOCHS: usize = 100;
 /// It stops after a quarter of those without a better held-out loss, but no fewer than this.
 const LEAST_PATIENCE: usize = 3;
+/// With two networks, an update of this many usual batches gives 16 threads a tile each.
+pub(super) const MOST_POOLED: usize = 4;
 
 /// The `[trainer]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,9 +33,10 @@ pub struct TrainerConfig {
     /// The most epochs to train for; by default, training goes on while there is more to learn. With 0,
     /// no network is trained, and the other members forecast.
     pub epochs: Option<usize>,
-    /// The updates in an epoch.
+    /// The batches in an epoch. Each is an update, unless `epochs`, `batch_size` and `learning_rate` are
+    /// all left as they are and the networks start pretrained: up to four then make one, at that many times the rate.
     pub num_batches_per_epoch: usize,
-    /// The windows in an update.
+    /// The windows in a batch.
     pub batch_size: usize,
     /// The schedule's peak.
     pub learning_rate: f64,
@@ -125,6 +129,25 @@ impl TrainerConfig {
             let more = USUAL_EPOCHS * (panel.observed_values() as f64 / USUAL_VALUES).powf(GROWTH);
             (FEWEST_EPOCHS + more.round() as usize).min(MOST_EPOCHS)
         })
+    }
+
+    /// The batches that make one update in a run of so many `epochs`. A short run needs all its updates,
+    /// and so do networks that begin at random.
+    pub(super) fn pooled_batches(&self, epochs: usize, start: Option<Start>) -> usize {
+        let settings = |config: &Self| (config.epochs, config.batch_size, config.learning_rate);
+        let pools =
+            settings(self) == settings(&Self::default()) && start == Some(Start::Pretrained);
+        if pools { (epochs / FEWEST_EPOCHS).min(MOST_POOLED) } else { 1 }
+    }
+
+    /// The same windows, in updates of so many `batches` that each go as far as those would have.
+    pub(super) fn pooling(&self, batches: usize) -> Self {
+        Self {
+            num_batches_per_epoch: self.num_batches_per_epoch.div_ceil(batches),
+            batch_size: self.batch_size * batches,
+            learning_rate: self.learning_rate * batches as f64,
+            ..self.clone()
+        }
     }
 
     /// Where the length of training is left to us, it ends when held-out windows stop improving.

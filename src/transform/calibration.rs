@@ -41,7 +41,11 @@ fn strength(inside: f64) -> f64 {
 
 /// A draw that is exactly at a bound stands for all beyond it, and stays there.
 fn spread(draw: f64, mean: f64, factor: f64, bounds: [f64; 2]) -> f64 {
-    if bounds.contains(&draw) { draw } else { draw + (factor - 1.0) * (draw - mean) }
+    if (draw == bounds[0]) | (draw == bounds[1]) {
+        draw
+    } else {
+        draw + (factor - 1.0) * (draw - mean)
+    }
 }
 
 /// Adds step `ahead`'s quantile loss under each factor. It counts in units of the forecast's own
@@ -119,10 +123,11 @@ impl Transform for Calibration {
     fn invert(&self, history: &History, _: &[f64], paths: &mut [f64]) {
         let bounds: Vec<[f64; 2]> = history.view.horizon().map(|t| history.bounds_at(t)).collect();
         let count = (paths.len() / bounds.len()) as f64;
+        let share = count.recip();
         let (mut means, mut inside) = (vec![0.0; bounds.len()], vec![0.0; bounds.len()]);
         for_each_draw(history, paths, |ahead, &mut value| {
-            means[ahead] += value / count;
-            inside[ahead] += f64::from(bounds[ahead][0] < value && value < bounds[ahead][1]);
+            means[ahead] += value * share;
+            inside[ahead] += f64::from((bounds[ahead][0] < value) & (value < bounds[ahead][1]));
         });
         let factor = |ahead: usize| {
             let full = self.first * (self.last / self.first).powf(self.progress(ahead));

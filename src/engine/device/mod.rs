@@ -201,6 +201,11 @@ impl Device {
         Ok(())
     }
 
+    #[cfg(test)]
+    pub(crate) fn with_instructions(&self, set: InstructionSet) -> Self {
+        Self { set, ..self.clone() }
+    }
+
     /// On the CPU, the smallest batch that leaves no thread idle.
     pub(crate) fn saturating_rows(&self) -> usize {
         if self.is_cpu() && self.peers.is_none() {

@@ -64,7 +64,8 @@ impl SelfTest {
         engine: impl Fn(T, Spec, Vec<State>) -> Result<Box<dyn Ensemble>>,
     ) -> Result<()> {
         let (spec, states) = (self.problem().spec(), self.problem().states(MEMBERS));
-        let on_cpu = |state| SimdEngine::new(InstructionSet::best(), spec.clone(), state);
+        let on_cpu =
+            |state| SimdEngine::new(InstructionSet::best().in_floats(), spec.clone(), state);
         let expected =
             self.results(&mut SideBySide(states.iter().cloned().map(on_cpu).collect()))?;
         for variant in variants {

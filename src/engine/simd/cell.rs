@@ -151,14 +151,16 @@ pub(super) fn dropout_mask(
     let ((threshold, gain), [low, high]) = (spec.dropout_rule(), keys);
     dispatch!(set, _ => {
         for (group, mask) in mask.chunks_mut(8).enumerate() {
-            let mut factors = [Lanes::ZERO; 8];
+            let mut words = [[0; LANES]; 4];
             for row in 0..LANES {
-                let draws = Key([low[row], high[row]]).dropout_draws(layer, step, group);
-                for unit in 0..8 {
-                    factors[unit].0[row] = if draws[unit] < threshold { 0.0 } else { gain };
-                }
+                let own = Key([low[row], high[row]]).dropout_words(layer, step, group);
+                (0..4).for_each(|word| words[word][row] = own[word]);
             }
-            mask.copy_from_slice(&factors[..mask.len()]);
+            for (unit, factors) in mask.iter_mut().enumerate() {
+                // Unhidden, the compiler would vectorise across the units, with gathers.
+                let draws = std::hint::black_box(&words[unit / 2]).map(|word| word >> (16 * (unit % 2)) & 0xFFFF);
+                factors.0 = draws.map(|draw| if draw < threshold { 0.0 } else { gain });
+            }
         }
     });
 }

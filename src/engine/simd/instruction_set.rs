@@ -7,6 +7,7 @@ use fearless_simd::Level;
 
 #[cfg(target_arch = "x86_64")]
 use super::avx512::Avx512;
+use super::integers::Kernel;
 use super::lanes::{LANES, Lanes, Simd, Vector};
 
 /// The sums that a product keeps in AVX-512's 32 registers, beside its operands.
@@ -27,6 +28,8 @@ pub struct InstructionSet {
     pub(super) vectors: Vectors,
     /// The sums that a product keeps in registers at once.
     pub(super) most_sums: usize,
+    /// How a roll-out multiplies its states, if not in floats.
+    pub(super) integers: Option<Kernel>,
     pub name: &'static str,
 }
 
@@ -37,10 +40,11 @@ impl InstructionSet {
 
     /// The fastest first.
     pub fn available() -> Vec<Self> {
-        let found = Level::new();
+        let (found, kernels) = (Level::new(), Kernel::available());
         let portable = |level, name| Self {
             vectors: Vectors::Portable(level),
             most_sums: MOST_SUMS_NARROW,
+            integers: kernels.last().copied().filter(|_| name == "AVX2"),
             name,
         };
         let sets = [
@@ -48,6 +52,7 @@ impl InstructionSet {
             Avx512::detect().map(|token| Self {
                 vectors: Vectors::Avx512(token),
                 most_sums: MOST_SUMS_WIDE,
+                integers: kernels.first().copied(),
                 name: "AVX-512",
             }),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
@@ -61,6 +66,12 @@ impl InstructionSet {
             }),
         ];
         sets.into_iter().flatten().collect()
+    }
+
+    /// The same instructions, with a roll-out that rounds nothing to integers.
+    #[must_use]
+    pub fn in_floats(self) -> Self {
+        Self { integers: None, ..self }
     }
 
     /// The same instructions with the other block size, so that any machine tests both.

@@ -79,7 +79,18 @@ impl Packed {
     /// Meanwhile it fetches `upcoming`, which the caller needs next. A product leaves the memory
     /// bus idle, and the elementwise work around it would wait for every line.
     pub(super) fn multiply(&self, x: &[Lanes], out: &mut [Lanes], upcoming: &[Lanes]) {
-        assert!(x.len() <= self.depth);
+        self.multiply_from(0, x, out, upcoming);
+    }
+
+    /// The same for an `x` that begins with so many zeros, which are left out.
+    pub(super) fn multiply_from(
+        &self,
+        first: usize,
+        x: &[Lanes],
+        out: &mut [Lanes],
+        upcoming: &[Lanes],
+    ) {
+        assert!(first + x.len() <= self.depth);
         let blocks = self.outputs.div_ceil(self.set.most_sums);
         let mut upcoming = Upcoming {
             stride: size_of_val(upcoming).div_ceil(blocks * x.len()),
@@ -87,7 +98,10 @@ impl Packed {
         };
         for Run { block, range } in &self.runs {
             let (panels, out) = (&self.panels[range.start * self.depth..], &mut out[range.clone()]);
-            sized!(*block, multiply_blocks(self.set, (panels, self.depth), x, out, &mut upcoming));
+            sized!(
+                *block,
+                multiply_blocks(self.set, (panels, first..self.depth), x, out, &mut upcoming)
+            );
         }
     }
 }
@@ -112,17 +126,17 @@ fn pack_blocks<const BLOCK: usize>(
 
 fn multiply_blocks<const BLOCK: usize>(
     set: InstructionSet,
-    (panels, depth): (&[f32], usize),
+    (panels, rows): (&[f32], Range<usize>),
     x: &[Lanes],
     out: &mut [Lanes],
     upcoming: &mut Upcoming,
 ) {
     upcoming.next = dispatch!(set, simd => {
         let Upcoming { mut next, stride } = *upcoming;
-        let panels = panels.as_chunks::<BLOCK>().0.chunks_exact(depth);
+        let panels = panels.as_chunks::<BLOCK>().0.chunks_exact(rows.end);
         for (panel, out) in panels.zip(out.as_chunks_mut::<BLOCK>().0) {
             let mut sums = [simd.splat(0.0); BLOCK];
-            for (weights, x) in panel.iter().zip(x) {
+            for (weights, x) in panel[rows.start..].iter().zip(x) {
                 prefetch(next);
                 next = next.wrapping_add(stride);
                 simd.add_products(x, weights, &mut sums);

@@ -9,11 +9,13 @@ mod cell;
 mod draws;
 mod head;
 mod instruction_set;
+mod integers;
 mod lanes;
 mod matmul;
 mod network;
 mod portable;
 mod rollout;
+mod stack;
 mod tape;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

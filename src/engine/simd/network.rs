@@ -1,9 +1,12 @@
 //! The weights, packed for the kernels, and a tile's windows, turned so that rows lie in lanes.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::head::Head;
 use super::instruction_set::{InstructionSet, dispatch};
+use super::integers::Rounded;
 use super::lanes::{LANES, Lanes, Simd, zeroed};
 use super::matmul::Packed;
 use crate::engine::batch::{Shape, Window};
@@ -23,6 +26,7 @@ pub(super) struct Network {
     /// Call `repack` after a change.
     pub(super) weights: Vec<f32>,
     pub(super) layers: Vec<Layer>,
+    rounded: OnceLock<Vec<Rounded>>,
 }
 
 impl Network {
@@ -38,13 +42,15 @@ impl Network {
             ),
         };
         let layers = (0..spec.layers).map(layer).collect();
-        let mut network = Self { set, spec, weights: weights.to_vec(), layers };
+        let mut network =
+            Self { set, spec, weights: weights.to_vec(), layers, rounded: OnceLock::new() };
         network.repack();
         network
     }
 
     pub(super) fn repack(&mut self) {
         let hidden = self.spec.hidden;
+        self.rounded.take();
         self.layers.par_iter_mut().enumerate().for_each(|(index, layer)| {
             let matrix = &self.weights[self.spec.layer_range(index)];
             layer.forward.pack(matrix);
@@ -54,6 +60,17 @@ impl Network {
                 .backward
                 .pack_transposed(rows.clone().take(hidden).chain(rows.skip(hidden + 1 + given)));
         });
+    }
+
+    /// Each layer's weights of the states below it and then of its own, if those are multiplied in integers.
+    pub(super) fn rounded(&self) -> Option<&[Rounded]> {
+        let (kernel, gates) = (self.set.integers?, GATES * self.spec.hidden);
+        let layer = |index| {
+            let (own, rest) =
+                self.weights[self.spec.layer_range(index)].split_at(self.spec.hidden * gates);
+            Rounded::new(kernel, &[if index == 0 { &[] } else { &rest[gates..] }, own], gates)
+        };
+        Some(self.rounded.get_or_init(|| (0..self.spec.layers).map(layer).collect()))
     }
 
     pub(super) fn head(&self) -> Head<'_> {

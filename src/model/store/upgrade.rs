@@ -156,6 +156,7 @@ pub(super) fn checkpoint(
         }
     }
     let metadata = from_version_2(&description);
+    old["position"]["pooled"] = json!(1);
     json!({"identity": old["identity"], "metadata": metadata, "position": old["position"], "members": old["members"]})
 }
 

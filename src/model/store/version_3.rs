@@ -193,7 +193,7 @@ on_disk! {
     }
 
     struct Position {
-        updates: usize, skipped: u64, schedule: Schedule, validate_until: usize,
+        updates: usize, pooled: usize, skipped: u64, schedule: Schedule, validate_until: usize,
         best: Option<Best>, losses: Vec<f64>,
     }
 
