@@ -1,13 +1,10 @@
-"""What the default settings do on covariates, small data and time: benches/defaults.py DATA_FOLDER
+"""What the default settings do on covariates and small data: benches/defaults.py DATA_FOLDER
 
-The folder holds files/airline_footer.csv, and panels/ with bike_hourly, pasta_promotions and
-m4_hourly.
+The folder holds files/airline_footer.csv, and panels/ with bike_hourly and pasta_promotions.
 """
 
 import argparse
-import os
 import statistics
-import tempfile
 from pathlib import Path
 
 import harness
@@ -63,18 +60,6 @@ def main() -> None:
         ("With promotions, brands and closed days", PROMOTIONS),
     ]:
         backtest(deepar, name, pasta, 14, "--windows=12", *harness.settings(data=roles))
-
-    panel = folder / "panels/m4_hourly"
-    with tempfile.TemporaryDirectory() as model:
-        flags = ["--data", panel / "data.parquet", "--prediction-length=48", "--model", model]
-        ours = harness.run(deepar, "train", "--ctx=cpu", *flags).seconds
-    counts = sorted({1, os.cpu_count() or 1})
-    trial = {"max_epochs": 3}
-    threads = min(
-        counts, key=lambda n: harness.gluonts(panel, threads=n, trainer=trial).json()["train"]
-    )
-    theirs = harness.gluonts(panel, threads=threads).json()["train"]
-    print(f"\nTraining on M4 Hourly: {ours:.1f} s, GluonTS {theirs:.1f} s: {ours / theirs:.2f}.")
 
 
 if __name__ == "__main__":

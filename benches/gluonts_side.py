@@ -28,7 +28,7 @@ def read(panel: Path, freq: str) -> list[dict[str, Any]]:
 
 def measure(panel: Path, options: dict[str, Any], scratch: str) -> dict[str, float]:
     meta = json.loads((panel / "meta.json").read_text())
-    data = read(panel, meta["freq"])
+    data = read(panel, freq := meta["freq"].removesuffix("S"))
     torch.set_num_threads(options["threads"])
     # With no shape given, GluonTS keeps all its defaults.
     shape = {**options["shape"], "distr_output": NormalOutput()} if "shape" in options else {}
@@ -39,9 +39,7 @@ def measure(panel: Path, options: dict[str, Any], scratch: str) -> dict[str, flo
         "logger": False,
         **options.get("trainer", {}),
     }
-    estimator = DeepAREstimator(
-        meta["freq"], meta["prediction_length"], trainer_kwargs=trainer, **shape
-    )
+    estimator = DeepAREstimator(freq, meta["prediction_length"], trainer_kwargs=trainer, **shape)
     started = time.perf_counter()
     predictor = estimator.train(data, cache_data=True)
     seconds = {"train": time.perf_counter() - started}

@@ -64,14 +64,25 @@ def settings(**tables: dict[str, object]) -> list[str]:
     ]
 
 
-def gluonts_python() -> Path:
-    """Installs GluonTS and pyarrow in an environment of their own, once."""
+def gluonts_python(*others: str) -> Path:
+    """Installs GluonTS, pyarrow and any `others` in an environment of their own, once."""
     python = CACHE / "gluonts" / "bin" / "python"
     if not (python.exists() and list(python.parent.parent.glob("lib/*/site-packages/gluonts"))):
         run(sys.executable, "-m", "venv", python.parent.parent)
         run(python, "-m", "pip", "install", "gluonts[torch]==0.17.0", "pyarrow")
+    if others:
+        run(python, "-m", "pip", "install", *others)
     return python
 
 
 def gluonts(panel: Path, **options: object) -> Run:
     return run(gluonts_python(), ROOT / "benches" / "gluonts_side.py", panel, json.dumps(options))
+
+
+def gluonts_threads(panel: Path) -> int:
+    """The count that trains its default network the faster on this panel."""
+
+    def seconds(threads: int) -> float:
+        return float(gluonts(panel, threads=threads, trainer={"max_epochs": 2}).json()["train"])
+
+    return min({1, os.cpu_count() or 1}, key=seconds)

@@ -32,20 +32,26 @@ TRAINING = harness.settings(trainer={"epochs": 10, "ctx": "cpu"})
 
 
 class Bench:
-    def __init__(self, deepar: Path, scratch: Path) -> None:
+    def __init__(self, deepar: Path, scratch: Path, model: str = "model") -> None:
         self.deepar, self.scratch = deepar, scratch
-        self.data, self.model = scratch / "data.parquet", scratch / "model"
+        self.data, self.model = scratch / "data.parquet", scratch / model
 
     def generate(self, count: int, steps: int, seconds: int = DAY) -> None:
         harness.run(harness.gluonts_python(), "-c", GENERATE, self.data, count, steps, seconds)
 
-    def train(self, horizon: int, *flags: object, launcher: tuple[str, ...] = ()) -> harness.Run:
+    def train(
+        self,
+        horizon: int,
+        *flags: object,
+        launcher: tuple[str, ...] = (),
+        training: list[str] = TRAINING,
+    ) -> harness.Run:
         where = ["--data", self.data, "--model", self.model, "--prediction-length", horizon]
-        return harness.run(*launcher, self.deepar, "train", "--json", *where, *TRAINING, *flags)
+        return harness.run(*launcher, self.deepar, "train", "--json", *where, *training, *flags)
 
     def predict(self) -> harness.Run:
         where = ["--data", self.data, "--model", self.model, "--output", self.scratch / "out.csv"]
-        return harness.run(self.deepar, "predict", "--ctx=cpu", "--num-samples=100", *where)
+        return harness.run(self.deepar, "predict", "--ctx=cpu", *where)
 
 
 def report(case: str, tenth: harness.Run, full: harness.Run) -> None:
@@ -53,7 +59,7 @@ def report(case: str, tenth: harness.Run, full: harness.Run) -> None:
     print(f"| {case} | {times} | {tenth.peak_mb:.0f} MB | {full.peak_mb:.0f} MB |", flush=True)
 
 
-def one_machine(bench: Bench) -> None:
+def one_machine(bench: Bench, baseline: Path | None) -> None:
     print("| | A tenth | Full size | Ratio | Peak at a tenth | Peak |\n" + "|---" * 6 + "|")
     wide = []
     for count in (300, 3_000, 30_000):
@@ -61,13 +67,14 @@ def one_machine(bench: Bench) -> None:
         wide.append(bench.train(28))
     report("Load 30,000 series of 2,000 steps, and train 500 updates", *wide[1:])
 
-    many: list[harness.Run] = []
-    for count in (50_000, 500_000):
-        bench.generate(count, 60)
-        if not many:
-            bench.train(12)
-        many.append(bench.predict())
-    report("Predict 500,000 series of 60 steps, horizon 12, 100 paths", *many)
+    sides = [bench, *([Bench(baseline, bench.scratch, "baseline")] if baseline else [])]
+    bench.generate(50_000, 60)
+    for side in sides:
+        side.train(12, training=[])
+    tenth = bench.predict()
+    bench.generate(500_000, 60)
+    many, *others = (side.predict() for side in sides)
+    report("Predict 500,000 series of 60 steps with a default model, horizon 12", tenth, many)
 
     long = []
     for steps in (500_000, 5_000_000):
@@ -82,6 +89,8 @@ def one_machine(bench: Bench) -> None:
     report("Predict 300 series with a horizon of 600", runs[0][1], runs[1][1])
     few, _, most = (run.json()["seconds"]["updates"] for run in wide)
     print(f"\nAn update on 30,000 series takes {most / few:.2f} times as long as on 300.")
+    for other in others:
+        print(f"500,000 series take {many.seconds / other.seconds:.2f} of the baseline's time.")
 
 
 def two_ranks(bench: Bench) -> None:
@@ -98,11 +107,13 @@ def two_ranks(bench: Bench) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mpi", action="store_true")
+    parser.add_argument("--baseline", type=Path, help="another deepar binary to time beside ours")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if parser.parse_args().mpi:
+        if args.mpi:
             two_ranks(Bench(harness.build("--features=mpi"), Path(scratch)))
         else:
-            one_machine(Bench(harness.build(), Path(scratch)))
+            one_machine(Bench(harness.build(), Path(scratch)), args.baseline)
 
 
 if __name__ == "__main__":

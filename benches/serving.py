@@ -11,7 +11,9 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import harness
@@ -37,7 +39,7 @@ def ask(connection: http.client.HTTPConnection, body: bytes) -> bytes:
 
 def median_seconds(address: str, body: bytes) -> float:
     connection, times = http.client.HTTPConnection(address), []
-    for _ in range(500):
+    for _ in range(100):
         started = time.perf_counter()
         ask(connection, body)
         times.append(time.perf_counter() - started)
@@ -68,31 +70,52 @@ def load(address: str, pid: int, bodies: list[bytes]) -> None:
     print(f"{answers.count(False)} of them wrong. Memory every 10 s: {', '.join(memory)} MB.")
 
 
+@contextmanager
+def served(deepar: Path, flags: list[object]) -> Iterator[tuple[str, int]]:
+    """Trains a model, and gives its server's address and process."""
+    with tempfile.TemporaryDirectory() as model:
+        harness.run(deepar, "train", "--model", model, *flags)
+        command = [str(deepar), "serve", "--model", model, "--port=0", "--ctx=cpu", "--quiet"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                yield server.stdout.readline().strip().split("//")[1], server.pid
+            finally:
+                server.terminate()
+
+
+def default_models(binaries: list[Path], panel: Path, instance: object) -> None:
+    body = json.dumps({"instances": [instance]}).encode()
+    flags = ["--data", panel / "data.parquet", "--prediction-length", speed.HORIZON]
+    with ExitStack() as servers:
+        addresses = [servers.enter_context(served(binary, flags))[0] for binary in binaries]
+        turns = [[median_seconds(each, body) for each in addresses] for _ in range(speed.REPEATS)]
+    ours, *others = (statistics.median(own) for own in zip(*turns, strict=True))
+    print(f"One series with a default model: {1000 * ours:.2f} ms.")
+    for baseline in others:
+        print(f"That is {ours / baseline:.2f} of the baseline's time.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("panel", type=Path)
-    panel, deepar = parser.parse_args().panel, harness.build()
+    parser.add_argument("--baseline", type=Path, help="another deepar binary to time beside ours")
+    args, deepar = parser.parse_args(), harness.build()
+    panel = args.panel
     python = harness.gluonts_python()
     instances = harness.run(python, "-c", FIRST_SERIES, panel / "data.parquet", CLIENTS).json()
+    default_models([deepar, *filter(None, [args.baseline])], panel, instances[0])
     configuration = {"num_samples": 100}
     requests = [{"instances": [each], "configuration": configuration} for each in instances]
     bodies = [json.dumps(request).encode() for request in requests]
     peer = speed.peer_runs(panel, 40, 32, 1, predict={"one": [1, 50]})
     theirs = min(run.json()["one"] for run in peer)
 
-    with tempfile.TemporaryDirectory() as model:
-        harness.run(deepar, "train", "--model", model, *speed.train_flags(panel, 40, 32, 1))
-        command = [str(deepar), "serve", "--model", model, "--port=0", "--ctx=cpu", "--quiet"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stdout
-                address = server.stdout.readline().strip().split("//")[1]
-                ours = median_seconds(address, bodies[0])
-                print(f"One series, 100 paths: {1000 * ours:.2f} ms over HTTP,", end=" ")
-                print(f"GluonTS {1000 * theirs:.1f} ms: {theirs / ours:.1f} times as fast.")
-                load(address, server.pid, bodies)
-            finally:
-                server.terminate()
+    with served(deepar, speed.train_flags(panel, 40, 32, 1)) as (address, pid):
+        ours = statistics.median(median_seconds(address, bodies[0]) for _ in range(speed.REPEATS))
+        print(f"One series, 100 paths: {1000 * ours:.2f} ms over HTTP,", end=" ")
+        print(f"GluonTS {1000 * theirs:.1f} ms: {theirs / ours:.1f} times as fast.")
+        load(address, pid, bodies)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Times deepar beside GluonTS 0.17 on an hourly panel: python3 benches/speed.py PANEL_FOLDER
+"""Times deepar beside its peers: python3 benches/speed.py PANELS_FOLDER
 
-The folder holds data.parquet (item_id, timestamp, target) and meta.json (freq, prediction_length).
-Our whole process is timed against GluonTS's `train` and `predict` calls alone, and GluonTS gets
-whichever thread count suits each call. --baseline names another deepar binary to time beside ours.
+First comes time to accuracy: each side's own defaults, from the file to the forecast. Then equal
+networks are timed on m4_hourly. Our whole processes are timed against the peers' calls alone, and
+GluonTS gets whichever thread count suits it. docs/benchmarks.md describes the folder.
 """
 
 import argparse
@@ -11,10 +11,14 @@ import os
 import statistics
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import harness
 
+PANELS = ["m4_hourly", "hospital", "tourism_monthly", "pasta_promotions"]
+PEERS = {"gluonts": "GluonTS", "neuralforecast": "NeuralForecast", "chronos_2": "Chronos-2"}
+PEER_PACKAGES = ["neuralforecast==3.*", "chronos-forecasting==3.*"]
 SEASONS = [24, 48, 72, 96, 120, 144, 168, 336, 504, 672, 720]
 LAGS = [*range(1, 8), *(season + step for season in SEASONS for step in (-1, 0, 1))]
 NETWORK = {"context_length": 48, "num_layers": 2, "dropout_rate": 0.1}
@@ -23,6 +27,25 @@ HORIZON = 48
 PATHS = 100
 REPEATS = 5
 Command = Callable[[int], list[object]]
+
+
+def time_to_accuracy(panels: Path, binaries: list[Path], limit: int) -> None:
+    python, cores = harness.gluonts_python(*PEER_PACKAGES), os.cpu_count() or 1
+    print("| Panel | Side | Time | Times ours | wql |\n" + "|---" * 5 + "|")
+    for panel in (panels / name for name in PANELS):
+        scorer = [python, Path(__file__).with_name("tasks.py")]
+        sides = {
+            name: harness.run(*scorer, binary, panel, "--ctx=cpu").json()
+            for name, binary in zip(["deepar", "The baseline"], binaries, strict=False)
+        }
+        for peer, name in PEERS.items():
+            threads = harness.gluonts_threads(panel) if peer == "gluonts" else cores
+            script = Path(__file__).with_name("peers.py")
+            sides[name] = harness.run(python, script, peer, panel, threads, limit).json()
+        for name, side in sides.items():
+            label, seconds = ", ".join(filter(None, [name, side.get("note")])), side["seconds"]
+            times = f"{seconds:.1f} s | {seconds / sides['deepar']['seconds']:.1f}"
+            print(f"| {panel.name} | {label} | {times} | {side['wql']:.4f} |", flush=True)
 
 
 def median_runs(command: Command, sides: int) -> list[harness.Run]:
@@ -116,11 +139,17 @@ def report(
     )
 
 
-def compare(panel: Path, binaries: list[Path], scratch: Path) -> None:
+def equal_networks(panel: Path, binaries: list[Path], scratch: Path) -> None:
+    print(
+        "\n| | Time | GFLOP/s, of the FMA peak | Times as fast as GluonTS | As the baseline "
+        "| Peak memory | GluonTS's |\n" + "|---" * 7 + "|"
+    )
     sides, models = len(binaries), [scratch / "ours", scratch / "baseline"]
 
     def train(flags: list[object]) -> Command:
-        return lambda side: [binaries[side], "train", "--model", models[side], *flags]
+        # A baseline may be too old to know any other start.
+        own = [[*flags, '--set=model.start="random"'], flags]
+        return lambda side: [binaries[side], "train", "--model", models[side], *own[side]]
 
     def predict(side: int) -> list[object]:
         files = ["--data", panel / "data.parquet", "--output", scratch / "forecast.csv"]
@@ -140,23 +169,30 @@ def compare(panel: Path, binaries: list[Path], scratch: Path) -> None:
     flop = training_flop(models[0], 128, 256 * BATCHES)
     report("Train 50 updates, 128 units, batch 256", runs, flop, theirs, "train")
 
-    one, two = median_runs(lambda side: [*train(small)(0), "--threads", side + 1], 2)
-    print(f"\nTwo threads train {one.seconds / two.seconds:.2f} times as fast as one.")
+    default = [binaries[0], "train", "--model", models[0], *small[:6]]
+    for name, command in [("1,000 updates", train(small)(0)), ("a default run", default)]:
+        one, two = median_runs(partial(with_threads, command), 2)
+        print(f"\nTwo threads train {name} {one.seconds / two.seconds:.2f} times as fast as one,")
+        print(f"in {two.seconds:.1f} s and {two.peak_mb:.0f} MB.")
+
+
+def with_threads(command: list[object], side: int) -> list[object]:
+    return [*command, "--threads", side + 1]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("panel", type=Path)
-    parser.add_argument("--baseline", type=Path)
+    parser.add_argument("panels", type=Path)
+    parser.add_argument("--baseline", type=Path, help="another deepar binary to time beside ours")
+    parser.add_argument("--only", choices=["defaults", "equal"])
+    parser.add_argument("--limit", type=int, default=0, help="NeuralForecast's seconds to train")
     args = parser.parse_args()
     binaries = [harness.build(), *([args.baseline.resolve()] if args.baseline else [])]
-    print(
-        "| | Time | GFLOP/s, of the FMA peak | Times as fast as GluonTS | As the baseline "
-        "| Peak memory | GluonTS's |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        compare(args.panel, binaries, Path(scratch))
+    if args.only != "equal":
+        time_to_accuracy(args.panels, binaries, args.limit)
+    if args.only != "defaults":
+        with tempfile.TemporaryDirectory() as scratch:
+            equal_networks(args.panels / "m4_hourly", binaries, Path(scratch))
 
 
 if __name__ == "__main__":

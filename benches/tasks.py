@@ -19,6 +19,14 @@ KEYS = ["item_id", "timestamp"]
 STALE_AT = 1.25
 
 
+def read_meta(folder: Path) -> Any:
+    """A panel names its covariates by their roles in deepar, and a task by when they are known."""
+    meta = json.loads((folder / "meta.json").read_text())
+    roles = meta.get("covariates", {})
+    known = [*roles.get("dynamic_real", []), *filter(None, [roles.get("available")])]
+    return {"known_covariates": known, **meta}
+
+
 def roles(rows: pd.DataFrame, meta: Any) -> dict[str, object]:
     found: dict[str, list[str]] = {"item_id": ["item_id"]}
     for role, key in [("dynamic", "known"), ("past", "past"), ("static", "static")]:
@@ -95,7 +103,7 @@ def scores(points: pd.DataFrame, meta: Any) -> dict[str, float]:
 
 def main() -> None:
     deepar, folder, *flags = sys.argv[1:]
-    meta = json.loads(Path(folder, "meta.json").read_text())
+    meta = read_meta(Path(folder))
     points, seconds = forecasts(deepar, Path(folder), meta, flags)
     print(json.dumps({**scores(points, meta), "seconds": seconds}))
 
