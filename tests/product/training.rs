@@ -94,6 +94,27 @@ fn a_run_does_not_resume_without_the_dropout_that_it_was_given() {
 }
 
 #[test]
+fn a_default_run_that_pools_its_batches_resumes_on_other_threads_to_the_same_weights() {
+    let (mut noise, desk) = (noise(3), Desk::new());
+    let panel =
+        panel_of(200, |_| (0..400).map(|day| 50.0 + f64::from(day % 7) + noise()).collect());
+    let builder = |threads| {
+        let trainer = Trainer::builder().ctx(Ctx::Cpu).threads(threads).build().unwrap();
+        Estimator::builder(2).trainer(trainer).save_to(desk.path("model"))
+    };
+    let (whole, seen) = events(builder(1), &panel, usize::MAX);
+    let first_epoch = seen.iter().find_map(|event| match event {
+        Event::EpochEnded { progress, .. } => Some(progress.updates),
+        _ => None,
+    });
+    assert_eq!(first_epoch, Some(13));
+    assert_eq!(events(builder(16), &panel, 20).0.unwrap_err().kind(), ErrorKind::Cancelled);
+    let (resumed, seen) = events(builder(3).resume(true), &panel, usize::MAX);
+    assert!(seen.iter().any(|event| matches!(event, Event::Resumed { updates: 20.., .. })));
+    assert_eq!(resumed.unwrap().id(), whole.unwrap().id());
+}
+
+#[test]
 fn an_ensemble_pools_the_paths_of_different_members() {
     let desk = Desk::with_sales();
     let draws = |members: usize, paths: usize| {
