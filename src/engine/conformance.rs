@@ -198,8 +198,9 @@ fn paths_from_integer_products_match_the_reference_and_keep_nan() {
         }
         // A real of the last step reaches the draw only through every layer.
         *batch.windows[0].reals.last_mut().unwrap() = f32::NAN;
-        let is_spoiled =
-            |place: usize| place < 5 * problem.horizon && (place + 1) % problem.horizon == 0;
+        let is_spoiled = |place: usize| {
+            place < 5 * problem.horizon && (place + 1).is_multiple_of(problem.horizon)
+        };
         let spoiled = run(&engine(InstructionSet::best()), &batch);
         let mut draws = spoiled.iter().enumerate();
         let is_count = spec.likelihood.facts().is_discrete;

@@ -103,7 +103,8 @@ mod tests {
         let uniform = |index: usize| 2.0 * Key::default().uniform(index as u64) as f32 - 1.0;
         for (depth, outputs) in [(1, 4), (41, 164), (2048, 20)] {
             // The first output's weights and the first two rows' states all pull one way.
-            let weight = |at: usize| if at % outputs == 0 { 3.0 } else { uniform(at).powi(3) };
+            let weight =
+                |at: usize| if at.is_multiple_of(outputs) { 3.0 } else { uniform(at).powi(3) };
             let weights = Vec::from_iter((0..depth * outputs).map(weight));
             let state = |k: usize, lane: usize| {
                 *[1.0, -1.0].get(lane).unwrap_or(&uniform(!(k * LANES + lane)))
