@@ -48,9 +48,9 @@ def time_to_accuracy(panels: Path, binaries: list[Path], limit: int) -> None:
             print(f"| {panel.name} | {label} | {times} | {side['wql']:.4f} |", flush=True)
 
 
-def median_runs(command: Command, sides: int) -> list[harness.Run]:
+def median_runs(command: Command, sides: int, repeats: int = REPEATS) -> list[harness.Run]:
     """The sides take turns, so that a slow minute falls on all of them."""
-    turns = [[harness.run(*command(side)) for side in range(sides)] for _ in range(REPEATS)]
+    turns = [[harness.run(*command(side)) for side in range(sides)] for _ in range(repeats)]
     return [
         harness.Run(
             statistics.median(run.seconds for run in runs),
@@ -171,7 +171,7 @@ def equal_networks(panel: Path, binaries: list[Path], scratch: Path) -> None:
 
     default = [binaries[0], "train", "--model", models[0], *small[:6]]
     for name, command in [("1,000 updates", train(small)(0)), ("a default run", default)]:
-        one, two = median_runs(partial(with_threads, command), 2)
+        one, two = median_runs(partial(with_threads, command), 2, repeats=3)
         print(f"\nTwo threads train {name} {one.seconds / two.seconds:.2f} times as fast as one,")
         print(f"in {two.seconds:.1f} s and {two.peak_mb:.0f} MB.")
 

@@ -64,7 +64,9 @@ impl Network {
 
     /// Each layer's weights of the states below it and then of its own, if those are multiplied in integers.
     pub(super) fn rounded(&self) -> Option<&[Rounded]> {
-        let (kernel, gates) = (self.set.integers?, GATES * self.spec.hidden);
+        // Counts are drawn by rejection, where the least rounding can give a path another course.
+        let kernel = self.set.integers.filter(|_| !self.spec.likelihood.facts().is_discrete)?;
+        let gates = GATES * self.spec.hidden;
         let layer = |index| {
             let (own, rest) =
                 self.weights[self.spec.layer_range(index)].split_at(self.spec.hidden * gates);
