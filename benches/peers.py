@@ -67,7 +67,15 @@ def gluonts(task: Task) -> NDArray[Any]:
 def neuralforecast(task: Task) -> NDArray[Any]:
     names = {"item_id": "unique_id", "timestamp": "ds", "target": "y"}
     limit = {"max_time": {"seconds": task.limit}} if task.limit else {}
-    model = DeepAR(task.horizon, futr_exog_list=task.known, **task.trainer, **limit)
+    # It reads three horizons, and refuses a shorter series unless it may pad.
+    padded = bool(task.past.item_id.value_counts().min() <= 3 * task.horizon + 1)
+    model = DeepAR(
+        task.horizon,
+        futr_exog_list=task.known,
+        start_padding_enabled=padded,
+        **task.trainer,
+        **limit,
+    )
     peer = NeuralForecast([model], freq=task.freq)
     peer.fit(task.past.rename(columns=names))
     if (done := len(peer.models[0].train_trajectories)) < model.max_steps:

@@ -34,9 +34,14 @@ def time_to_accuracy(panels: Path, binaries: list[Path], limit: int) -> None:
     print("| Panel | Side | Time | Times ours | wql |\n" + "|---" * 5 + "|")
     for panel in (panels / name for name in PANELS):
         scorer = [python, Path(__file__).with_name("tasks.py")]
+        # One slow minute would decide a run of seconds, so ours is the median of three turns.
+        turns = [
+            [harness.run(*scorer, binary, panel, "--ctx=cpu").json() for binary in binaries]
+            for _ in range(3)
+        ]
         sides = {
-            name: harness.run(*scorer, binary, panel, "--ctx=cpu").json()
-            for name, binary in zip(["deepar", "The baseline"], binaries, strict=False)
+            name: sorted(runs, key=lambda run: run["seconds"])[1]
+            for name, *runs in zip(["deepar", "The baseline"], *turns, strict=False)
         }
         for peer, name in PEERS.items():
             threads = harness.gluonts_threads(panel) if peer == "gluonts" else cores
