@@ -35,13 +35,10 @@ def time_to_accuracy(panels: Path, binaries: list[Path], limit: int) -> None:
     for panel in (panels / name for name in PANELS):
         scorer = [python, Path(__file__).with_name("tasks.py")]
         # One slow minute would decide a run of seconds, so ours is the median of three turns.
-        turns = [
-            [harness.run(*scorer, binary, panel, "--ctx=cpu").json() for binary in binaries]
-            for _ in range(3)
-        ]
+        turns = take_turns([[*scorer, binary, panel, "--ctx=cpu"] for binary in binaries], 3)
         sides = {
-            name: sorted(runs, key=lambda run: run["seconds"])[1]
-            for name, *runs in zip(["deepar", "The baseline"], *turns, strict=False)
+            name: sorted((run.json() for run in runs), key=lambda side: side["seconds"])[1]
+            for name, runs in zip(["deepar", "The baseline"], turns, strict=False)
         }
         for peer, name in PEERS.items():
             threads = harness.gluonts_threads(panel) if peer == "gluonts" else cores
@@ -53,16 +50,20 @@ def time_to_accuracy(panels: Path, binaries: list[Path], limit: int) -> None:
             print(f"| {panel.name} | {label} | {times} | {side['wql']:.4f} |", flush=True)
 
 
+def take_turns(commands: list[list[object]], repeats: int) -> list[tuple[harness.Run, ...]]:
+    """Each command's runs. They take turns, so that a slow minute falls on all of them."""
+    turns = [[harness.run(*command) for command in commands] for _ in range(repeats)]
+    return list(zip(*turns, strict=True))
+
+
 def median_runs(command: Command, sides: int, repeats: int = REPEATS) -> list[harness.Run]:
-    """The sides take turns, so that a slow minute falls on all of them."""
-    turns = [[harness.run(*command(side)) for side in range(sides)] for _ in range(repeats)]
     return [
         harness.Run(
             statistics.median(run.seconds for run in runs),
             max(run.peak_mb for run in runs),
             runs[0].output,
         )
-        for runs in zip(*turns, strict=True)
+        for runs in take_turns([command(side) for side in range(sides)], repeats)
     ]
 
 
