@@ -16,6 +16,8 @@ const LOSS_TOLERANCE: f32 = 1e-5;
 const GRADIENT_TOLERANCE: f32 = 1e-4;
 const PATH_TOLERANCE: f32 = 1e-5;
 const INTEGER_PATH_TOLERANCE: f32 = 2e-4;
+const INTEGER_LOSS_TOLERANCE: f32 = 1e-4;
+const INTEGER_GRADIENT_TOLERANCE: f32 = 2e-3;
 const WEIGHT_TOLERANCE: f32 = 1e-4;
 
 const STEP: AdamStep = AdamStep { learning_rate: 0.01, clip: 1.0, weight_decay: 0.1 };
@@ -208,6 +210,32 @@ fn paths_from_integer_products_match_the_reference_and_keep_nan() {
             is_count || draws.all(|(place, draw)| draw.is_nan() == is_spoiled(place)),
             "{problem:?}"
         );
+    }
+}
+
+#[test]
+fn gradients_from_integer_products_match_the_reference_and_keep_nan() {
+    for (problem, _) in problems() {
+        let (spec, states) = (problem.spec(), problem.states(1));
+        let batches =
+            [problem.rows, 2].map(|rows| Problem { rows, ..problem.clone() }.training_batch(1));
+        let run = |engine: &mut dyn Ensemble, batches: &[Batch]| {
+            batches.chunks(1).for_each(|batch| engine.gradient(batch).unwrap());
+            engine.pending().unwrap().remove(0)
+        };
+        let (expected, expected_loss) = run(&mut *reference(&spec, &states), &batches);
+        let mut spoiled = [problem.training_batch(1)];
+        spoiled[0].windows[0].reals[0] = f32::NAN;
+        spoiled[0].windows[0].observed.fill(true);
+        for set in InstructionSet::available() {
+            let engine = || SideBySide(vec![SimdEngine::new(set, spec.clone(), states[0].clone())]);
+            let (what, (gradient, loss)) =
+                (format!("{} {problem:?}", set.name), run(&mut engine(), &batches));
+            let [total, expected_total] = [loss, expected_loss].map(|sum| [sum.total as f32]);
+            assert_close(&what, &total, &expected_total, INTEGER_LOSS_TOLERANCE);
+            assert_parameters_close(&what, &spec, &gradient, &expected, INTEGER_GRADIENT_TOLERANCE);
+            assert!(run(&mut engine(), &spoiled).0.iter().any(|sum| sum.is_nan()), "{what}");
+        }
     }
 }
 

@@ -44,6 +44,8 @@ impl ModelMetadata {
             Model,
             "an input has no covariate"
         );
+        let (analogs, reals) = (self.combination.analogs.as_ref(), self.inputs.reals.len());
+        ensure!(analogs.is_none_or(|own| own.fits(reals)), Model, "the analogs lack an input");
         let weights = self.spec().num_weights().saturating_mul(model.members());
         ensure!(
             weights <= MAX_WEIGHTS,

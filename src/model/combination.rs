@@ -10,8 +10,8 @@ use crate::engine::device::Device;
 use crate::engine::spec::Spec;
 use crate::engine::{Ensemble, State};
 use crate::error::{Result, error};
-use crate::network::Networks;
 use crate::network::pretrained::Pretrained;
+use crate::network::{Analogs, Networks, Prepared, WindowSpec};
 use crate::random::Key;
 use crate::smoothing::Smoothing;
 use crate::view::{History, Member};
@@ -29,6 +29,8 @@ pub enum MemberName {
     Smoothing,
     /// The pretrained network, without the effects of covariates, holidays and events.
     NoCovariates,
+    /// A regression for each step, with what it missed in the training windows that were most alike.
+    Analogs,
 }
 
 impl fmt::Display for MemberName {
@@ -67,6 +69,7 @@ pub(crate) struct Combination {
     pub(crate) typical_error: Option<f64>,
     pub(crate) pretrained: Option<Pretrained>,
     smoothing: Option<Smoothing>,
+    pub(crate) analogs: Option<Analogs>,
     /// Whether a day back is the same hour on the local clock, rather than 24 hours back.
     follows_clock: bool,
 }
@@ -88,6 +91,7 @@ impl Combination {
             // Its lags cost no training, so they leave room for the series to grow.
             pretrained: has(MemberName::Pretrained).then(|| Pretrained::new(seasons, 2 * length)),
             smoothing: has(MemberName::Smoothing).then(|| Smoothing::new(seasons)),
+            analogs: None,
             follows_clock: true,
         };
         combination.set_weights(&combination.priors(drift));
@@ -100,15 +104,32 @@ impl Combination {
         let prior = |member: &WeightedMember| match member.name {
             MemberName::Network | MemberName::Pretrained => 1.6,
             MemberName::Smoothing => 0.7,
+            MemberName::Analogs => 1.2,
             MemberName::NoCovariates => 0.1 + 1.5 * doubt,
         };
         self.members.iter().map(prior).collect()
     }
 
-    /// For a model that trains none.
-    pub(crate) fn remove_networks(&mut self) {
-        self.members.retain(|member| member.name != MemberName::Network);
-        self.set_weights(&self.priors(self.drift));
+    /// The others take its weight.
+    pub(crate) fn remove(&mut self, name: MemberName) {
+        let (weight, priors) = (self.weight(name), self.priors(self.drift));
+        let shared = |(member, prior): (&WeightedMember, &f64)| {
+            let own = if weight < 1.0 { member.weight } else { *prior };
+            (member.name != name).then_some(own)
+        };
+        let weights = Vec::from_iter(self.members.iter().zip(&priors).filter_map(shared));
+        self.members.retain(|member| member.name != name);
+        self.set_weights(&weights);
+    }
+
+    /// Fits the analogs to `all` the series that the `networks` learn from, or drops them where those are too few.
+    pub(crate) fn fit_analogs(&mut self, networks: WindowSpec, all: &[Prepared]) {
+        if self.names().contains(&MemberName::Analogs) {
+            self.analogs = Analogs::new(networks.seasons, networks.reals).fitted(networks, all);
+            if self.analogs.is_none() {
+                self.remove(MemberName::Analogs);
+            }
+        }
     }
 
     pub(crate) fn names(&self) -> Vec<MemberName> {
@@ -214,7 +235,7 @@ impl Forecaster<'_> {
         seed: Key,
     ) -> Result<Vec<Vec<f64>>> {
         let (Self { model, engines, .. }, own_seed) = (self, seed.child(name as u64));
-        let Combination { pretrained, smoothing, .. } = &model.combination;
+        let Combination { pretrained, smoothing, analogs, .. } = &model.combination;
         let drawn = match name {
             MemberName::Network => (engines.trained.as_deref()).map(|engine| {
                 Networks { spec: model.windows(), engine }.draw(histories, paths, seed)
@@ -222,6 +243,8 @@ impl Forecaster<'_> {
             MemberName::Smoothing => {
                 smoothing.as_ref().map(|own| own.draw(histories, paths, own_seed))
             }
+            MemberName::Analogs => (analogs.as_ref())
+                .map(|own| Ok(own.draw(model.windows(), histories, (paths, own_seed)))),
             _ => pretrained.as_ref().zip(engines.pretrained.as_deref()).map(|(own, engine)| {
                 Networks { spec: own.windows(&model.inputs, 1), engine }
                     .draw(histories, paths, own_seed)

@@ -112,7 +112,7 @@ impl ModelMetadata {
             let is_used = |input: &Input| input.role.is_dynamic() && input.is_trusted();
             let has_inputs = self.schema.covariates.iter().any(is_used)
                 || self.schema.calendar.kinds().next().is_some();
-            names.extend([MemberName::Pretrained, MemberName::Smoothing]);
+            names.extend([MemberName::Pretrained, MemberName::Smoothing, MemberName::Analogs]);
             names.extend(has_inputs.then_some(MemberName::NoCovariates));
         }
         let drifts = self

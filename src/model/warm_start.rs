@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Model, ModelConfig, ModelMetadata};
+use super::{MemberName, Model, ModelConfig, ModelMetadata};
 use crate::error::{Result, ensure};
 use crate::panel::Panel;
 use crate::transform::Stages;
@@ -60,8 +60,17 @@ impl Model {
             return Ok((metadata, networks));
         }
         // These stand unless there is enough new data to weigh them by.
-        if metadata.combination.names() == old.combination.names() {
-            metadata.combination.members.clone_from(&old.combination.members);
+        let [mut names, mut before] = [&metadata, old].map(|model| model.combination.names());
+        // Analogs come with enough data.
+        for names in [&mut names, &mut before] {
+            names.retain(|&name| name != MemberName::Analogs);
+        }
+        if names == before {
+            for member in &mut metadata.combination.members {
+                let earlier = old.combination.members.iter().find(|own| own.name == member.name);
+                (member.weight, member.wql) =
+                    earlier.map_or((0.0, None), |own| (own.weight, own.wql));
+            }
             metadata.combination.typical_error = old.combination.typical_error;
         }
         let grown = |weights: &Vec<f32>| with_new_categories(old, &metadata, weights);

@@ -1,5 +1,6 @@
 //! The LSTM ensemble as a member: the windows that it reads, and the paths that it draws.
 
+mod analogs;
 mod augment;
 mod calendar;
 mod cold_start;
@@ -13,6 +14,7 @@ pub(crate) mod simulator;
 mod summaries;
 mod windows;
 
+pub(crate) use analogs::{Analogs, Tables};
 pub(crate) use calendar::Cycle;
 pub(crate) use cold_start::ColdStartLevels;
 pub(crate) use inputs::{Inputs, Real};

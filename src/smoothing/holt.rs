@@ -58,7 +58,7 @@ impl<const N: usize> Holts<N> {
         (self.levels, self.slopes, self.departures) = ([level; N], [0.0; N], [0.0; N]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn expected(&self, season: Seasonal) -> [f64; N] {
         from_fn(|n| {
             (self.levels[n] + self.slopes[n] + self.departures[n]) * season.factor + season.term
@@ -67,7 +67,7 @@ impl<const N: usize> Holts<N> {
 
     /// Goes on by one step that was `errors` above what each expected. `novelty` is one over the number
     /// of values so far, so that a slow smoother begins as their mean.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, errors: &[f64; N], season: Seasonal, novelty: f64) {
         // A step that the season all but shuts says little of the level.
         let gain = season.factor.min(season.factor.recip());

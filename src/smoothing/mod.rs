@@ -12,12 +12,12 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::floats::running_totals;
+use crate::floats::{running_totals, sum_of_pairs, vectorised};
 use crate::random::Key;
 use crate::season::Profile;
 use crate::view::{History, Member};
 
-const SIDE_BY_SIDE: usize = 30;
+const SIDE_BY_SIDE: usize = 32;
 
 /// The bank has a smoother for each way of choosing one rate, memory, trend and season.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +68,7 @@ impl Season {
 
     /// Runs `smoothers` through `values`, which begin with one that isn't NaN. `record` is shown each
     /// from position `first` on, with what the smoothers expected.
+    #[inline(always)]
     fn run<const N: usize>(
         self,
         smoothers: &mut Holts<N>,
@@ -101,13 +102,13 @@ impl Season {
 }
 
 /// The lag, up to `longest`, at which `values` come back closest to themselves after having differed.
+#[inline(always)]
 fn own_period(values: &[f64], longest: usize) -> usize {
     let (mut furthest, mut best) = (0.0, (0.0, 1));
     for lag in 1..=longest.min(values.len() / 3) {
-        // `max` takes a missing difference for none.
-        let squares = values.iter().zip(&values[lag..]).map(|(a, b)| ((a - b) * (a - b)).max(0.0));
+        let square = |a: f64, b: f64| if (a - b).is_nan() { 0.0 } else { (a - b) * (a - b) };
         let pairs = (values.len() - lag) as f64;
-        let distance = squares.sum::<f64>() / pairs;
+        let distance = sum_of_pairs(&values[..values.len() - lag], &values[lag..], square) / pairs;
         furthest = distance.max(furthest);
         // A period's multiples come as close, but have fewer pairs.
         if (furthest - distance) * pairs > best.0 {
@@ -143,6 +144,7 @@ impl Smoothing {
         }
     }
 
+    #[inline(always)]
     fn seasons(&self, values: &[f64], is_relative: bool) -> Vec<Season> {
         let mut periods = vec![own_period(values, self.longest_period)];
         periods.retain(|own| !self.periods.contains(own));
@@ -168,6 +170,7 @@ impl Smoothing {
     }
 
     /// Smoothers in proportion to how likely they make `values`, each with the picks that fell on it.
+    #[inline(always)]
     fn likeliest(&self, values: &[f64], is_relative: bool) -> Vec<(Season, Rates, Range<usize>)> {
         let (seasons, bank) = (self.seasons(values, is_relative), self.bank());
         let (fading, mut squares) = (1.0 - 1.0 / self.error_steps, Vec::<f64>::new());
@@ -178,11 +181,12 @@ impl Smoothing {
                 season.run::<SIDE_BY_SIDE>(
                     &mut Holts::new(some),
                     (values, first),
+                    #[inline(always)]
                     |value, expected| {
                         if !value.is_nan() {
-                            sums = std::array::from_fn(|n| {
-                                fading * sums[n] + (value - expected[n]).powi(2)
-                            });
+                            for (sum, expected) in sums.iter_mut().zip(expected) {
+                                *sum = fading * *sum + (value - expected).powi(2);
+                            }
                         }
                     },
                 );
@@ -215,7 +219,11 @@ impl Smoothing {
         // Relative errors grow with the level, and keep a zero exactly zero.
         let is_relative = !history.is_signed;
         let novelty = 1.0 / values.iter().filter(|value| !value.is_nan()).count() as f64;
-        for (season, rates, picks) in self.likeliest(&values, is_relative) {
+        let likeliest = vectorised(
+            #[inline(always)]
+            || self.likeliest(&values, is_relative),
+        );
+        for (season, rates, picks) in likeliest {
             let (mut fitted, mut steps) = (Holts::<1>::new(&[rates]), Vec::new());
             let profile = season.run(
                 &mut fitted,

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::validation::{Case, Validator, spread};
 use crate::error::Result;
+use crate::floats::dot;
 use crate::model::{ErrorCorrelation, FACTORS, Loadings};
 use crate::moments::Moments;
 use crate::random::Key;
@@ -24,10 +25,6 @@ const ITERATIONS: usize = 24;
 
 /// `[windows * steps]`, with a mean square of 1. A step with no value has 0.
 type Errors = Vec<f32>;
-
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
 
 /// `None` unless two series have errors.
 pub(super) fn measure(

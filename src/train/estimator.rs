@@ -17,7 +17,7 @@ use crate::engine::device::Device;
 use crate::engine::likelihood::Likelihood;
 use crate::error::{Result, ensure};
 use crate::model::store;
-use crate::model::{Model, ModelConfig, ModelMetadata, RunFingerprint};
+use crate::model::{MemberName, Model, ModelConfig, ModelMetadata, RunFingerprint};
 use crate::network::Scaling;
 use crate::network::pretrained::Start;
 use crate::panel::Panel;
@@ -150,7 +150,7 @@ impl Estimator {
                 Config,
                 "trainer.epochs is 0 and model.combine is false, which leaves nothing to forecast with; change either"
             );
-            metadata.combination.remove_networks();
+            metadata.combination.remove(MemberName::Network);
             members.clear();
         }
         Ok(Snapshot {

@@ -36,6 +36,13 @@ impl<'a> Phase<'a> {
         Prepared::all(&self.model.windows(), &self.histories, |history| history.view.first())
     }
 
+    /// The model, with the member that is fitted in one go to the `prepared` series.
+    pub(super) fn with_analogs(&self, prepared: &[Prepared]) -> ModelMetadata {
+        let mut model = self.model.clone();
+        model.combination.fit_analogs(self.model.windows(), prepared);
+        model
+    }
+
     pub(super) fn warnings(&self, panel: &Panel) -> Vec<Warning> {
         let findings = |(index, history): (usize, &History)| {
             let findings = self.model.stages.findings(history);

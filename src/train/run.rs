@@ -14,7 +14,7 @@ use super::{Event, Progress, Timings, Trainer};
 use crate::engine::batch::Batch;
 use crate::engine::{AdamStep, Ensemble, State, Tally};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::model::{Engines, ModelMetadata, TrainingSpans};
+use crate::model::{Engines, MemberName, ModelMetadata, TrainingSpans};
 use crate::network::Sampler;
 use crate::panel::Panel;
 use crate::random::{Key, Purpose};
@@ -89,7 +89,8 @@ impl<'a> Run<'a> {
         let phase = device.run(|| Phase::fit(&unfitted, panel, |series| held_out.start(series)));
         let prepared = device.run(|| phase.prepared());
         let sampler = device.run(|| Sampler::new(phase.model.windows(), &prepared, panel));
-        let validator = device.run(|| Validator::new(&phase.model, panel, held_out));
+        let model = device.run(|| phase.with_analogs(&prepared));
+        let validator = device.run(|| Validator::new(&model, panel, held_out));
         self.timings.preparing += started.elapsed();
         let Some((sampler, validator)) = sampler.zip(validator) else {
             ensure!(
@@ -134,6 +135,12 @@ impl<'a> Run<'a> {
             .ok_or_else(|| {
                 error!(Data, "no series has two observed values, so there is nothing to learn from")
             })?;
+        let is_used = unfitted.combination.weight(MemberName::Analogs) > 0.0;
+        let model = if is_used {
+            device.run(|| phase.with_analogs(&prepared))
+        } else {
+            phase.model.clone()
+        };
         self.timings.preparing += started.elapsed();
         warnings
             .into_iter()
@@ -159,7 +166,7 @@ impl<'a> Run<'a> {
         let waiting = self.waited();
         let training = self.timings.training.saturating_sub(waiting);
         emit(observe, &Event::Timed(Timings { training, waiting, ..self.timings }))?;
-        Ok((phase.model.clone(), weights))
+        Ok((model, weights))
     }
 
     /// Tells the caller of `events`, and writes a checkpoint if one is due or the caller cancels.

@@ -201,7 +201,9 @@ impl<'a> Validator<'a> {
             [&mut judged.stages, &mut model.stages]
                 .into_iter()
                 .for_each(|stages| stages.calibrate(&forecasts, evidence));
+            // The analogs are fitted again, on all the data.
             model.combination = judged.combination.clone();
+            model.combination.analogs = None;
         }
         let combined = Forecaster { model: &judged, engines, name: None };
         if is_mostly_new {

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use statrs::function::gamma::ln_gamma;
 
 use crate::floats::add_scaled;
@@ -124,30 +125,31 @@ fn deals(members: usize, steps: usize) -> Vec<Vec<usize>> {
     (0..=steps).flat_map(with_last).collect()
 }
 
-/// Of a `deal` under a Dirichlet-multinomial with these `priors`.
-fn chance(deal: &[usize], priors: &[f64]) -> f64 {
+/// Gives the chance of a deal under a Dirichlet-multinomial with these `priors`.
+fn chances(priors: &[f64]) -> impl Fn(&[usize]) -> f64 + use<> {
     let ways = |steps: usize, prior: f64| {
         ln_gamma(steps as f64 + prior) - ln_gamma(prior) - ln_gamma(steps as f64 + 1.0)
     };
-    let each: f64 = deal.iter().zip(priors).map(|(&steps, &prior)| ways(steps, prior)).sum();
-    (each - ways(STEPS, priors.iter().sum())).exp()
+    let by_steps = |&prior: &f64| Vec::from_iter((0..=STEPS).map(|steps| ways(steps, prior)));
+    let (each, all) =
+        (Vec::from_iter(priors.iter().map(by_steps)), ways(STEPS, priors.iter().sum()));
+    move |deal| (deal.iter().zip(&each).map(|(&steps, own)| own[steps]).sum::<f64>() - all).exp()
 }
 
 /// Sets the members' weights by `outcomes`, which are worth so many independent `forecasts`.
 pub(super) fn weigh(combination: &mut Combination, outcomes: &[[Outcome; 3]], forecasts: f64) {
     let (count, drift) = (combination.members.len(), combination.drift);
     // The covariates either help or mislead, so clear evidence for them leaves no weight to going without.
-    let priors = [0.0, 1.0].map(|doubt| combination.priors(doubt));
+    let [trusting, doubting] = [0.0, 1.0].map(|doubt| chances(&combination.priors(doubt)));
     let totals = [0, 1, 2].map(|aspect| pooled(outcomes.iter().map(|one| &one[aspect]), count));
     let posterior = |deal: Vec<usize>| {
         let weights = Vec::from_iter(deal.iter().map(|&steps| steps as f64 / STEPS as f64));
-        let prior =
-            ((1.0 - drift) * chance(&deal, &priors[0]) + drift * chance(&deal, &priors[1])).ln();
+        let prior = ((1.0 - drift) * trusting(&deal) + drift * doubting(&deal)).ln();
         let losses = totals.iter().map(|total| total.score(&weights).max(f64::MIN_POSITIVE).ln());
         let loss: f64 = losses.zip(ERRORS_PER_FORECAST).map(|(loss, errors)| errors * loss).sum();
         (prior - forecasts * loss, weights)
     };
-    let all = Vec::from_iter(deals(count, STEPS).into_iter().map(posterior));
+    let all: Vec<_> = deals(count, STEPS).into_par_iter().map(posterior).collect();
     let best = all.iter().map(|(log, _)| *log).fold(f64::MIN, f64::max);
     let mean =
         |place: usize| all.iter().map(|(log, weights)| (log - best).exp() * weights[place]).sum();

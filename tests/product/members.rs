@@ -70,6 +70,52 @@ fn the_member_that_forecasts_later_data_best_gets_the_weight() {
     }
 }
 
+/// A tank is filled at random, and then runs dry in six steps. Only the panel shows how.
+fn tanks(steps: usize) -> Panel {
+    let mut noise = noise(12);
+    panel_of(40, |index| {
+        let mut level: f64 = 0.0;
+        let mut next = |t: usize| {
+            let is_filled =
+                if t + 8 < steps { level == 0.0 && noise() > 1.8 } else { t + 1 == steps };
+            level = if is_filled { 60.0 } else { (level - 10.0).max(0.0) };
+            level * (1.0 + index as f64)
+        };
+        (0..steps).map(&mut next).collect()
+    })
+}
+
+#[test]
+fn analogs_carry_a_shape_across_the_panel_and_keep_its_zeros_through_a_save_and_a_shorter_horizon()
+{
+    let (desk, panel) = (Desk::new(), tanks(400));
+    let predictor = estimator(8, 0).build().unwrap().train(&panel).unwrap();
+    assert!(weight(&predictor, MemberName::Analogs) > 0.6, "{:?}", predictor.members());
+    let medians = |predictor: &Predictor, steps: usize| {
+        let options = deepar::PredictOptions::default().with_prediction_length(steps);
+        let first = predictor.predict(&panel, &options).unwrap().next().unwrap().unwrap();
+        first.quantile(0.5).unwrap()
+    };
+    predictor.save(desk.path("model")).unwrap();
+    let loaded = Predictor::load(desk.path("model"), deepar::Ctx::Cpu).unwrap();
+    assert_eq!(medians(&loaded, 8), medians(&predictor, 8));
+    for steps in [3, 8] {
+        let truths = [50.0, 40.0, 30.0, 20.0, 10.0, 0.0, 0.0, 0.0];
+        for (median, truth) in medians(&loaded, steps).into_iter().zip(truths) {
+            assert!((median - truth).abs() <= 0.3 * truth, "{median} for {truth} of {steps} steps");
+        }
+    }
+}
+
+#[test]
+fn a_few_horizons_of_one_series_give_no_analogs() {
+    let has_analogs = |steps| {
+        let predictor = estimator(7, 0).build().unwrap().train(&weekly_panel(1, steps)).unwrap();
+        predictor.members().iter().any(|member| member.name == MemberName::Analogs)
+    };
+    assert_eq!([60, 200].map(has_analogs), [false, true]);
+}
+
 #[test]
 fn the_settings_choose_the_members_and_the_start_and_the_summary_says_them() {
     let desk = Desk::with_sales();
@@ -86,18 +132,18 @@ fn the_settings_choose_the_members_and_the_start_and_the_summary_says_them() {
         let names = members.iter().map(|one| &one["name"]).chain([&summary["start"]]);
         Vec::from_iter(names.map(|name| name.as_str().unwrap())).join(" ")
     };
-    assert_eq!(chosen(""), "network pretrained smoothing pretrained");
-    assert_eq!(chosen("--set trainer.epochs=0"), "pretrained smoothing pretrained");
+    assert_eq!(chosen(""), "network pretrained smoothing analogs pretrained");
+    assert_eq!(chosen("--set trainer.epochs=0"), "pretrained smoothing analogs pretrained");
     assert_eq!(
         chosen(&format!("--from model {BRIEFLY}")),
-        "network pretrained smoothing pretrained"
+        "network pretrained smoothing analogs pretrained"
     );
     assert_eq!(chosen(BRIEFLY), "network pretrained");
     assert_eq!(chosen(&format!("{BRIEFLY} --set model.start=random")), "network random");
     let wide = format!("{BRIEFLY} --set model.hidden_size=16");
     assert_eq!(
         chosen(&format!("{wide} --set model.combine=true")),
-        "network pretrained smoothing random"
+        "network pretrained smoothing analogs random"
     );
     desk.refuses(
         &train(&format!("{wide} --set model.start=pretrained")),

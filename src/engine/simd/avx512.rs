@@ -136,6 +136,13 @@ impl Vector for Register {
     }
 
     #[inline(always)]
+    fn with_high_halves(self, high: Self) -> Self {
+        let [low, high] = unsafe { transmute::<[Self; 2], [__m512i; 2]>([self, high]) };
+        let (high, odd_halves) = (unsafe { _mm512_slli_epi32::<16>(high) }, 0xAAAA_AAAA);
+        Self(unsafe { _mm512_castsi512_ps(_mm512_mask_mov_epi16(low, odd_halves, high)) })
+    }
+
+    #[inline(always)]
     fn zero_below(self, limit: Self) -> Self {
         let kept = unsafe { _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(_mm512_abs_ps(self.0), limit.0) };
         Self(unsafe { _mm512_maskz_mov_ps(kept, self.0) })

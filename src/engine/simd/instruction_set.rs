@@ -28,7 +28,7 @@ pub struct InstructionSet {
     pub(super) vectors: Vectors,
     /// The sums that a product keeps in registers at once.
     pub(super) most_sums: usize,
-    /// How a roll-out multiplies its states, if not in floats.
+    /// How the layers' matrices are multiplied, if not in floats.
     pub(super) integers: Option<Kernel>,
     pub name: &'static str,
 }
@@ -68,7 +68,7 @@ impl InstructionSet {
         sets.into_iter().flatten().collect()
     }
 
-    /// The same instructions, with a roll-out that rounds nothing to integers.
+    /// The same instructions, with nothing rounded to integers.
     #[must_use]
     pub fn in_floats(self) -> Self {
         Self { integers: None, ..self }

@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 pub(super) const LANES: usize = 16;
 
 /// One value for each row of a tile: a cache line.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C, align(64))]
 pub(super) struct Lanes(pub(super) [f32; LANES]);
 
@@ -88,6 +88,9 @@ pub(super) trait Vector:
 
     /// Moves the lowest bits into the exponent's place.
     fn low_bits_as_exponent(self) -> Self;
+
+    /// The low 16 bits of each lane, under those of `high`.
+    fn with_high_halves(self, high: Self) -> Self;
 
     /// Zero where the magnitude is below `limit`. NaN stays NaN.
     fn zero_below(self, limit: Self) -> Self;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::instruction_set::{InstructionSet, dispatch};
+use super::integers::{Rounded, RoundedMatrix};
 use super::lanes::{LANES, Lanes, Simd, Vector, prefetch, zeroed};
 
 /// Steps whose weight gradients are summed in one pass; a panel of them fits the first-level cache.
@@ -92,10 +93,7 @@ impl Packed {
     ) {
         assert!(first + x.len() <= self.depth);
         let blocks = self.outputs.div_ceil(self.set.most_sums);
-        let mut upcoming = Upcoming {
-            stride: size_of_val(upcoming).div_ceil(blocks * x.len()),
-            next: if upcoming.is_empty() { x } else { upcoming }.as_ptr().cast(),
-        };
+        let mut upcoming = Upcoming::new(upcoming, x, blocks * x.len());
         for Run { block, range } in &self.runs {
             let (panels, out) = (&self.panels[range.start * self.depth..], &mut out[range.clone()]);
             sized!(
@@ -107,9 +105,24 @@ impl Packed {
 }
 
 /// Memory that is fetched `stride` bytes at a time.
-struct Upcoming {
+#[derive(Clone, Copy)]
+pub(super) struct Upcoming {
     next: *const i8,
     stride: usize,
+}
+
+impl Upcoming {
+    /// For so many `fetches`. With no `memory`, they go to what is `at_hand`, and cost nothing.
+    pub(super) fn new(memory: &[Lanes], at_hand: &[Lanes], fetches: usize) -> Self {
+        let next = if memory.is_empty() { at_hand } else { memory }.as_ptr().cast();
+        Self { next, stride: size_of_val(memory).div_ceil(fetches) }
+    }
+
+    #[inline(always)]
+    pub(super) fn fetch(&mut self) {
+        prefetch(self.next);
+        self.next = self.next.wrapping_add(self.stride);
+    }
 }
 
 fn pack_blocks<const BLOCK: usize>(
@@ -131,14 +144,13 @@ fn multiply_blocks<const BLOCK: usize>(
     out: &mut [Lanes],
     upcoming: &mut Upcoming,
 ) {
-    upcoming.next = dispatch!(set, simd => {
-        let Upcoming { mut next, stride } = *upcoming;
+    *upcoming = dispatch!(set, simd => {
+        let mut upcoming = *upcoming;
         let panels = panels.as_chunks::<BLOCK>().0.chunks_exact(rows.end);
         for (panel, out) in panels.zip(out.as_chunks_mut::<BLOCK>().0) {
             let mut sums = [simd.splat(0.0); BLOCK];
             for (weights, x) in panel[rows.start..].iter().zip(x) {
-                prefetch(next);
-                next = next.wrapping_add(stride);
+                upcoming.fetch();
                 simd.add_products(x, weights, &mut sums);
             }
             simd.unmix(&mut sums);
@@ -146,7 +158,7 @@ fn multiply_blocks<const BLOCK: usize>(
                 out[m].store(sums[m]);
             }
         }
-        next
+        upcoming
     });
 }
 
@@ -162,6 +174,8 @@ pub(super) struct WeightGradient {
     staged: Vec<Lanes>,
     /// `[outputs / LANES, depth]`.
     sums: Vec<Lanes>,
+    /// A pass's `[steps * rows, depth]` inputs and one panel of its deltas, for a product in integers.
+    rounded: (RoundedMatrix, Rounded),
 }
 
 impl WeightGradient {
@@ -182,8 +196,22 @@ impl WeightGradient {
         });
     }
 
-    /// Adds the staged steps, whose inputs begin the rows of `x`: `[steps, stride]`.
+    /// Adds the staged steps, whose inputs begin the rows of `x`: `[steps, stride]`. The stride must reach
+    /// to the end of the inputs' last square.
     pub(super) fn add_pass(&mut self, set: InstructionSet, x: &[Lanes], stride: usize) {
+        if let Some(kernel) = set.integers {
+            let ((inputs, deltas), rows) = (&mut self.rounded, x.len() / stride * LANES);
+            inputs.round(set, (rows, self.depth), |first, panel| dispatch!(set, simd => {
+                for (square, x) in panel.as_chunks_mut().0.iter_mut().zip(x.chunks_exact(stride)) {
+                    simd.transpose(&x[first..].as_chunks().0[0], square);
+                }
+            }));
+            let panels = self.staged.chunks_exact(STEPS_PER_PASS * LANES);
+            for (panel, totals) in panels.zip(self.sums.chunks_exact_mut(self.depth)) {
+                inputs.add_product(kernel, deltas.round(set, &panel[..rows]), totals);
+            }
+            return;
+        }
         let (depth, together) = (self.depth, set.most_sums.div_ceil(MOST_PANEL_SUMS));
         let groups = self.staged.as_chunks().0.as_chunks().0.chunks(together);
         for (panels, totals) in groups.zip(self.sums.chunks_mut(together * depth)) {

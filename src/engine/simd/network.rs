@@ -1,23 +1,81 @@
 //! The weights, packed for the kernels, and a tile's windows, turned so that rows lie in lanes.
 
-use std::sync::OnceLock;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::head::Head;
 use super::instruction_set::{InstructionSet, dispatch};
-use super::integers::Rounded;
+use super::integers::{Rounded, RoundedMatrix};
 use super::lanes::{LANES, Lanes, Simd, zeroed};
 use super::matmul::Packed;
 use crate::engine::batch::{Shape, Window};
 use crate::engine::spec::{GATES, Spec};
 
 pub(super) struct Layer {
+    set: InstructionSet,
     /// From the previous state, a one and the inputs to the gates.
-    pub(super) forward: Packed,
+    pub(super) floats: Packed,
     /// From the gates to the previous state and the inputs that are learned: the layer below, or
     /// the embeddings.
-    pub(super) backward: Packed,
+    floats_back: Packed,
+    /// The same two, where the instruction set has integers.
+    rounded: [RoundedMatrix; 2],
+}
+
+impl Layer {
+    /// `matrix` is `[depth, gates]`, and the rows that are `given` need no gradient.
+    fn pack(&mut self, matrix: &[f32], gates: usize, given: Range<usize>) {
+        self.floats.pack(matrix);
+        let rows = matrix.chunks_exact(gates);
+        let mut learned = rows.clone().take(given.start).chain(rows.clone().skip(given.end));
+        if self.set.integers.is_none() {
+            return self.floats_back.pack_transposed(learned);
+        }
+        self.rounded[0].round(self.set, (rows.len(), gates), |first, panel| {
+            for (lanes, row) in panel.iter_mut().zip(rows.clone()) {
+                match row[first..].first_chunk() {
+                    Some(whole) => lanes.0 = *whole,
+                    None => lanes.0[..gates - first].copy_from_slice(&row[first..]),
+                }
+            }
+        });
+        self.rounded[1].round(self.set, (gates, rows.len() - given.len()), |_, panel| {
+            for (lane, row) in (0..LANES).zip(&mut learned) {
+                panel.iter_mut().zip(row).for_each(|(lanes, &weight)| lanes.0[lane] = weight);
+            }
+        });
+    }
+
+    /// The gates of `x`, which is rounded into `spare`. See `Packed::multiply`.
+    pub(super) fn forward(
+        &self,
+        (x, spare): (&[Lanes], &mut Rounded),
+        out: &mut [Lanes],
+        upcoming: &[Lanes],
+    ) {
+        match self.set.integers {
+            Some(kernel) => {
+                self.rounded[0].multiply(kernel, spare.round(self.set, x), out, upcoming)
+            }
+            None => self.floats.multiply(x, out, upcoming),
+        }
+    }
+
+    /// The gradient of what is learned, from that of the gates.
+    pub(super) fn backward(
+        &self,
+        (x, spare): (&[Lanes], &mut Rounded),
+        out: &mut [Lanes],
+        upcoming: &[Lanes],
+    ) {
+        match self.set.integers {
+            Some(kernel) => {
+                self.rounded[1].multiply(kernel, spare.round(self.set, x), out, upcoming)
+            }
+            None => self.floats_back.multiply(x, out, upcoming),
+        }
+    }
 }
 
 pub(super) struct Network {
@@ -26,53 +84,34 @@ pub(super) struct Network {
     /// Call `repack` after a change.
     pub(super) weights: Vec<f32>,
     pub(super) layers: Vec<Layer>,
-    rounded: OnceLock<Vec<Rounded>>,
 }
 
 impl Network {
     pub(super) fn new(set: InstructionSet, spec: Spec, weights: &[f32]) -> Self {
         assert_eq!(weights.len(), spec.num_weights());
         let gates = GATES * spec.hidden;
-        let layer = |layer| Layer {
-            forward: Packed::new(set, spec.layer_depth(layer), gates),
-            backward: Packed::new(
+        let layer = |layer| {
+            let learned = spec.hidden + if layer == 0 { spec.embedded() } else { spec.hidden };
+            Layer {
                 set,
-                gates,
-                spec.hidden + if layer == 0 { spec.embedded() } else { spec.hidden },
-            ),
+                floats: Packed::new(set, spec.layer_depth(layer), gates),
+                floats_back: Packed::new(set, gates, learned),
+                rounded: Default::default(),
+            }
         };
         let layers = (0..spec.layers).map(layer).collect();
-        let mut network =
-            Self { set, spec, weights: weights.to_vec(), layers, rounded: OnceLock::new() };
+        let mut network = Self { set, spec, weights: weights.to_vec(), layers };
         network.repack();
         network
     }
 
     pub(super) fn repack(&mut self) {
-        let hidden = self.spec.hidden;
-        self.rounded.take();
-        self.layers.par_iter_mut().enumerate().for_each(|(index, layer)| {
-            let matrix = &self.weights[self.spec.layer_range(index)];
-            layer.forward.pack(matrix);
-            let rows = matrix.chunks_exact(GATES * hidden);
-            let given = if index == 0 { self.spec.lags.len() + self.spec.reals } else { 0 };
-            layer
-                .backward
-                .pack_transposed(rows.clone().take(hidden).chain(rows.skip(hidden + 1 + given)));
+        let Self { spec, weights, layers, .. } = self;
+        layers.par_iter_mut().enumerate().for_each(|(index, layer)| {
+            let given = 1 + if index == 0 { spec.lags.len() + spec.reals } else { 0 };
+            let matrix = &weights[spec.layer_range(index)];
+            layer.pack(matrix, GATES * spec.hidden, spec.hidden..spec.hidden + given);
         });
-    }
-
-    /// Each layer's weights of the states below it and then of its own, if those are multiplied in integers.
-    pub(super) fn rounded(&self) -> Option<&[Rounded]> {
-        // Counts are drawn by rejection, where the least rounding can give a path another course.
-        let kernel = self.set.integers.filter(|_| !self.spec.likelihood.facts().is_discrete)?;
-        let gates = GATES * self.spec.hidden;
-        let layer = |index| {
-            let (own, rest) =
-                self.weights[self.spec.layer_range(index)].split_at(self.spec.hidden * gates);
-            Rounded::new(kernel, &[if index == 0 { &[] } else { &rest[gates..] }, own], gates)
-        };
-        Some(self.rounded.get_or_init(|| (0..self.spec.layers).map(layer).collect()))
     }
 
     pub(super) fn head(&self) -> Head<'_> {

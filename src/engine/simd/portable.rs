@@ -71,6 +71,12 @@ impl<T: Token> Vector for PortableVector<T> {
     }
 
     #[inline(always)]
+    fn with_high_halves(self, high: Self) -> Self {
+        let low = self.0.bitcast::<u32x16<T>>() & u32x16::splat(self.0.simd, 0xFFFF);
+        Self((low | (high.0.bitcast::<u32x16<T>>() << 16)).bitcast())
+    }
+
+    #[inline(always)]
     fn zero_below(self, limit: Self) -> Self {
         Self(self.0.abs().simd_lt(limit.0).select(f32x16::splat(self.0.simd, 0.0), self.0))
     }

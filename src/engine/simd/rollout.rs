@@ -66,10 +66,10 @@ struct Encoded {
 }
 
 fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
-    let (spec, first_layer) = (&network.spec, &network.layers[0].forward);
+    let (spec, first_layer) = (&network.spec, &network.layers[0].floats);
     let mut inputs = TileInputs::default();
     inputs.load(network, shape, windows);
-    let mut stack = Stack::new(network, None);
+    let mut stack = Stack::new(network, false);
     for t in 0..=shape.warmup {
         inputs.gather(spec, shape, t, stack.inputs());
         stack.advance(spec.layer_depth(0) - spec.hidden - 1, |_| {});
@@ -147,7 +147,8 @@ pub(super) fn sample(
 ) {
     let encoded = encode(network, shape, windows);
     out.par_chunks_mut(LANES * shape.horizon).enumerate().for_each_init(
-        || Stack::new(network, network.rounded()),
+        // Counts are drawn by rejection, where the least rounding can give a path another course.
+        || Stack::new(network, !network.spec.likelihood.facts().is_discrete),
         |stack, (tile, out)| {
             roll_out((network, stack), &encoded, windows, (tile * LANES, paths), out)
         },

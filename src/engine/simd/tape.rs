@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::cell::{self, Recorded};
+use super::integers::Rounded;
 use super::lanes::{LANES, Lanes, zeroed};
 use super::matmul::{STEPS_PER_PASS, WeightGradient};
 use super::network::{Network, TileInputs, visit_embedded};
@@ -35,6 +36,8 @@ impl LayerTape {
             self.stride += len;
             self.stride - len..self.stride
         });
+        // A weight gradient reads the inputs in whole squares.
+        self.stride = self.stride.max(depth.next_multiple_of(LANES));
         // Nothing ever writes the first state and cell, so they stay zero.
         self.steps.resize((steps + 1) * self.stride, Lanes::ZERO);
         self.steps[hidden] = Lanes::ONE;
@@ -57,6 +60,7 @@ pub(super) struct Tape {
     /// `[steps, embedded]`.
     d_embedded: Vec<Lanes>,
     weight_gradient: WeightGradient,
+    rounded: Rounded,
 }
 
 impl Tape {
@@ -108,7 +112,7 @@ impl Tape {
                     cell::masked(set, below.step(t + 1), mask, inputs);
                 }
             }
-            network.layers[layer].forward.multiply(x, gates, next);
+            network.layers[layer].forward((x, &mut self.rounded), gates, next);
             let (state, cell) = next.split_at_mut(depth);
             cell::forward(set, gates, (previous_cell, cell), squashed, state);
             state[hidden] = Lanes::ONE;
@@ -199,7 +203,11 @@ impl Tape {
                 cell::backward(set, &recorded, [d_state, &d_x], &mut d_cell, &mut d_gates);
                 self.weight_gradient.stage(set, t - first, &d_gates);
                 let earlier = tape.step(t.saturating_sub(1));
-                network.layers[layer].backward.multiply(&d_gates[..gates], &mut d_x, earlier);
+                network.layers[layer].backward(
+                    (&d_gates[..gates], &mut self.rounded),
+                    &mut d_x,
+                    earlier,
+                );
                 if !tape.mask.is_empty() {
                     cell::masked(set, &d_x[hidden..], &step[tape.mask.clone()], d_state);
                 } else if layer > 0 {

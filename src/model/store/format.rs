@@ -11,11 +11,13 @@ use crate::engine::spec::{Parameter, Spec};
 use crate::error::{Error, Result, ensure, error};
 use crate::floats::{bytes_of, floats_of};
 use crate::model::{Model, ModelMetadata, TrainingSpans};
+use crate::network::Tables;
 
 const FORMAT: &str = "deepar";
 pub(super) const FORMAT_VERSION: u64 = 3;
 const NO_CHECKSUM: &str = "0000000000000000";
 const SPANS: &str = "training.spans";
+const ANALOGS: [&str; 3] = ["analogs.coefficients", "analogs.points", "analogs.misses"];
 
 /// What every format version begins with.
 #[derive(Serialize, Deserialize)]
@@ -77,6 +79,9 @@ pub(super) fn encode(model: &Model) -> Result<(Vec<u8>, Vec<u8>)> {
     );
     let spans: Vec<u8> =
         model.spans.0.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect();
+    let analogs = model.metadata.combination.analogs.iter().map(|own| &*own.tables);
+    let tables = analogs.flat_map(|own| [&own.coefficients, &own.points, &own.misses]);
+    let tables = Vec::from_iter(tables.map(|table| bytes_of(table)));
     let mut views = vec![(
         SPANS.to_owned(),
         TensorView::new(Dtype::I64, vec![model.spans.0.len(), 3], &spans).map_err(failed)?,
@@ -86,6 +91,10 @@ pub(super) fn encode(model: &Model) -> Result<(Vec<u8>, Vec<u8>)> {
             let view = TensorView::new(Dtype::F32, shape, &weights[4 * range.start..4 * range.end]);
             views.push((name, view.map_err(failed)?));
         }
+    }
+    for (name, table) in ANALOGS.into_iter().zip(&tables) {
+        let view = TensorView::new(Dtype::F32, vec![table.len() / 4], table);
+        views.push((name.to_owned(), view.map_err(failed)?));
     }
     let tensors = safetensors::serialize(views, None).map_err(failed)?;
     let manifest = Manifest {
@@ -134,13 +143,24 @@ impl Manifest {
         Ok(Self { header, checksum, weights_checksum, metadata })
     }
 
-    pub(super) fn with_tensors(self, bytes: &[u8]) -> Result<Model> {
+    pub(super) fn with_tensors(mut self, bytes: &[u8]) -> Result<Model> {
         if checksum(bytes) != self.weights_checksum {
             return Err(damaged("the weights don't match the checksum in model.json"));
         }
         let tensors = SafeTensors::deserialize(bytes).map_err(damaged)?;
         let layouts = layouts(&self.metadata);
-        if tensors.len() != layouts.iter().flatten().count() + 1 {
+        let mut others = 1;
+        if let Some(analogs) = &mut self.metadata.combination.analogs {
+            let [coefficients, points, misses] = ANALOGS.map(|name| {
+                tensors.tensor(name).map(|own| floats_of(own.data()).collect()).map_err(damaged)
+            });
+            let tables = Tables { coefficients: coefficients?, points: points?, misses: misses? };
+            if tables.misses.len() < self.metadata.config.prediction_length {
+                return Err(damaged("the analogs have no window"));
+            }
+            (analogs.tables, others) = (tables.into(), others + ANALOGS.len());
+        }
+        if tensors.len() != layouts.iter().flatten().count() + others {
             return Err(damaged("model.json and the weights describe different networks"));
         }
         let mut networks = vec![Vec::new(); layouts.len()];

@@ -153,7 +153,8 @@ on_disk! {
 
     struct Combination {
         members: Vec<Member>, drift: f64, typical_error: Option<f64>,
-        pretrained: Option<Pretrained>, smoothing: Option<Smoothing>, follows_clock: bool,
+        pretrained: Option<Pretrained>, smoothing: Option<Smoothing>, analogs: Option<Analogs>,
+        follows_clock: bool,
     }
 
     struct Member { name: String, weight: f64, wql: Option<f64> }
@@ -168,6 +169,8 @@ on_disk! {
         periods: [usize; 2], longest_period: usize, error_steps: f64, tempering: f64, picks: usize,
         least_expected: f64, error_phases: usize, fewest_errors: usize, error_cycles: f64,
     }
+
+    struct Analogs { seasons: [usize; 2], calendar: Vec<usize>, calendar_weight: f32, causes: Vec<usize>, mean_rank: f64 }
 
     struct Trend { rate: f64, damping: f64 }
 

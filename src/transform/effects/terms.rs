@@ -181,7 +181,8 @@ impl Steps<'_> {
     ) -> impl Iterator<Item = Vec<f64>> {
         let (Range { start, end }, inputs) =
             (self.positions.clone(), &self.view.schema().covariates);
-        let (mut covariates, mut years) = (HashMap::new(), Vec::new());
+        // `turns` is `[waves][steps]`: the sine and cosine of each harmonic of the year.
+        let (mut covariates, mut turns) = (HashMap::new(), Vec::<Vec<(f64, f64)>>::new());
         let standardised = move |input: u32| -> Vec<f64> {
             let column = self.view.column(input as usize);
             let (lead, margin) = (column.input.lead as i64, self.basis.range_margin);
@@ -200,14 +201,21 @@ impl Steps<'_> {
                 values.iter().map(shape).collect()
             }
             Term::Harmonic { waves, is_sine } => {
-                if years.is_empty() {
-                    years.extend((start..end).map(|position| self.years(position)));
+                if turns.is_empty() {
+                    let turn = |position| (TAU * self.years(position).fract()).sin_cos();
+                    turns.push(Vec::from_iter((start..end).map(turn)));
                 }
-                let shift = if is_sine { 0.25 } else { 0.0 };
-                years
-                    .iter()
-                    .map(|year| (TAU * ((f64::from(waves) * year).fract() - shift)).cos())
-                    .collect()
+                // The sum of two angles costs less than a sine.
+                while turns.len() < waves.into() {
+                    let pairs = turns[turns.len() - 1].iter().zip(&turns[0]);
+                    turns.push(
+                        pairs
+                            .map(|(a, b)| (a.0 * b.1 + a.1 * b.0, a.1 * b.1 - a.0 * b.0))
+                            .collect(),
+                    );
+                }
+                let own = turns[usize::from(waves).max(1) - 1].iter();
+                own.map(|&(sine, cosine)| if is_sine { sine } else { cosine }).collect()
             }
             Term::Days { working } => {
                 let (events, weekends) = (self.view.events(), self.view.weekends());

@@ -1,89 +1,133 @@
-//! Products of states and weights in 16-bit integers, which x86 multiplies two at a time.
+//! Matrix products in 16-bit integers, which x86 multiplies two at a time.
 //!
-//! A state lies within one of zero, so a fixed scale keeps 15 of its bits. Sums are exact, and so the
-//! same on every instruction set.
+//! Both vectors of a dot product are scaled to one length before they are rounded, so no value and no sum
+//! can overflow. Sums are exact, and so the same on every instruction set.
 
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use super::activation::ROUNDER;
 use super::instruction_set::{InstructionSet, dispatch};
-use super::lanes::{LANES, Lanes};
+use super::lanes::{LANES, Lanes, Simd, Vector};
+use super::matmul::Upcoming;
 
-/// A state of 1 as an integer. The rest of a sum's 31 bits are for the weights.
-const STATE_SCALE: f32 = 16384.0;
+/// The Euclidean length of a rounded vector.
+const LENGTH: f32 = 32766.0;
+/// Adding 1.5 * 2^23 rounds to an integer in the low bits.
+const ROUNDER: f32 = 12_582_912.0;
+/// Added to a sum of squares, so that zeros have a scale too, and two scales' product is no denormal.
+const LEAST_SQUARES: f32 = 1e-24;
 
-/// Two states of each row, in the halves of a word.
+/// Two values of each lane, in the halves of a word.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
-pub(super) struct Pairs([i32; LANES]);
+struct Pairs([u32; LANES]);
 
-fn word(low: i32, high: i32) -> i32 {
-    low & 0xFFFF | high << 16
-}
-
-/// Rounds `states` into `pairs`, of which there are half as many. An odd last one is paired with itself.
-pub(super) fn pair(set: InstructionSet, states: &[Lanes], pairs: &mut [Pairs]) {
-    let round = |state: f32| {
-        (state * STATE_SCALE + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed()
-    };
-    dispatch!(set, _ => {
-        for (pair, two) in pairs.iter_mut().zip(states.chunks(2)) {
-            let (low, high) = (two[0].0, two[two.len() - 1].0);
-            for lane in 0..LANES {
-                pair.0[lane] = word(round(low[lane]), round(high[lane]));
-            }
-        }
-    });
-}
-
-/// A matrix whose weights are rounded, with a scale for each output.
+/// A vector in each lane, rounded.
+#[derive(Default)]
 pub(super) struct Rounded {
-    kernel: Kernel,
-    /// `[outputs / block, pairs, block]`.
-    words: Vec<i32>,
-    /// `[outputs]`: what 1 in a sum stands for.
-    units: Vec<f32>,
+    /// `[depth / 2]`. An odd last value is paired with zero.
+    pairs: Vec<Pairs>,
+    /// What 1 stands for. It is NaN where a value was, which passes that on.
+    units: Lanes,
 }
 
 impl Rounded {
-    /// Each of `parts` is the `[states, outputs]` weights of states that are paired on their own.
-    pub(super) fn new(kernel: Kernel, parts: &[&[f32]], outputs: usize) -> Self {
-        let rows = Vec::from_iter(parts.iter().flat_map(|part| part.chunks(2 * outputs)));
-        let mut words = vec![0; outputs.next_multiple_of(kernel.block) * rows.len()];
-        let mut units = vec![0.0; outputs.next_multiple_of(kernel.block)];
-        for (output, unit) in units[..outputs].iter_mut().enumerate() {
-            let weights =
-                |two: &[f32]| [output, outputs + output].map(|at| *two.get(at).unwrap_or(&0.0));
-            let sizes = || rows.iter().flat_map(|two| weights(two)).map(f32::abs);
-            // No weight may overflow its half of a word, and no sum its word, rounding included.
-            let most_sum = i32::MAX as f32 / STATE_SCALE - 2.0 * rows.len() as f32 - 64.0;
-            let step = (sizes().sum::<f32>() / most_sum).max(sizes().fold(0.0, f32::max) / 32767.0);
-            *unit = step / STATE_SCALE;
-            let panel = &mut words[output / kernel.block * kernel.block * rows.len()..];
-            for (words, two) in panel.chunks_exact_mut(kernel.block).zip(&rows) {
-                let [low, high] = weights(two).map(|weight| (weight / step).round() as i32);
-                words[output % kernel.block] = word(low, high);
+    pub(super) fn round(&mut self, set: InstructionSet, values: &[Lanes]) -> &Self {
+        self.pairs.resize(values.len().div_ceil(2), Pairs::default());
+        dispatch!(set, simd => {
+            // Four sums don't wait for each other.
+            let (mut sums, (fours, rest)) = ([simd.splat(LEAST_SQUARES); 4], values.as_chunks::<4>());
+            for four in fours {
+                for n in 0..4 {
+                    sums[n] = four[n].load(simd).mul_add(four[n].load(simd), sums[n]);
+                }
             }
+            for value in rest {
+                sums[0] = value.load(simd).mul_add(value.load(simd), sums[0]);
+            }
+            self.units.store((sums[0] + sums[1]) + (sums[2] + sums[3]));
+            for unit in &mut self.units.0 {
+                *unit = unit.sqrt() * LENGTH.recip();
+            }
+            let (factors, rounder) = (simd.splat(1.0) / self.units.load(simd), simd.splat(ROUNDER));
+            for (pair, two) in self.pairs.iter_mut().zip(values.chunks(2)) {
+                let mut rounded = Lanes::ZERO;
+                let low = two[0].load(simd).mul_add(factors, rounder);
+                let high = two.get(1).unwrap_or(&Lanes::ZERO).load(simd).mul_add(factors, rounder);
+                rounded.store(low.with_high_halves(high));
+                pair.0 = rounded.0.map(f32::to_bits);
+            }
+        });
+        self
+    }
+}
+
+/// A `[depth, outputs]` matrix whose columns are rounded.
+#[derive(Default)]
+pub(super) struct RoundedMatrix {
+    /// `[outputs / LANES]`, each with its outputs in the lanes.
+    panels: Vec<Rounded>,
+    /// `[depth]`: a panel before it is rounded.
+    floats: Vec<Lanes>,
+    outputs: usize,
+}
+
+impl RoundedMatrix {
+    /// `fill` writes the columns from the given output on into the lanes of a `[depth]` panel. It may leave
+    /// anything in those past the last.
+    pub(super) fn round(
+        &mut self,
+        set: InstructionSet,
+        (depth, outputs): (usize, usize),
+        mut fill: impl FnMut(usize, &mut [Lanes]),
+    ) {
+        self.outputs = outputs;
+        self.panels.resize_with(outputs.div_ceil(LANES), Rounded::default);
+        self.floats.resize(depth, Lanes::ZERO);
+        for (index, panel) in self.panels.iter_mut().enumerate() {
+            fill(index * LANES, &mut self.floats);
+            panel.round(set, &self.floats);
         }
-        Self { kernel, words, units }
     }
 
-    /// `out[m] += sum over k of weight[k, m] * state[k]`.
+    /// `out[m] = sum over k of weight[k, m] * x[k]`, as in `Packed::multiply`.
+    pub(super) fn multiply(
+        &self,
+        kernel: Kernel,
+        x: &Rounded,
+        out: &mut [Lanes],
+        upcoming: &[Lanes],
+    ) {
+        self.run(kernel, x, (out, false), upcoming);
+    }
+
+    /// Adds that product to `out`.
+    pub(super) fn add_product(&self, kernel: Kernel, x: &Rounded, out: &mut [Lanes]) {
+        self.run(kernel, x, (out, true), &[]);
+    }
+
     #[allow(unsafe_code)]
-    pub(super) fn add_product(&self, pairs: &[Pairs], out: &mut [Lanes]) {
-        assert_eq!(self.words.len(), pairs.len() * self.units.len());
-        // SAFETY: only `Kernel::available` makes a kernel, and only for this processor's instructions.
-        unsafe { (self.kernel.run)(self, pairs, out) }
+    fn run(
+        &self,
+        kernel: Kernel,
+        x: &Rounded,
+        (out, adds): (&mut [Lanes], bool),
+        upcoming: &[Lanes],
+    ) {
+        let mut upcoming = Upcoming::new(upcoming, out, self.panels.len() * x.pairs.len());
+        for (index, out) in out[..self.outputs].chunks_mut(LANES).enumerate() {
+            let weights =
+                [index, (index + 1).min(self.panels.len() - 1)].map(|at| &self.panels[at]);
+            // SAFETY: only `Kernel::available` makes a kernel, and only for this processor's instructions.
+            unsafe { kernel.0(weights, x, out, adds, &mut upcoming) }
+        }
     }
 }
 
-/// A product that this processor can run, for blocks of so many outputs.
+/// A product that this processor can run: of one panel's weights and `x`, written or added to as many outputs
+/// as there are. It is shown the next panel too, since two layers' weights outgrow the nearest cache.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Kernel {
-    run: unsafe fn(&Rounded, &[Pairs], &mut [Lanes]),
-    block: usize,
-}
+pub(super) struct Kernel(unsafe fn([&Rounded; 2], &Rounded, &mut [Lanes], bool, &mut Upcoming));
 
 #[cfg(not(target_arch = "x86_64"))]
 impl Kernel {
@@ -101,32 +145,37 @@ mod tests {
     #[test]
     fn every_kernel_gives_the_same_product_and_no_sum_overflows() {
         let uniform = |index: usize| 2.0 * Key::default().uniform(index as u64) as f32 - 1.0;
-        for (depth, outputs) in [(1, 4), (41, 164), (2048, 20)] {
-            // The first output's weights and the first two rows' states all pull one way.
+        for (depth, outputs) in [(1, 3), (41, 164), (2048, 25)] {
+            // The first output's weights and the first rows' values all pull one way.
             let weight =
-                |at: usize| if at.is_multiple_of(outputs) { 3.0 } else { uniform(at).powi(3) };
-            let weights = Vec::from_iter((0..depth * outputs).map(weight));
-            let state = |k: usize, lane: usize| {
-                *[1.0, -1.0].get(lane).unwrap_or(&uniform(!(k * LANES + lane)))
+                |k: usize, m: usize| if m == 0 { 3.0 } else { uniform(k * outputs + m).powi(3) };
+            let value = |k: usize, lane: usize| {
+                *[1e9, -1e-9, 0.0].get(lane).unwrap_or(&uniform(!(k * LANES + lane)))
             };
-            let states = Vec::from_iter(
-                (0..depth).map(|k| Lanes(std::array::from_fn(|lane| state(k, lane)))),
+            let values = Vec::from_iter(
+                (0..depth).map(|k| Lanes(std::array::from_fn(|lane| value(k, lane)))),
             );
-            let mut pairs = vec![Pairs::default(); depth.div_ceil(2)];
-            pair(InstructionSet::best(), &states, &mut pairs);
-            let product = |kernel| {
+            let (mut x, mut matrix) = (Rounded::default(), RoundedMatrix::default());
+            x.round(InstructionSet::best(), &values);
+            matrix.round(InstructionSet::best(), (depth, outputs), |first, panel| {
+                let row = |k| Lanes(std::array::from_fn(|lane| weight(k, first + lane)));
+                panel.copy_from_slice(&Vec::from_iter((0..depth).map(row)));
+            });
+            let twice = |kernel| {
                 let mut out = vec![Lanes::ONE; outputs];
-                Rounded::new(kernel, &[&weights], outputs).add_product(&pairs, &mut out);
+                matrix.multiply(kernel, &x, &mut out, &[]);
+                matrix.add_product(kernel, &x, &mut out);
                 Vec::from_iter(out.iter().map(|lanes| lanes.0))
             };
-            let products = Vec::from_iter(Kernel::available().into_iter().map(product));
+            let products = Vec::from_iter(Kernel::available().into_iter().map(twice));
             assert!(products.windows(2).all(|two| two[0] == two[1]));
-            for (output, actual) in products.iter().take(1).flatten().enumerate() {
-                let terms =
-                    |lane| (0..depth).map(move |k| weight(k * outputs + output) * state(k, lane));
-                let expected: [f32; LANES] =
-                    std::array::from_fn(|lane| 1.0 + terms(lane).sum::<f32>());
-                assert_close("sums", actual, &expected, if depth > 100 { 1e-2 } else { 2e-4 });
+            for (product, lane) in
+                products.iter().flat_map(|own| (0..LANES).map(move |lane| (own, lane)))
+            {
+                let sum = |m| (0..depth).map(|k| 2.0 * weight(k, m) * value(k, lane)).sum();
+                let actual = Vec::from_iter(product.iter().map(|lanes| lanes[lane]));
+                let tolerance = if depth > 100 { 1e-2 } else { 2e-4 };
+                assert_close("sums", &actual, &Vec::from_iter((0..outputs).map(sum)), tolerance);
             }
         }
     }

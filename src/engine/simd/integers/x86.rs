@@ -7,9 +7,8 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Kernel, Lanes, Pairs, Rounded};
+use super::{Kernel, LANES, Lanes, Pairs, Rounded, Upcoming};
 
-const WIDE_BLOCK: usize = 16;
 const NARROW_BLOCK: usize = 4;
 
 /// Defines a kernel for AVX-512. As with floats, one load brings two outputs' weights, and two sums hold
@@ -17,31 +16,43 @@ const NARROW_BLOCK: usize = 4;
 macro_rules! wide {
     ($name:ident, $features:literal, $add:expr) => {
         #[target_feature(enable = $features)]
-        fn $name(matrix: &Rounded, pairs: &[Pairs], out: &mut [Lanes]) {
+        fn $name<const TWOS: usize>(
+            [weights, next]: [&Rounded; 2],
+            x: &Rounded,
+            out: &mut [Lanes],
+            adds: bool,
+            upcoming: &mut Upcoming,
+        ) {
             const EVEN_LANES: u16 = 0x5555;
-            for ((panel, units), out) in
-                matrix.blocks::<WIDE_BLOCK>().zip(out.chunks_mut(WIDE_BLOCK))
-            {
-                let mut sums = [[_mm512_setzero_si512(); 2]; WIDE_BLOCK / 2];
-                for (words, pair) in panel.iter().zip(pairs) {
-                    let address = std::ptr::from_ref(pair).cast::<__m512>();
-                    let even =
-                        _mm512_castps_si512(_mm512_moveldup_ps(unsafe { address.read_volatile() }));
-                    let odd =
-                        _mm512_castps_si512(_mm512_movehdup_ps(unsafe { address.read_volatile() }));
-                    for (sums, &two) in sums.iter_mut().zip(words.as_chunks::<2>().0) {
-                        let two = _mm512_set1_epi64(unsafe { transmute::<[i32; 2], i64>(two) });
-                        *sums = [$add(sums[0], even, two), $add(sums[1], odd, two)];
-                    }
+            if TWOS == LANES / 2 && out.len() <= TWOS {
+                return $name::<{ LANES / 4 }>([weights, next], x, out, adds, upcoming);
+            }
+            let (mut sums, mut fetched) = ([[_mm512_setzero_si512(); 2]; TWOS], *upcoming);
+            for ((words, later), pair) in weights.pairs.iter().zip(&next.pairs).zip(&x.pairs) {
+                fetched.fetch();
+                _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(later).cast());
+                let address = std::ptr::from_ref(pair).cast::<__m512>();
+                let even =
+                    _mm512_castps_si512(_mm512_moveldup_ps(unsafe { address.read_volatile() }));
+                let odd =
+                    _mm512_castps_si512(_mm512_movehdup_ps(unsafe { address.read_volatile() }));
+                for (sums, &two) in sums.iter_mut().zip(words.0.as_chunks::<2>().0) {
+                    let two = _mm512_set1_epi64(unsafe { transmute::<[u32; 2], i64>(two) });
+                    *sums = [$add(sums[0], even, two), $add(sums[1], odd, two)];
                 }
-                let outs = out.as_chunks_mut::<2>().0.iter_mut().zip(units.as_chunks::<2>().0);
-                for ((out, units), [even, odd]) in outs.zip(sums) {
-                    let (even, odd) = (_mm512_cvtepi32_ps(even), _mm512_cvtepi32_ps(odd));
-                    let out = unsafe { transmute::<&mut [Lanes; 2], &mut [__m512; 2]>(out) };
-                    let first = _mm512_mask_moveldup_ps(even, !EVEN_LANES, odd);
-                    let second = _mm512_mask_movehdup_ps(odd, EVEN_LANES, even);
-                    out[0] = _mm512_fmadd_ps(first, _mm512_set1_ps(units[0]), out[0]);
-                    out[1] = _mm512_fmadd_ps(second, _mm512_set1_ps(units[1]), out[1]);
+            }
+            *upcoming = fetched;
+            let units = unsafe { transmute::<Lanes, __m512>(x.units) };
+            for (two, [even, odd]) in sums.into_iter().enumerate() {
+                let (even, odd) = (_mm512_cvtepi32_ps(even), _mm512_cvtepi32_ps(odd));
+                let first = _mm512_mask_moveldup_ps(even, !EVEN_LANES, odd);
+                let second = _mm512_mask_movehdup_ps(odd, EVEN_LANES, even);
+                for (m, sum) in [(2 * two, first), (2 * two + 1, second)] {
+                    let Some(out) = out.get_mut(m) else { return };
+                    let out = unsafe { transmute::<&mut Lanes, &mut __m512>(out) };
+                    let sum = _mm512_mul_ps(sum, _mm512_set1_ps(weights.units.0[m]));
+                    *out =
+                        _mm512_fmadd_ps(sum, units, if adds { *out } else { _mm512_setzero_ps() });
                 }
             }
         }
@@ -52,33 +63,36 @@ wide!(vnni, "avx512vnni", _mm512_dpwssd_epi32);
 wide!(avx512, "avx512bw", |sum, x, weights| _mm512_add_epi32(sum, _mm512_madd_epi16(x, weights)));
 
 #[target_feature(enable = "avx2,fma")]
-fn avx2(matrix: &Rounded, pairs: &[Pairs], out: &mut [Lanes]) {
-    for ((panel, units), out) in
-        matrix.blocks::<NARROW_BLOCK>().zip(out.as_chunks_mut::<NARROW_BLOCK>().0)
-    {
+fn avx2(
+    [weights, _]: [&Rounded; 2],
+    x: &Rounded,
+    out: &mut [Lanes],
+    adds: bool,
+    upcoming: &mut Upcoming,
+) {
+    let units = unsafe { transmute::<Lanes, [__m256; 2]>(x.units) };
+    let blocks = out.chunks_mut(NARROW_BLOCK).zip(weights.units.0.as_chunks::<NARROW_BLOCK>().0);
+    for (block, (out, own_units)) in (0..LANES / NARROW_BLOCK).zip(blocks) {
         let mut sums = [[_mm256_setzero_si256(); 2]; NARROW_BLOCK];
-        for (words, &pair) in panel.iter().zip(pairs) {
+        for (words, &pair) in weights.pairs.iter().zip(&x.pairs) {
+            if block == 0 {
+                upcoming.fetch();
+            }
             let halves = unsafe { transmute::<Pairs, [__m256i; 2]>(pair) };
-            for (sums, &word) in sums.iter_mut().zip(words) {
+            for (sums, word) in sums.iter_mut().zip(&words.0.as_chunks::<NARROW_BLOCK>().0[block]) {
+                let word = _mm256_set1_epi32(word.cast_signed());
                 for (sum, half) in sums.iter_mut().zip(halves) {
-                    *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(half, _mm256_set1_epi32(word)));
+                    *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(half, word));
                 }
             }
         }
-        for ((out, &unit), sums) in out.iter_mut().zip(units).zip(sums) {
+        for ((out, &unit), sums) in out.iter_mut().zip(own_units).zip(sums) {
             let halves = unsafe { transmute::<&mut Lanes, &mut [__m256; 2]>(out) };
-            for (half, sum) in halves.iter_mut().zip(sums) {
-                *half = _mm256_fmadd_ps(_mm256_cvtepi32_ps(sum), _mm256_set1_ps(unit), *half);
+            for ((half, sum), units) in halves.iter_mut().zip(sums).zip(units) {
+                let sum = _mm256_mul_ps(_mm256_cvtepi32_ps(sum), _mm256_set1_ps(unit));
+                *half = _mm256_fmadd_ps(sum, units, if adds { *half } else { _mm256_setzero_ps() });
             }
         }
-    }
-}
-
-impl Rounded {
-    /// Each block's words and units.
-    fn blocks<const N: usize>(&self) -> impl Iterator<Item = (&[[i32; N]], &[f32; N])> {
-        let panels = self.words.as_chunks().0.chunks_exact(self.words.len() / self.units.len());
-        panels.zip(self.units.as_chunks().0)
     }
 }
 
@@ -87,9 +101,9 @@ impl Kernel {
     pub(in super::super) fn available() -> Vec<Self> {
         let has_avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
         let all = [
-            is_x86_feature_detected!("avx512vnni").then_some(Self { run: vnni, block: WIDE_BLOCK }),
-            is_x86_feature_detected!("avx512bw").then_some(Self { run: avx512, block: WIDE_BLOCK }),
-            has_avx2.then_some(Self { run: avx2, block: NARROW_BLOCK }),
+            is_x86_feature_detected!("avx512vnni").then_some(Self(vnni::<{ LANES / 2 }>)),
+            is_x86_feature_detected!("avx512bw").then_some(Self(avx512::<{ LANES / 2 }>)),
+            has_avx2.then_some(Self(avx2)),
         ];
         all.into_iter().flatten().collect()
     }
