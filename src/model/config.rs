@@ -58,7 +58,7 @@ pub struct ModelConfig {
     /// The networks' weights before training. By default they are pretrained, if there are such
     /// weights for this size and likelihood.
     pub start: Option<Start>,
-    /// Whether the pretrained network and exponential smoothing forecast beside the trained networks.
+    /// Whether the pretrained network, smoothing and analogs forecast beside the trained networks.
     /// By default they do, unless the trainer's `epochs` are set above 0.
     pub combine: Option<bool>,
 }

@@ -66,9 +66,9 @@ fn the_pretrained_member_forecasts_as_on_the_cpu_beside_networks_of_another_size
     // One epoch holds nothing out, so the members keep their prior weights.
     let flags = "--set model.combine=true --set trainer.epochs=1 --ctx cpu --json";
     let trained = desk.ok(&format!("train {SMALL} {SHORT} {flags}")).json();
-    assert!(trained["members"][1]["weight"].as_f64().unwrap() > 0.4, "{trained}");
+    assert!(trained["members"][1]["weight"].as_f64().unwrap() > 0.3, "{trained}");
     let [cpu, gpu] = ["cpu", "gpu"]
-        .map(|ctx| desk.ok(&format!("predict --data sales.csv --num-samples 20 --ctx {ctx}")));
+        .map(|ctx| desk.ok(&format!("predict --data sales.csv --num-samples 30 --ctx {ctx}")));
     assert!(gpu.stderr.starts_with("device: gpu:") && !gpu.stderr.contains("warning"));
     assert_forecasts_agree(&gpu.stdout, &cpu.stdout);
 }

@@ -53,6 +53,8 @@ impl SimdEngine {
 
     pub fn new(set: InstructionSet, spec: Spec, state: State) -> Self {
         let State { weights, first_moment, second_moment, steps_taken, tally } = state;
+        // Counts are drawn by rejection, where the least rounding can give a path another course.
+        let set = if spec.likelihood.facts().is_discrete { set.in_floats() } else { set };
         Self {
             network: Network::new(set, spec, &weights),
             adam: Adam { first_moment, second_moment, steps_taken },

@@ -147,8 +147,7 @@ pub(super) fn sample(
 ) {
     let encoded = encode(network, shape, windows);
     out.par_chunks_mut(LANES * shape.horizon).enumerate().for_each_init(
-        // Counts are drawn by rejection, where the least rounding can give a path another course.
-        || Stack::new(network, !network.spec.likelihood.facts().is_discrete),
+        || Stack::new(network, true),
         |stack, (tile, out)| {
             roll_out((network, stack), &encoded, windows, (tile * LANES, paths), out)
         },
