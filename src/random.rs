@@ -5,6 +5,20 @@
 /// The fractions of its multiples spread evenly over 0 to 1, and fall in step with no season.
 pub(crate) const GOLDEN: f64 = 0.618_033_988_749_895;
 
+/// At most `most` numbers below `total`, ascending. They are spread evenly, but in step with no season.
+pub(crate) fn spread_below(total: usize, most: usize) -> impl ExactSizeIterator<Item = usize> {
+    let count = total.min(most);
+    (0..count).map(move |index| {
+        let [low, high] = [index, index + 1].map(|index| total * index / count);
+        low + ((GOLDEN * index as f64).fract() * (high - low) as f64) as usize
+    })
+}
+
+/// At most `most` of `all`, picked in that way.
+pub(crate) fn spread<T: Copy>(all: &[T], most: usize) -> Vec<T> {
+    spread_below(all.len(), most).map(|index| all[index]).collect()
+}
+
 /// The independent uses of one seed.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {

@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::validation::{Case, Validator, spread};
+use super::validation::{Case, Validator};
 use crate::error::Result;
 use crate::floats::dot;
 use crate::model::{ErrorCorrelation, FACTORS, Loadings};
 use crate::moments::Moments;
-use crate::random::Key;
+use crate::random::{Key, spread};
 use crate::transform::{HeldOutForecast, Memos};
 use crate::view::{History, Member};
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::{Combination, Engines, Forecaster, ModelMetadata, Tails, TrainingSpans};
 use crate::network::{Place, Prepared};
 use crate::panel::{Ends, Panel, Series};
-use crate::random::{GOLDEN, Key};
+use crate::random::{GOLDEN, Key, spread};
 use crate::transform::{HeldOutForecast, Memos};
 use crate::view::{History, Member};
 
@@ -80,16 +80,6 @@ pub(super) struct Validator<'a> {
     /// What came true for each of those.
     truths: Vec<History<'a>>,
     pub(super) cases: Vec<Case>,
-}
-
-/// At most `most` of `all`, spread evenly but in step with no order that they may have.
-pub(super) fn spread<T: Copy>(all: &[T], most: usize) -> Vec<T> {
-    let count = all.len().min(most);
-    let pick = |index: usize| {
-        let near = &all[all.len() * index / count..all.len() * (index + 1) / count];
-        near[((GOLDEN * index as f64).fract() * near.len() as f64) as usize]
-    };
-    (0..count).map(pick).collect()
 }
 
 impl<'a> Validator<'a> {
@@ -201,9 +191,8 @@ impl<'a> Validator<'a> {
             [&mut judged.stages, &mut model.stages]
                 .into_iter()
                 .for_each(|stages| stages.calibrate(&forecasts, evidence));
-            // The analogs are fitted again, on all the data.
-            model.combination = judged.combination.clone();
-            model.combination.analogs = None;
+            model.combination.members.clone_from(&judged.combination.members);
+            model.combination.typical_error = judged.combination.typical_error;
         }
         let combined = Forecaster { model: &judged, engines, name: None };
         if is_mostly_new {

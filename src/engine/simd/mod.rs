@@ -127,13 +127,7 @@ impl Engine for SimdEngine {
 
     fn sample(&self, batch: &Batch, paths: usize, out: &mut [f32]) -> Result<()> {
         assert_eq!(out.len(), batch.windows.len() * paths * batch.shape.horizon);
-        (batch
-            .windows
-            .par_chunks(LANES)
-            .zip(out.par_chunks_mut(LANES * paths * batch.shape.horizon)))
-        .for_each(|(windows, out)| {
-            rollout::sample(&self.network, batch.shape, windows, paths, out)
-        });
+        rollout::sample(&self.network, batch, paths, out);
         Ok(())
     }
 

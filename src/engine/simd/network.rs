@@ -1,81 +1,85 @@
 //! The weights, packed for the kernels, and a tile's windows, turned so that rows lie in lanes.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
 use super::head::Head;
 use super::instruction_set::{InstructionSet, dispatch};
-use super::integers::{Rounded, RoundedMatrix};
+use super::integers::{Kernel, Rounded, RoundedMatrix};
 use super::lanes::{LANES, Lanes, Simd, zeroed};
 use super::matmul::Packed;
 use crate::engine::batch::{Shape, Window};
 use crate::engine::spec::{GATES, Spec};
 
-pub(super) struct Layer {
-    set: InstructionSet,
-    /// From the previous state, a one and the inputs to the gates.
-    pub(super) floats: Packed,
-    /// From the gates to the previous state and the inputs that are learned: the layer below, or
-    /// the embeddings.
-    floats_back: Packed,
-    /// The same two, where the instruction set has integers.
-    rounded: [RoundedMatrix; 2],
+/// Weights in the form that an instruction set multiplies the fastest.
+pub(super) enum Matrix {
+    Floats(Packed),
+    Integers(RoundedMatrix, Kernel, InstructionSet),
 }
 
-impl Layer {
-    /// `matrix` is `[depth, gates]`, and the rows that are `given` need no gradient.
-    fn pack(&mut self, matrix: &[f32], gates: usize, given: Range<usize>) {
-        self.floats.pack(matrix);
-        let rows = matrix.chunks_exact(gates);
-        let mut learned = rows.clone().take(given.start).chain(rows.clone().skip(given.end));
-        if self.set.integers.is_none() {
-            return self.floats_back.pack_transposed(learned);
+impl Matrix {
+    fn new(set: InstructionSet, depth: usize, outputs: usize) -> Self {
+        match set.integers {
+            Some(kernel) => Self::Integers(RoundedMatrix::default(), kernel, set),
+            None => Self::Floats(Packed::new(set, depth, outputs)),
         }
-        self.rounded[0].round(self.set, (rows.len(), gates), |first, panel| {
-            for (lanes, row) in panel.iter_mut().zip(rows.clone()) {
-                match row[first..].first_chunk() {
-                    Some(whole) => lanes.0 = *whole,
-                    None => lanes.0[..gates - first].copy_from_slice(&row[first..]),
+    }
+
+    /// Takes a `[depth, outputs]` matrix.
+    fn pack(&mut self, matrix: &[f32], outputs: usize) {
+        let rows = matrix.chunks_exact(outputs);
+        match self {
+            Self::Floats(own) => own.pack(matrix),
+            Self::Integers(own, _, set) => {
+                own.round(*set, (rows.len(), outputs), |first, panel| {
+                    for (lanes, row) in panel.iter_mut().zip(rows.clone()) {
+                        match row[first..].first_chunk() {
+                            Some(whole) => lanes.0 = *whole,
+                            None => lanes.0[..outputs - first].copy_from_slice(&row[first..]),
+                        }
+                    }
+                })
+            }
+        }
+    }
+
+    /// Takes each output's `depth` weights in turn.
+    fn pack_transposed<'a>(
+        &mut self,
+        mut rows: impl Iterator<Item = &'a [f32]>,
+        (depth, outputs): (usize, usize),
+    ) {
+        match self {
+            Self::Floats(own) => own.pack_transposed(rows),
+            Self::Integers(own, _, set) => own.round(*set, (depth, outputs), |_, panel| {
+                for (lane, row) in (0..LANES).zip(&mut rows) {
+                    panel.iter_mut().zip(row).for_each(|(lanes, &weight)| lanes.0[lane] = weight);
                 }
-            }
-        });
-        self.rounded[1].round(self.set, (gates, rows.len() - given.len()), |_, panel| {
-            for (lane, row) in (0..LANES).zip(&mut learned) {
-                panel.iter_mut().zip(row).for_each(|(lanes, &weight)| lanes.0[lane] = weight);
-            }
-        });
+            }),
+        }
     }
 
-    /// The gates of `x`, which is rounded into `spare`. See `Packed::multiply`.
-    pub(super) fn forward(
+    /// As `Packed::multiply`. Where the weights are integers, `x` is rounded into `spare`.
+    pub(super) fn multiply(
         &self,
         (x, spare): (&[Lanes], &mut Rounded),
         out: &mut [Lanes],
         upcoming: &[Lanes],
     ) {
-        match self.set.integers {
-            Some(kernel) => {
-                self.rounded[0].multiply(kernel, spare.round(self.set, x), out, upcoming)
+        match self {
+            Self::Floats(own) => own.multiply(x, out, upcoming),
+            Self::Integers(own, kernel, set) => {
+                own.multiply(*kernel, spare.round(*set, x), out, upcoming)
             }
-            None => self.floats.multiply(x, out, upcoming),
         }
     }
+}
 
-    /// The gradient of what is learned, from that of the gates.
-    pub(super) fn backward(
-        &self,
-        (x, spare): (&[Lanes], &mut Rounded),
-        out: &mut [Lanes],
-        upcoming: &[Lanes],
-    ) {
-        match self.set.integers {
-            Some(kernel) => {
-                self.rounded[1].multiply(kernel, spare.round(self.set, x), out, upcoming)
-            }
-            None => self.floats_back.multiply(x, out, upcoming),
-        }
-    }
+pub(super) struct Layer {
+    /// From the previous state, a one and the inputs to the gates.
+    pub(super) forward: Matrix,
+    /// From the gates to the previous state and the inputs that are learned: the layer below, or
+    /// the embeddings.
+    pub(super) backward: Matrix,
 }
 
 pub(super) struct Network {
@@ -92,12 +96,8 @@ impl Network {
         let gates = GATES * spec.hidden;
         let layer = |layer| {
             let learned = spec.hidden + if layer == 0 { spec.embedded() } else { spec.hidden };
-            Layer {
-                set,
-                floats: Packed::new(set, spec.layer_depth(layer), gates),
-                floats_back: Packed::new(set, gates, learned),
-                rounded: Default::default(),
-            }
+            let forward = Matrix::new(set, spec.layer_depth(layer), gates);
+            Layer { forward, backward: Matrix::new(set, gates, learned) }
         };
         let layers = (0..spec.layers).map(layer).collect();
         let mut network = Self { set, spec, weights: weights.to_vec(), layers };
@@ -109,9 +109,24 @@ impl Network {
         let Self { spec, weights, layers, .. } = self;
         layers.par_iter_mut().enumerate().for_each(|(index, layer)| {
             let given = 1 + if index == 0 { spec.lags.len() + spec.reals } else { 0 };
-            let matrix = &weights[spec.layer_range(index)];
-            layer.pack(matrix, GATES * spec.hidden, spec.hidden..spec.hidden + given);
+            let (matrix, gates) = (&weights[spec.layer_range(index)], GATES * spec.hidden);
+            layer.forward.pack(matrix, gates);
+            let rows = matrix.chunks_exact(gates);
+            let learned =
+                rows.clone().take(spec.hidden).chain(rows.clone().skip(spec.hidden + given));
+            layer.backward.pack_transposed(learned, (gates, rows.len() - given));
         });
+    }
+
+    /// Each layer's forward matrix, with nothing rounded.
+    pub(super) fn in_floats(&self) -> Vec<Packed> {
+        let Self { set, spec, weights, .. } = self;
+        let layer = |layer| {
+            let mut packed = Packed::new(*set, spec.layer_depth(layer), GATES * spec.hidden);
+            packed.pack(&weights[spec.layer_range(layer)]);
+            packed
+        };
+        (0..spec.layers).map(layer).collect()
     }
 
     pub(super) fn head(&self) -> Head<'_> {

@@ -7,10 +7,12 @@ use rayon::prelude::*;
 
 use super::draws::Paths;
 use super::instruction_set::{InstructionSet, dispatch};
+use super::integers::Rounded;
 use super::lanes::{LANES, Lanes, Simd, Vector};
+use super::matmul::Packed;
 use super::network::{Network, TileInputs};
 use super::stack::Stack;
-use crate::engine::batch::{Shape, Window};
+use crate::engine::batch::{Batch, Shape, Window};
 use crate::engine::likelihood::MAX_OUTPUTS;
 use crate::engine::spec::GATES;
 
@@ -65,14 +67,17 @@ struct Encoded {
     means: BySeries,
 }
 
-fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
-    let (spec, first_layer) = (&network.spec, &network.layers[0].floats);
+/// In `floats`, since all paths would share a rounding error.
+fn encode(network: &Network, floats: &[Packed], shape: Shape, windows: &[Window]) -> Encoded {
+    let spec = &network.spec;
     let mut inputs = TileInputs::default();
     inputs.load(network, shape, windows);
-    let mut stack = Stack::new(network, false);
+    let mut stack = Stack::new(network);
     for t in 0..=shape.warmup {
         inputs.gather(spec, shape, t, stack.inputs());
-        stack.advance(spec.layer_depth(0) - spec.hidden - 1, |_| {});
+        stack.advance(spec.layer_depth(0) - spec.hidden - 1, |layer, x, gates| {
+            floats[layer].multiply(x, gates, &[])
+        });
     }
     let first_outputs = stack.outputs(spec.lags.len());
 
@@ -82,7 +87,7 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     let mut means = Vec::with_capacity(shape.horizon);
     for (t, gates) in (shape.warmup + 1..).zip(gates.chunks_exact_mut(width)) {
         inputs.gather(spec, shape, t, &mut known);
-        first_layer.multiply_from(spec.hidden + 1, &known, gates, &[]);
+        floats[0].multiply_from(spec.hidden + 1, &known, gates, &[]);
         means.push(network.head().linear_term(&known));
     }
     let [states, first_outputs, gates, means] =
@@ -93,7 +98,7 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
 
 /// Draws the paths from number `first` on, counted across `windows`, into `out`: `[lanes, horizon]`.
 fn roll_out(
-    (network, stack): (&Network, &mut Stack),
+    (network, stack, spare): (&Network, &mut Stack, &mut Rounded),
     encoded: &Encoded,
     windows: &[Window],
     (first, paths): (usize, usize),
@@ -121,8 +126,11 @@ fn roll_out(
             for (input, lag) in stack.inputs().iter_mut().zip(own_lags) {
                 *input = drawn[ahead - lag];
             }
-            stack.advance(own_lags.len(), |gates| {
-                encoded.gates.add_to(set, &owners, later * gates.len(), gates)
+            stack.advance(own_lags.len(), |layer, x, gates| {
+                network.layers[layer].forward.multiply((x, spare), gates, &[]);
+                if layer == 0 {
+                    encoded.gates.add_to(set, &owners, later * gates.len(), gates);
+                }
             });
             outputs = stack.outputs(own_lags.len());
             encoded.means.add_to(set, &owners, later, &mut outputs[..1]);
@@ -137,19 +145,17 @@ fn roll_out(
     }
 }
 
-/// `out` is `[windows, paths, horizon]`, for at most `LANES` windows.
-pub(super) fn sample(
-    network: &Network,
-    shape: Shape,
-    windows: &[Window],
-    paths: usize,
-    out: &mut [f32],
-) {
-    let encoded = encode(network, shape, windows);
-    out.par_chunks_mut(LANES * shape.horizon).enumerate().for_each_init(
-        || Stack::new(network, true),
-        |stack, (tile, out)| {
-            roll_out((network, stack), &encoded, windows, (tile * LANES, paths), out)
-        },
-    );
+/// `out` is `[windows, paths, horizon]`.
+pub(super) fn sample(network: &Network, batch: &Batch, paths: usize, out: &mut [f32]) {
+    let (floats, tile) = (network.in_floats(), LANES * batch.shape.horizon);
+    let groups = batch.windows.par_chunks(LANES).zip(out.par_chunks_mut(tile * paths));
+    groups.for_each(|(windows, out)| {
+        let encoded = encode(network, &floats, batch.shape, windows);
+        out.par_chunks_mut(tile).enumerate().for_each_init(
+            || (Stack::new(network), Rounded::default()),
+            |(stack, spare), (index, out)| {
+                roll_out((network, stack, spare), &encoded, windows, (index * LANES, paths), out)
+            },
+        );
+    });
 }

@@ -1,7 +1,6 @@
 //! All layers of one tile, stepped forward where no gradient follows.
 
 use super::cell;
-use super::integers::Rounded;
 use super::lanes::Lanes;
 use super::network::Network;
 use crate::engine::likelihood::MAX_OUTPUTS;
@@ -15,14 +14,12 @@ struct LayerState {
 
 pub(super) struct Stack<'a> {
     network: &'a Network,
-    /// Without it, all products are in floats.
-    rounded: Option<Rounded>,
     layers: Vec<LayerState>,
     gates: Vec<Lanes>,
 }
 
 impl<'a> Stack<'a> {
-    pub(super) fn new(network: &'a Network, may_round: bool) -> Self {
+    pub(super) fn new(network: &'a Network) -> Self {
         let spec = &network.spec;
         let layer = |layer| {
             let mut x = vec![Lanes::ZERO; spec.layer_depth(layer)];
@@ -31,7 +28,6 @@ impl<'a> Stack<'a> {
         };
         Self {
             network,
-            rounded: may_round.then(Rounded::default),
             layers: (0..spec.layers).map(layer).collect(),
             gates: vec![Lanes::ZERO; GATES * spec.hidden],
         }
@@ -60,24 +56,23 @@ impl<'a> Stack<'a> {
         }
     }
 
-    /// Takes a step with the first so many `inputs`. The caller may `add` to the first layer's gates.
-    pub(super) fn advance(&mut self, inputs: usize, add: impl Fn(&mut [Lanes])) {
-        let Self { network, rounded, layers, gates } = self;
+    /// Takes a step with the first so many `inputs`. `multiply` is shown each layer's number and all that it
+    /// reads, and writes its gates.
+    pub(super) fn advance(
+        &mut self,
+        inputs: usize,
+        mut multiply: impl FnMut(usize, &[Lanes], &mut [Lanes]),
+    ) {
+        let Self { network, layers, gates } = self;
         let hidden = network.spec.hidden;
-        for (index, layer) in network.layers.iter().enumerate() {
+        for index in 0..layers.len() {
             let (below, rest) = layers.split_at_mut(index);
             let LayerState { x, cell } = &mut rest[0];
             if let Some(below) = below.last() {
                 x[hidden + 1..].copy_from_slice(&below.x[..hidden]);
             }
             let given = &x[..if index == 0 { hidden + 1 + inputs } else { x.len() }];
-            match rounded {
-                Some(spare) => layer.forward((given, spare), gates, &[]),
-                None => layer.floats.multiply(given, gates, &[]),
-            }
-            if index == 0 {
-                add(gates);
-            }
+            multiply(index, given, gates);
             cell::advance(network.set, gates, cell, x);
         }
     }

@@ -112,7 +112,7 @@ impl Tape {
                     cell::masked(set, below.step(t + 1), mask, inputs);
                 }
             }
-            network.layers[layer].forward((x, &mut self.rounded), gates, next);
+            network.layers[layer].forward.multiply((x, &mut self.rounded), gates, next);
             let (state, cell) = next.split_at_mut(depth);
             cell::forward(set, gates, (previous_cell, cell), squashed, state);
             state[hidden] = Lanes::ONE;
@@ -203,7 +203,7 @@ impl Tape {
                 cell::backward(set, &recorded, [d_state, &d_x], &mut d_cell, &mut d_gates);
                 self.weight_gradient.stage(set, t - first, &d_gates);
                 let earlier = tape.step(t.saturating_sub(1));
-                network.layers[layer].backward(
+                network.layers[layer].backward.multiply(
                     (&d_gates[..gates], &mut self.rounded),
                     &mut d_x,
                     earlier,

@@ -15,7 +15,7 @@ use super::{Place, Prepared, Real, Scale, Scaling, WindowSpec};
 use crate::engine::batch::{Batch, Window};
 use crate::engine::likelihood::Likelihood;
 use crate::floats::vectorised;
-use crate::random::{GOLDEN, Key};
+use crate::random::{GOLDEN, Key, spread_below};
 use crate::view::History;
 
 /// It keeps at most so many windows, and fewer where they would have more steps than this.
@@ -68,17 +68,14 @@ fn places<'a>(spec: &WindowSpec, all: &'a [Prepared<'a>], most: usize) -> Vec<Pl
         all.par_iter().map(|series| origins(series).unwrap_or_default()).collect();
     let total: usize = origins.iter().map(|range| range.len()).sum();
     let (count, mut ranges, mut passed) = (total.min(most), all.iter().zip(origins).peekable(), 0);
-    let place = |index: usize| {
-        let [low, high] = [index, index + 1].map(|index| total * index / count);
-        // An even step could fall on one time of the season.
-        let number = low + ((GOLDEN * index as f64).fract() * (high - low) as f64) as usize;
+    let place = |number: usize| {
         while let Some((_, range)) = ranges.next_if(|(_, range)| passed + range.len() <= number) {
             passed += range.len();
         }
         let (series, range) = ranges.peek()?;
         Some(Place { series, origin: range.start + number - passed, training: None })
     };
-    let mut places = Vec::from_iter((0..count).filter_map(place));
+    let mut places = Vec::from_iter(spread_below(total, most).filter_map(place));
     places.retain(|at| spec.is_informative(at.series.history, at.origin));
     let horizons = total * places.len() / count.max(1) / spec.horizon;
     let series = places.chunk_by(|one, next| std::ptr::eq(one.series, next.series)).count();

@@ -114,6 +114,7 @@ impl RoundedMatrix {
         (out, adds): (&mut [Lanes], bool),
         upcoming: &[Lanes],
     ) {
+        assert!(x.pairs.len() <= self.panels[0].pairs.len());
         let mut upcoming = Upcoming::new(upcoming, out, self.panels.len() * x.pairs.len());
         for (index, out) in out[..self.outputs].chunks_mut(LANES).enumerate() {
             let weights =
@@ -169,13 +170,14 @@ mod tests {
             };
             let products = Vec::from_iter(Kernel::available().into_iter().map(twice));
             assert!(products.windows(2).all(|two| two[0] == two[1]));
-            for (product, lane) in
-                products.iter().flat_map(|own| (0..LANES).map(move |lane| (own, lane)))
-            {
-                let sum = |m| (0..depth).map(|k| 2.0 * weight(k, m) * value(k, lane)).sum();
-                let actual = Vec::from_iter(product.iter().map(|lanes| lanes[lane]));
-                let tolerance = if depth > 100 { 1e-2 } else { 2e-4 };
-                assert_close("sums", &actual, &Vec::from_iter((0..outputs).map(sum)), tolerance);
+            // Each output is held to its own size, and each lane in the units of its own values.
+            let unit = |lane: usize| *[1e9, 1e-9].get(lane).unwrap_or(&1.0);
+            for (m, sums) in products.iter().flat_map(|own| own.iter().enumerate()) {
+                let sum =
+                    |lane| (0..depth).map(|k| 2.0 * weight(k, m) * value(k, lane)).sum::<f32>();
+                let actual = Vec::from_iter((0..LANES).map(|lane| sums[lane] / unit(lane)));
+                let expected = Vec::from_iter((0..LANES).map(|lane| sum(lane) / unit(lane)));
+                assert_close("sums", &actual, &expected, if depth > 100 { 1e-2 } else { 2e-4 });
             }
         }
     }
