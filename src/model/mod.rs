@@ -98,6 +98,9 @@ impl ModelMetadata {
             trainer: serde_json::Value::Null,
         };
         model.inputs.most_warmup = given.context_length.is_none().then_some(MOST_WARMUP);
+        if model.config.combine == Some(true) && model.config.start == Some(Start::Pretrained) {
+            model.inputs.augmentation = model.inputs.augmentation.lightened();
+        }
         model.settle(panel).map(|()| model)
     }
 

@@ -12,18 +12,18 @@ use crate::random::Key;
 /// A shift's standard deviation, in those of the context, and at most as a log factor.
 const SHIFT_SIZE: f64 = 3.0;
 const LARGEST_LOG_SHIFT: f64 = 0.7;
-/// With this many observed values, half of the windows are simulated. With more, ever fewer are.
-const HALF_SIMULATED_AT: f64 = 8000.0;
 /// The values of all simulated series together, if they gave every window.
 const SIMULATED_VALUES: f64 = 1e6;
 
 /// A model keeps this, since a network that goes on training would be upset by another mix.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Augmentation {
+pub(crate) struct Augmentation {
     /// The share of windows whose older past is moved to another level.
     pub(super) shifted_share: f64,
     /// The largest share of windows that are simulated.
     most_simulated: f64,
+    /// With this many observed values, half of the windows are simulated. With more, ever fewer are.
+    half_simulated_at: f64,
 }
 
 impl Augmentation {
@@ -33,11 +33,19 @@ impl Augmentation {
         Self {
             shifted_share: if likelihood == Likelihood::StudentT { 0.0 } else { 0.15 },
             most_simulated: if likelihood == Likelihood::Gaussian { 0.75 } else { 0.0 },
+            half_simulated_at: 8000.0,
         }
     }
 
+    /// For networks that start pretrained, beside other members. Those already follow a new level and
+    /// know how series behave, so these add the most by learning the data as it is.
+    pub(crate) fn lightened(self) -> Self {
+        Self { shifted_share: 0.0, half_simulated_at: 1000.0, ..self }
+    }
+
     pub(super) fn simulated_share(self, observed_values: usize) -> f64 {
-        (HALF_SIMULATED_AT / (HALF_SIMULATED_AT + observed_values as f64)).min(self.most_simulated)
+        (self.half_simulated_at / (self.half_simulated_at + observed_values as f64))
+            .min(self.most_simulated)
     }
 }
 

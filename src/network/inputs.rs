@@ -28,7 +28,7 @@ pub(crate) struct Inputs {
     level_deviation: f64,
     pub(crate) cold_starts: Option<ColdStartLevels>,
     pub(crate) guards: Guards,
-    pub(super) augmentation: Augmentation,
+    pub(crate) augmentation: Augmentation,
     /// The share of its level that is added to a window's deviation, so that a quiet context
     /// doesn't blow up what follows it.
     pub(super) level_share: f64,

@@ -98,6 +98,9 @@ impl<'a> Sampler<'a> {
         {
             let values = self.simulations.stretch(key.child(0), past.len() + spec.horizon, like);
             spec.write_with(at, &values[..past.len()], &values[past.len()..], window);
+            // The covariates didn't cause these values, and a network would learn that they cause none.
+            let columns = window.reals.chunks_exact_mut(spec.shape().steps()).zip(spec.reals);
+            columns.filter(|(_, real)| real.input().is_some()).for_each(|(own, _)| own.fill(0.0));
             window.observed.fill(true);
             window.bounds.fill(UNBOUNDED);
             return;

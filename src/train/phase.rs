@@ -58,9 +58,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::engine::batch::Batch;
+    use crate::engine::batch::{Batch, UNBOUNDED, Window};
     use crate::model::ModelConfig;
-    use crate::network::Place;
+    use crate::network::{Place, Sampler};
     use crate::random::Key;
 
     /// Daily values with blanks, jumps and a past-only covariate, which change from `changed` on.
@@ -81,6 +81,39 @@ mod tests {
         let series = series
             .and_then(|one| one.with_past_real("visits", (0..120).map(|t| draw(2, t)).collect()));
         Panel::new(vec![series.unwrap()]).unwrap()
+    }
+
+    /// Of 1,000 windows from 4,000 sales that follow a price: how many are simulated, and how many show it.
+    fn simulated_and_priced(combine: bool) -> [usize; 2] {
+        let prices = Vec::from_iter((0..4000).map(|t| 1.0 + Key::default().uniform(t)));
+        let sales = Vec::from_iter(prices.iter().map(|price| 100.0 / price));
+        let series = crate::testing::series(&sales).with_dynamic_real("price", prices).unwrap();
+        let (panel, combine) = (Panel::new(vec![series]).unwrap(), Some(combine));
+        let config = ModelConfig { prediction_length: 5, combine, ..ModelConfig::default() };
+        let model = ModelMetadata::new(&config, &panel).unwrap();
+        let phase = Phase::fit(&model, &panel, |series| series.values.len());
+        let (spec, prepared) = (phase.model.windows(), phase.prepared());
+        let sampler = Sampler::new(spec, &prepared, &panel).unwrap();
+        let mut batch = Batch::new(spec.shape(), 1000);
+        batch.fill(|row, window| {
+            window.key = Key::default().child(row as u64);
+            sampler.write(window)
+        });
+        let is_priced = |window: &&Window| {
+            let mut columns = window.reals.chunks(spec.shape().steps()).zip(spec.reals);
+            columns.any(|(own, real)| real.input().is_some() && own.iter().any(|&x| x != 0.0))
+        };
+        let simulated = batch.windows.iter().filter(|window| window.bounds[0] == UNBOUNDED);
+        [simulated.count(), batch.windows.iter().filter(is_priced).count()]
+    }
+
+    #[test]
+    fn simulated_windows_show_no_covariate_and_are_fewer_beside_other_members() {
+        for (combine, expected) in [(false, 667), (true, 200)] {
+            let [simulated, priced] = simulated_and_priced(combine);
+            assert!(simulated.abs_diff(expected) < 50, "{simulated} for {expected}");
+            assert_eq!(priced, 1000 - simulated);
+        }
     }
 
     proptest! {

@@ -258,6 +258,8 @@ mod tests {
     fn a_network_for_real_lags_computes_what_the_shipped_one_does() {
         let (teacher, device) =
             (Teacher::new(Shipped::Member).unwrap(), Device::select(&Ctx::Cpu, 0).unwrap());
+        // The two matrices differ, so integers would round them differently.
+        let device = device.with_instructions(crate::engine::InstructionSet::best().in_floats());
         let loss = |spec, weights: &[f32], batch: &Batch| {
             device.engine(spec, vec![State::new(weights)]).unwrap().loss(batch).unwrap().total
                 as f32
@@ -279,7 +281,7 @@ mod tests {
             );
             let expected = loss(Shipped::Member.spec(), &Shipped::Member.weights(), &shipped);
             let found = loss(member.spec(teacher.plain.inputs.guards), &member.weights(), &own);
-            crate::testing::assert_close("loss", &[found], &[expected], 1e-4);
+            crate::testing::assert_close("loss", &[found], &[expected], 1e-5);
         }
     }
 }

@@ -16,6 +16,10 @@ use crate::engine::batch::{Batch, Shape, Window};
 use crate::engine::likelihood::MAX_OUTPUTS;
 use crate::engine::spec::GATES;
 
+/// Integers move a draw by up to 1e-4 of its window's scale. That would show in a forecast whose sigma is
+/// less than this share of it, so such a one is drawn in floats.
+const LEAST_ROUNDED_SIGMA: f32 = 0.015;
+
 /// Values of several series, each series' together. A tile of paths needs only one or two of them.
 struct BySeries {
     /// `[series, len]`.
@@ -67,6 +71,13 @@ struct Encoded {
     means: BySeries,
 }
 
+impl Encoded {
+    fn is_narrow(&self, series: usize) -> bool {
+        // The softplus of so low an output is its exponential.
+        self.first_outputs.values[series * MAX_OUTPUTS + 1].exp() < LEAST_ROUNDED_SIGMA
+    }
+}
+
 /// In `floats`, since all paths would share a rounding error.
 fn encode(network: &Network, floats: &[Packed], shape: Shape, windows: &[Window]) -> Encoded {
     let spec = &network.spec;
@@ -97,9 +108,10 @@ fn encode(network: &Network, floats: &[Packed], shape: Shape, windows: &[Window]
 }
 
 /// Draws the paths from number `first` on, counted across `windows`, into `out`: `[lanes, horizon]`.
+/// With `floats` it draws those of narrow forecasts, and otherwise the rest, so no series depends on another.
 fn roll_out(
     (network, stack, spare): (&Network, &mut Stack, &mut Rounded),
-    encoded: &Encoded,
+    (encoded, floats): (&Encoded, Option<&[Packed]>),
     windows: &[Window],
     (first, paths): (usize, usize),
     out: &mut [f32],
@@ -107,6 +119,10 @@ fn roll_out(
     let (spec, set, horizon) = (&network.spec, network.set, encoded.means.len + 1);
     let owners: [usize; LANES] =
         std::array::from_fn(|lane| ((first + lane) / paths).min(windows.len() - 1));
+    let is_wanted = owners.map(|owner| encoded.is_narrow(owner) == floats.is_some());
+    if !is_wanted.contains(&true) {
+        return;
+    }
     if horizon > 1 {
         stack.set_states(|first, states| encoded.states.add_to(set, &owners, first, states));
     }
@@ -127,7 +143,10 @@ fn roll_out(
                 *input = drawn[ahead - lag];
             }
             stack.advance(own_lags.len(), |layer, x, gates| {
-                network.layers[layer].forward.multiply((x, spare), gates, &[]);
+                match floats {
+                    Some(floats) => floats[layer].multiply(x, gates, &[]),
+                    None => network.layers[layer].forward.multiply((x, spare), gates, &[]),
+                }
                 if layer == 0 {
                     encoded.gates.add_to(set, &owners, later * gates.len(), gates);
                 }
@@ -136,8 +155,10 @@ fn roll_out(
             encoded.means.add_to(set, &owners, later, &mut outputs[..1]);
         }
         let values = paths.draw(set, spec.likelihood, spec.guards, &outputs, ahead).0;
-        for (path, value) in out.chunks_exact_mut(horizon).zip(values) {
-            path[ahead] = value;
+        for (lane, path) in out.chunks_exact_mut(horizon).enumerate() {
+            if is_wanted[lane] {
+                path[ahead] = values[lane];
+            }
         }
         for ((input, value), window) in drawn[ahead].0.iter_mut().zip(values).zip(owned) {
             *input = window.as_input(ahead, value, spec.guards.input_limit);
@@ -154,7 +175,10 @@ pub(super) fn sample(network: &Network, batch: &Batch, paths: usize, out: &mut [
         out.par_chunks_mut(tile).enumerate().for_each_init(
             || (Stack::new(network), Rounded::default()),
             |(stack, spare), (index, out)| {
-                roll_out((network, stack, spare), &encoded, windows, (index * LANES, paths), out)
+                for floats in [None, Some(&*floats)] {
+                    let place = (index * LANES, paths);
+                    roll_out((network, stack, spare), (&encoded, floats), windows, place, out);
+                }
             },
         );
     });

@@ -130,7 +130,10 @@ fn from_version_2(old: &Value) -> Value {
             "guards": {"input_limit": 50.0, "min_sigma": 1e-3, "min_df": 2.0, "min_count": 1e-8},
             "level_share": 0.02, "least_scale": 1e-10, "real_limit": 5.0, "age_offset": 2.0,
             "scale_weight": 0.5, "least_deviation": 0.1, "even_odds_at": 4.0, "stopped": 5.0,
-            "augmentation": {"shifted_share": share("shifts_levels", 0.15), "most_simulated": share("makes_up_series", 0.75)},
+            "augmentation": {
+                "shifted_share": share("shifts_levels", 0.15), "most_simulated": share("makes_up_series", 0.75),
+                "half_simulated_at": 8000.0,
+            },
         },
     })
 }

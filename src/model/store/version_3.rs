@@ -138,7 +138,7 @@ on_disk! {
         augmentation: Augmentation, most_warmup: Option<usize>,
     }
 
-    struct Augmentation { shifted_share: f64, most_simulated: f64 }
+    struct Augmentation { shifted_share: f64, most_simulated: f64, half_simulated_at: f64 }
 
     enum Real {
         Position(String), Wave(String, f32), Weekend, Age, Level, RelativeScale, LongMean, Idle,

@@ -1,7 +1,7 @@
 //! Matrix products in 16-bit integers, which x86 multiplies two at a time.
 //!
-//! Both vectors of a dot product are scaled to one length before they are rounded, so no value and no sum
-//! can overflow. Sums are exact, and so the same on every instruction set.
+//! Both vectors of a dot product are scaled to a known length before they are rounded, so no value and no
+//! sum can overflow. Sums are exact, and so the same on every instruction set.
 
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -10,8 +10,8 @@ use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, Vector};
 use super::matmul::Upcoming;
 
-/// The Euclidean length of a rounded vector.
-const LENGTH: f32 = 32766.0;
+/// The greatest Euclidean length of a rounded vector, whose square fits in 31 bits.
+const LENGTH: f32 = 46000.0;
 /// Adding 1.5 * 2^23 rounds to an integer in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
 /// Added to a sum of squares, so that zeros have a scale too, and two scales' product is no denormal.
@@ -45,7 +45,13 @@ impl Rounded {
             for value in rest {
                 sums[0] = value.load(simd).mul_add(value.load(simd), sums[0]);
             }
-            self.units.store((sums[0] + sums[1]) + (sums[2] + sums[3]));
+            // No value is longer than its quarter of the vector. Where each of those holds at most half
+            // of the squares, all values fit in 16 bits.
+            let mut squares = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            for sum in sums {
+                squares = squares.clamp(sum + sum, simd.splat(f32::INFINITY));
+            }
+            self.units.store(squares);
             for unit in &mut self.units.0 {
                 *unit = unit.sqrt() * LENGTH.recip();
             }
