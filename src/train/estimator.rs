@@ -299,8 +299,13 @@ mod tests {
 
     #[test]
     fn integer_products_move_no_quantile_by_half_a_percent_of_its_interval() {
-        let panel = waves(300);
-        let trained = estimator(Trainer::builder()).build().unwrap().train(&panel).unwrap();
+        // Alone, the networks draw every path.
+        [true, false].into_iter().for_each(assert_integers_move_little);
+    }
+
+    fn assert_integers_move_little(combine: bool) {
+        let (panel, estimator) = (waves(300), estimator(Trainer::builder()).combine(combine));
+        let trained = estimator.build().unwrap().train(&panel).unwrap();
         let quantiles = |set| {
             let device = trained.device().with_instructions(set);
             let predictor = Predictor::new(trained.model.clone(), device).unwrap();
