@@ -9,6 +9,7 @@ use crate::moments::Moments;
 use crate::panel::{Panel, Series};
 use crate::random::Key;
 use crate::time::{DAY, Freq, WEEK};
+use crate::view::UNKNOWN;
 
 /// Draws that may miss before a window with nothing to teach is accepted.
 const ATTEMPTS: u64 = 8;
@@ -101,6 +102,9 @@ impl<'a> Sampler<'a> {
             // The covariates didn't cause these values, and a network would learn that they cause none.
             let columns = window.reals.chunks_exact_mut(spec.shape().steps()).zip(spec.reals);
             columns.filter(|(_, real)| real.input().is_some()).for_each(|(own, _)| own.fill(0.0));
+            let categorical = spec.covariates.iter().filter(|input| input.role.is_categorical());
+            let labels = window.categories.iter_mut().zip(categorical.cycle());
+            labels.filter(|(_, input)| input.role.is_dynamic()).for_each(|(own, _)| *own = UNKNOWN);
             window.observed.fill(true);
             window.bounds.fill(UNBOUNDED);
             return;

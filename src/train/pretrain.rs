@@ -229,6 +229,7 @@ pub fn pretrain(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::InstructionSet;
     use crate::engine::device::Ctx;
 
     #[test]
@@ -258,9 +259,8 @@ mod tests {
     fn a_network_for_real_lags_computes_what_the_shipped_one_does() {
         let (teacher, device) =
             (Teacher::new(Shipped::Member).unwrap(), Device::select(&Ctx::Cpu, 0).unwrap());
-        // The two matrices differ, so integers would round them differently.
-        let device = device.with_instructions(crate::engine::InstructionSet::best().in_floats());
-        let loss = |spec, weights: &[f32], batch: &Batch| {
+        let loss = |set, spec, weights: &[f32], batch: &Batch| {
+            let device = device.clone().with_instructions(set);
             device.engine(spec, vec![State::new(weights)]).unwrap().loss(batch).unwrap().total
                 as f32
         };
@@ -279,9 +279,17 @@ mod tests {
                 shape,
                 &mut shipped.windows[0],
             );
-            let expected = loss(Shipped::Member.spec(), &Shipped::Member.weights(), &shipped);
-            let found = loss(member.spec(teacher.plain.inputs.guards), &member.weights(), &own);
-            crate::testing::assert_close("loss", &[found], &[expected], 1e-5);
+            let (best, spec) = (InstructionSet::best(), member.spec(teacher.plain.inputs.guards));
+            let expected = loss(
+                best.in_floats(),
+                Shipped::Member.spec(),
+                &Shipped::Member.weights(),
+                &shipped,
+            );
+            for (set, tolerance) in [(best.in_floats(), 1e-5), (best, 1e-4)] {
+                let found = loss(set, spec.clone(), &member.weights(), &own);
+                crate::testing::assert_close("loss", &[found], &[expected], tolerance);
+            }
         }
     }
 }

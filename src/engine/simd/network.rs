@@ -1,5 +1,7 @@
 //! The weights, packed for the kernels, and a tile's windows, turned so that rows lie in lanes.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::head::Head;
@@ -80,6 +82,8 @@ pub(super) struct Layer {
     /// From the gates to the previous state and the inputs that are learned: the layer below, or
     /// the embeddings.
     pub(super) backward: Matrix,
+    /// `forward` in floats, once that is needed beside its integers.
+    unrounded: OnceLock<Packed>,
 }
 
 pub(super) struct Network {
@@ -97,7 +101,11 @@ impl Network {
         let layer = |layer| {
             let learned = spec.hidden + if layer == 0 { spec.embedded() } else { spec.hidden };
             let forward = Matrix::new(set, spec.layer_depth(layer), gates);
-            Layer { forward, backward: Matrix::new(set, gates, learned) }
+            Layer {
+                forward,
+                backward: Matrix::new(set, gates, learned),
+                unrounded: OnceLock::new(),
+            }
         };
         let layers = (0..spec.layers).map(layer).collect();
         let mut network = Self { set, spec, weights: weights.to_vec(), layers };
@@ -111,6 +119,7 @@ impl Network {
             let given = 1 + if index == 0 { spec.lags.len() + spec.reals } else { 0 };
             let (matrix, gates) = (&weights[spec.layer_range(index)], GATES * spec.hidden);
             layer.forward.pack(matrix, gates);
+            layer.unrounded.take();
             let rows = matrix.chunks_exact(gates);
             let learned =
                 rows.clone().take(spec.hidden).chain(rows.clone().skip(spec.hidden + given));
@@ -118,15 +127,18 @@ impl Network {
         });
     }
 
-    /// Each layer's forward matrix, with nothing rounded.
-    pub(super) fn in_floats(&self) -> Vec<Packed> {
-        let Self { set, spec, weights, .. } = self;
-        let layer = |layer| {
+    /// A layer's forward matrix, with nothing rounded.
+    pub(super) fn in_floats(&self, layer: usize) -> &Packed {
+        let Self { set, spec, weights, layers } = self;
+        let pack = || {
             let mut packed = Packed::new(*set, spec.layer_depth(layer), GATES * spec.hidden);
             packed.pack(&weights[spec.layer_range(layer)]);
             packed
         };
-        (0..spec.layers).map(layer).collect()
+        match &layers[layer].forward {
+            Matrix::Floats(own) => own,
+            Matrix::Integers(..) => layers[layer].unrounded.get_or_init(pack),
+        }
     }
 
     pub(super) fn head(&self) -> Head<'_> {

@@ -9,7 +9,6 @@ use super::draws::Paths;
 use super::instruction_set::{InstructionSet, dispatch};
 use super::integers::Rounded;
 use super::lanes::{LANES, Lanes, Simd, Vector};
-use super::matmul::Packed;
 use super::network::{Network, TileInputs};
 use super::stack::Stack;
 use crate::engine::batch::{Batch, Shape, Window};
@@ -78,8 +77,8 @@ impl Encoded {
     }
 }
 
-/// In `floats`, since all paths would share a rounding error.
-fn encode(network: &Network, floats: &[Packed], shape: Shape, windows: &[Window]) -> Encoded {
+/// In floats, since all paths would share a rounding error.
+fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     let spec = &network.spec;
     let mut inputs = TileInputs::default();
     inputs.load(network, shape, windows);
@@ -87,7 +86,7 @@ fn encode(network: &Network, floats: &[Packed], shape: Shape, windows: &[Window]
     for t in 0..=shape.warmup {
         inputs.gather(spec, shape, t, stack.inputs());
         stack.advance(spec.layer_depth(0) - spec.hidden - 1, |layer, x, gates| {
-            floats[layer].multiply(x, gates, &[])
+            network.in_floats(layer).multiply(x, gates, &[])
         });
     }
     let first_outputs = stack.outputs(spec.lags.len());
@@ -98,7 +97,7 @@ fn encode(network: &Network, floats: &[Packed], shape: Shape, windows: &[Window]
     let mut means = Vec::with_capacity(shape.horizon);
     for (t, gates) in (shape.warmup + 1..).zip(gates.chunks_exact_mut(width)) {
         inputs.gather(spec, shape, t, &mut known);
-        floats[0].multiply_from(spec.hidden + 1, &known, gates, &[]);
+        network.in_floats(0).multiply_from(spec.hidden + 1, &known, gates, &[]);
         means.push(network.head().linear_term(&known));
     }
     let [states, first_outputs, gates, means] =
@@ -108,10 +107,10 @@ fn encode(network: &Network, floats: &[Packed], shape: Shape, windows: &[Window]
 }
 
 /// Draws the paths from number `first` on, counted across `windows`, into `out`: `[lanes, horizon]`.
-/// With `floats` it draws those of narrow forecasts, and otherwise the rest, so no series depends on another.
+/// It draws either those that need `floats` or the rest, so no series depends on another.
 fn roll_out(
     (network, stack, spare): (&Network, &mut Stack, &mut Rounded),
-    (encoded, floats): (&Encoded, Option<&[Packed]>),
+    (encoded, floats): (&Encoded, bool),
     windows: &[Window],
     (first, paths): (usize, usize),
     out: &mut [f32],
@@ -119,7 +118,8 @@ fn roll_out(
     let (spec, set, horizon) = (&network.spec, network.set, encoded.means.len + 1);
     let owners: [usize; LANES] =
         std::array::from_fn(|lane| ((first + lane) / paths).min(windows.len() - 1));
-    let is_wanted = owners.map(|owner| encoded.is_narrow(owner) == floats.is_some());
+    let is_wanted =
+        owners.map(|owner| floats == (set.integers.is_none() || encoded.is_narrow(owner)));
     if !is_wanted.contains(&true) {
         return;
     }
@@ -143,9 +143,10 @@ fn roll_out(
                 *input = drawn[ahead - lag];
             }
             stack.advance(own_lags.len(), |layer, x, gates| {
-                match floats {
-                    Some(floats) => floats[layer].multiply(x, gates, &[]),
-                    None => network.layers[layer].forward.multiply((x, spare), gates, &[]),
+                if floats {
+                    network.in_floats(layer).multiply(x, gates, &[]);
+                } else {
+                    network.layers[layer].forward.multiply((x, spare), gates, &[]);
                 }
                 if layer == 0 {
                     encoded.gates.add_to(set, &owners, later * gates.len(), gates);
@@ -168,14 +169,14 @@ fn roll_out(
 
 /// `out` is `[windows, paths, horizon]`.
 pub(super) fn sample(network: &Network, batch: &Batch, paths: usize, out: &mut [f32]) {
-    let (floats, tile) = (network.in_floats(), LANES * batch.shape.horizon);
+    let tile = LANES * batch.shape.horizon;
     let groups = batch.windows.par_chunks(LANES).zip(out.par_chunks_mut(tile * paths));
     groups.for_each(|(windows, out)| {
-        let encoded = encode(network, &floats, batch.shape, windows);
+        let encoded = encode(network, batch.shape, windows);
         out.par_chunks_mut(tile).enumerate().for_each_init(
             || (Stack::new(network), Rounded::default()),
             |(stack, spare), (index, out)| {
-                for floats in [None, Some(&*floats)] {
+                for floats in [false, true] {
                     let place = (index * LANES, paths);
                     roll_out((network, stack, spare), (&encoded, floats), windows, place, out);
                 }

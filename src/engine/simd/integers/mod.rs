@@ -176,6 +176,7 @@ mod tests {
             };
             let products = Vec::from_iter(Kernel::available().into_iter().map(twice));
             assert!(products.windows(2).all(|two| two[0] == two[1]));
+            let tolerance = if depth > 100 { 1e-2 } else { 2e-4 };
             // Each output is held to its own size, and each lane in the units of its own values.
             let unit = |lane: usize| *[1e9, 1e-9].get(lane).unwrap_or(&1.0);
             for (m, sums) in products.iter().flat_map(|own| own.iter().enumerate()) {
@@ -183,7 +184,15 @@ mod tests {
                     |lane| (0..depth).map(|k| 2.0 * weight(k, m) * value(k, lane)).sum::<f32>();
                 let actual = Vec::from_iter((0..LANES).map(|lane| sums[lane] / unit(lane)));
                 let expected = Vec::from_iter((0..LANES).map(|lane| sum(lane) / unit(lane)));
-                assert_close("sums", &actual, &expected, if depth > 100 { 1e-2 } else { 2e-4 });
+                assert_close("sums", &actual, &expected, tolerance);
+            }
+            // Each lane is held to its own size too, so that one of zeros gives exactly zeros.
+            for (product, lane) in
+                products.iter().flat_map(|own| (0..LANES).map(move |lane| (own, lane)))
+            {
+                let sum = |m| (0..depth).map(|k| 2.0 * weight(k, m) * value(k, lane)).sum();
+                let actual = Vec::from_iter(product.iter().map(|lanes| lanes[lane]));
+                assert_close("lane", &actual, &Vec::from_iter((0..outputs).map(sum)), tolerance);
             }
         }
     }
