@@ -12,9 +12,9 @@ use crate::view::History;
 const SPACING: f64 = 0.05;
 const FACTORS: RangeInclusive<i32> = -7..=28;
 const LEVELS: [f64; 4] = [0.1, 0.25, 0.75, 0.9];
-/// A spread that is measured on n forecasts comes out too small, and needs heavier tails as Student's
-/// t has. Together that is about this much over n, in the log factor.
-const IGNORANCE_MARGIN: f64 = 1.0;
+/// The members' own spread counts as so many forecasts. One turn that all series take together says
+/// little of the next.
+const PRIOR_FORECASTS: f64 = 5.0;
 
 /// A member's forecast of values that it wasn't fitted on, in the units of the histories.
 pub(crate) struct HeldOutForecast {
@@ -110,8 +110,10 @@ impl Transform for Calibration {
             .map(total)
             .min_by(|a, b| a.0.total_cmp(&b.0).then((a.1, a.2, a.3).cmp(&(b.1, b.2, b.3))));
         let (_, _, first, last) = best.unwrap_or_default();
+        // A spread that is measured on n forecasts comes out too small, and needs heavier tails as
+        // Student's t has. Together that adds about 1 / n to the log factor.
         let factor = |n: i32| {
-            ((evidence * SPACING * f64::from(n) + IGNORANCE_MARGIN) / (evidence + 1.0)).exp()
+            ((evidence * SPACING * f64::from(n) + 1.0) / (evidence + PRIOR_FORECASTS)).exp()
         };
         (self.first, self.last) = (factor(first), factor(last));
     }
@@ -160,6 +162,22 @@ mod tests {
         history.set_bounds([0.0, f64::INFINITY]);
         Calibration { first: 0.5, last: 0.5, horizon: 1 }.invert(&history, &[], &mut paths);
         assert!(paths[0] == 0.0 && paths[4] < 14.0, "{paths:?}");
+    }
+
+    #[test]
+    fn one_turn_that_all_series_took_together_widens_little() {
+        let forecast = |_| HeldOutForecast {
+            paths: (0..32).map(|path| Key::default().noise(path, 0).normal().into()).collect(),
+            actual: vec![10.0],
+            bounds: vec![[f64::NEG_INFINITY, f64::INFINITY]],
+        };
+        let forecasts = Vec::from_iter((0..100).map(forecast));
+        let factor = |evidence| {
+            let mut stage = Calibration { first: 1.0, last: 1.0, horizon: 1 };
+            stage.calibrate(&forecasts, evidence);
+            stage.first
+        };
+        assert!((1.0..1.6).contains(&factor(1.0)) && factor(100.0) > 3.5);
     }
 
     #[test]
