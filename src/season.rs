@@ -54,7 +54,7 @@ impl Profile {
 
     /// Goes on by one step, whose `value` is a fill unless it `is_observed`. Where that ends the first
     /// cycle, it gives the cycle's mean: the level from which the season then counts.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self, value: f64, is_observed: bool) -> Option<f64> {
         let (phase, period) = (self.phase, self.cycle.len());
         if period == 1 {

@@ -60,9 +60,12 @@ impl<const N: usize> Holts<N> {
 
     #[inline(always)]
     pub(super) fn expected(&self, season: Seasonal) -> [f64; N] {
-        from_fn(|n| {
-            (self.levels[n] + self.slopes[n] + self.departures[n]) * season.factor + season.term
-        })
+        // `from_fn` isn't always inlined, and would then lose the caller's wide vectors.
+        let mut expected = self.levels;
+        for (n, level) in expected.iter_mut().enumerate() {
+            *level = (*level + self.slopes[n] + self.departures[n]) * season.factor + season.term;
+        }
+        expected
     }
 
     /// Goes on by one step that was `errors` above what each expected. `novelty` is one over the number

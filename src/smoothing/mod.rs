@@ -58,6 +58,7 @@ impl Season {
         self.period.min(values.len().div_ceil(2))
     }
 
+    #[inline(always)]
     fn at(self, profile: &Profile, ahead: usize) -> Seasonal {
         if self.multiplies {
             Seasonal { factor: profile.factor(ahead), term: 0.0 }
@@ -85,8 +86,10 @@ impl Season {
                 record(value, &expected);
             }
             count += f64::from(is_observed);
-            let errors =
-                if is_observed { std::array::from_fn(|n| value - expected[n]) } else { [0.0; N] };
+            let mut errors = expected;
+            for error in &mut errors {
+                *error = if is_observed { value - *error } else { 0.0 };
+            }
             smoothers.advance(&errors, season, 1.0 / count);
             let value = if is_observed {
                 value

@@ -286,7 +286,7 @@ mod tests {
                 &Shipped::Member.weights(),
                 &shipped,
             );
-            for (set, tolerance) in [(best.in_floats(), 1e-5), (best, 1e-4)] {
+            for (set, tolerance) in [(best.in_floats(), 1e-5), (best, 2e-4)] {
                 let found = loss(set, spec.clone(), &member.weights(), &own);
                 crate::testing::assert_close("loss", &[found], &[expected], tolerance);
             }

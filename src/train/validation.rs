@@ -198,8 +198,12 @@ impl<'a> Validator<'a> {
         if is_mostly_new {
             model.tails = Some(self.tails(combined, is_new, seed)?);
         }
+        // What series share is much the same for every member, and each would read all the histories.
+        let heaviest =
+            judged.combination.members.iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
+        let heaviest = Forecaster { name: heaviest.map(|member| member.name), ..combined };
         model.correlation =
-            correlation::measure(self, combined, seed)?.or(model.correlation.take());
+            correlation::measure(self, heaviest, seed)?.or(model.correlation.take());
         Ok(())
     }
 

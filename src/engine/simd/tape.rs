@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::cell::{self, Recorded};
 use super::integers::Rounded;
 use super::lanes::{LANES, Lanes, zeroed};
+use super::losses::losses;
 use super::matmul::{STEPS_PER_PASS, WeightGradient};
 use super::network::{Network, TileInputs, visit_embedded};
 use crate::engine::LossSum;
@@ -126,19 +127,13 @@ impl Tape {
         for (ahead, t) in (shape.warmup..shape.steps()).enumerate() {
             let (state, lagged) = head_inputs(&self.layers, network, t);
             let outputs = head.forward(state, lagged);
-            let mut d_outputs = [Lanes::ZERO; MAX_OUTPUTS];
-            for (row, window) in
-                windows.iter().enumerate().filter(|(_, window)| window.observed[ahead])
-            {
-                let row_outputs = std::array::from_fn(|output| outputs[output].0[row]);
-                let (spec, target) = (&network.spec, window.target(shape, ahead));
-                let (loss, gradient) =
-                    spec.likelihood.loss(row_outputs, target, spec.loss_weights, spec.guards);
-                sum += LossSum { total: loss.into(), count: 1 };
-                for (d_output, value) in d_outputs.iter_mut().zip(gradient) {
-                    d_output.0[row] = value;
-                }
-            }
+            let targets = std::array::from_fn(|row| {
+                let window = windows.get(row).filter(|window| window.observed[ahead])?;
+                Some(window.target(shape, ahead))
+            });
+            let (losses, d_outputs) = losses(network.set, &network.spec, &outputs, &targets);
+            let (total, count) = (losses.0.into_iter().map(f64::from), targets.iter().flatten());
+            sum += LossSum { total: total.sum(), count: count.count() as u64 };
             self.d_outputs.push(d_outputs);
         }
         sum
