@@ -51,6 +51,7 @@ pub(super) fn forward(
     dispatch!(set, simd => {
         let (hidden, one, two) = (previous_cell.len(), simd.splat(1.0), simd.splat(2.0));
         let (gates, cell) = (split_gates(gates, hidden), &mut cell[..hidden]);
+        let (squashed, state) = (&mut squashed[..hidden], &mut state[..hidden]);
         for unit in 0..hidden {
             let mut values = [one; GATES];
             for gate in 0..GATES {
@@ -117,24 +118,28 @@ pub(super) fn backward(
     d_cell: &mut [Lanes],
     d_gates: &mut [Lanes],
 ) {
-    let hidden = d_cell.len();
-    let gates: [_; GATES] = std::array::from_fn(|gate| &recorded.gates[gate * hidden..][..hidden]);
     dispatch!(set, simd => {
-        let (one, least) = (simd.splat(1.0), simd.splat(LEAST_GRADIENT));
+        // Slices of one known length need no checks in the loop.
+        let (hidden, one, least) = (d_cell.len(), simd.splat(1.0), simd.splat(LEAST_GRADIENT));
+        let gate = |gate: usize| &recorded.gates[gate * hidden..][..hidden];
+        let (inputs, forgets, candidates, outputs) = (gate(0), gate(1), gate(2), gate(3));
+        let (previous_cell, squashed) = (&recorded.previous_cell[..hidden], &recorded.squashed[..hidden]);
+        let (from_above, from_next) = (&d_state[0][..hidden], &d_state[1][..hidden]);
+        let (d_gates, d_cell) = (split_gates(d_gates, hidden), &mut d_cell[..hidden]);
         for unit in 0..hidden {
-            let (output, squashed) = (gates[3][unit].load(simd), recorded.squashed[unit].load(simd));
-            let d_state = (d_state[0][unit].load(simd) + d_state[1][unit].load(simd)).zero_below(least) * output;
-            d_gates[3 * hidden + unit].store(d_state * squashed * (one - output));
+            let (output, squashed) = (outputs[unit].load(simd), squashed[unit].load(simd));
+            let d_state = (from_above[unit].load(simd) + from_next[unit].load(simd)).zero_below(least) * output;
+            d_gates[3][unit].store(d_state * squashed * (one - output));
             let d_next = d_state.mul_add(one - squashed * squashed, d_cell[unit].load(simd)).zero_below(least);
 
-            let (input, candidate) = (gates[0][unit].load(simd), gates[2][unit].load(simd));
+            let (input, candidate) = (inputs[unit].load(simd), candidates[unit].load(simd));
             let d_candidate = d_next * input;
-            d_gates[unit].store(d_candidate * candidate * (one - input));
-            d_gates[2 * hidden + unit].store(d_candidate * (one - candidate * candidate));
+            d_gates[0][unit].store(d_candidate * candidate * (one - input));
+            d_gates[2][unit].store(d_candidate * (one - candidate * candidate));
 
-            let forget = gates[1][unit].load(simd);
+            let forget = forgets[unit].load(simd);
             let d_previous = d_next * forget;
-            d_gates[hidden + unit].store(d_previous * recorded.previous_cell[unit].load(simd) * (one - forget));
+            d_gates[1][unit].store(d_previous * previous_cell[unit].load(simd) * (one - forget));
             d_cell[unit].store(d_previous);
         }
     });

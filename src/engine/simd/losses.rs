@@ -16,13 +16,15 @@ pub(super) fn losses(
     targets: &[Option<Target>; LANES],
 ) -> (Lanes, [Lanes; MAX_OUTPUTS]) {
     let values = targets.map(|target| target.map_or(0.0, |target| target.value));
-    let [distances, mut losses, d_means, d_sigmas] = plain_gaussian(set, spec, outputs, values);
+    let is_gaussian = spec.likelihood == Likelihood::Gaussian;
+    let [distances, mut losses, d_means, d_sigmas] =
+        if is_gaussian { plain_gaussian(set, spec, outputs, values) } else { [Lanes::ZERO; 4] };
     let mut gradients = [d_means, d_sigmas, Lanes::ZERO];
     for (lane, &target) in targets.iter().enumerate() {
         let (loss, gradient) = match target {
             None => Default::default(),
             Some(Target { value, bounds: [low, high], .. })
-                if spec.likelihood == Likelihood::Gaussian
+                if is_gaussian
                     && distances.0[lane] <= spec.loss_weights.limit
                     && low < value
                     && value < high =>

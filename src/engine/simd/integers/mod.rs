@@ -22,6 +22,16 @@ const LEAST_SQUARES: f32 = 1e-24;
 #[repr(C, align(64))]
 struct Pairs([u32; LANES]);
 
+impl Pairs {
+    #[inline(always)]
+    fn rounded<S: Simd>(simd: S, [low, high]: &[Lanes; 2], factors: S::Vector) -> Self {
+        let (mut both, rounder) = (Lanes::ZERO, simd.splat(ROUNDER));
+        let low = low.load(simd).mul_add(factors, rounder);
+        both.store(low.with_high_halves(high.load(simd).mul_add(factors, rounder)));
+        Self(both.0.map(f32::to_bits))
+    }
+}
+
 /// A vector in each lane, rounded.
 #[derive(Default)]
 pub(super) struct Rounded {
@@ -55,13 +65,14 @@ impl Rounded {
             for unit in &mut self.units.0 {
                 *unit = unit.sqrt() * LENGTH.recip();
             }
-            let (factors, rounder) = (simd.splat(1.0) / self.units.load(simd), simd.splat(ROUNDER));
-            for (pair, two) in self.pairs.iter_mut().zip(values.chunks(2)) {
-                let mut rounded = Lanes::ZERO;
-                let low = two[0].load(simd).mul_add(factors, rounder);
-                let high = two.get(1).unwrap_or(&Lanes::ZERO).load(simd).mul_add(factors, rounder);
-                rounded.store(low.with_high_halves(high));
-                pair.0 = rounded.0.map(f32::to_bits);
+            let factors = simd.splat(1.0) / self.units.load(simd);
+            // The odd value comes last, so that the loop has no branch.
+            let ((twos, odd), pairs) = (values.as_chunks::<2>(), &mut self.pairs[..]);
+            for (pair, two) in pairs.iter_mut().zip(twos) {
+                *pair = Pairs::rounded(simd, two, factors);
+            }
+            if let &[last] = odd {
+                pairs[twos.len()] = Pairs::rounded(simd, &[last, Lanes::ZERO], factors);
             }
         });
         self

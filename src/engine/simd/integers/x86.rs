@@ -15,6 +15,8 @@ const NARROW_BLOCK: usize = 4;
 /// both outputs: the first for the even rows, the second for the odd.
 macro_rules! wide {
     ($name:ident, $features:literal, $add:expr) => {
+        // Inlined into a kernel with fused products, a plain one would be fused too.
+        #[inline(never)]
         #[target_feature(enable = $features)]
         fn $name<const TWOS: usize>(
             [weights, next]: [&Rounded; 2],
@@ -24,6 +26,10 @@ macro_rules! wide {
             upcoming: &mut Upcoming,
         ) {
             const EVEN_LANES: u16 = 0x5555;
+            // Two sums would wait on a fused product's latency, and need not on a plain addition's.
+            if TWOS > 1 && out.len() <= 2 {
+                return avx512::<1>([weights, next], x, out, adds, upcoming);
+            }
             if TWOS == LANES / 2 && out.len() <= TWOS {
                 return $name::<{ LANES / 4 }>([weights, next], x, out, adds, upcoming);
             }
@@ -59,7 +65,7 @@ macro_rules! wide {
     };
 }
 
-wide!(vnni, "avx512vnni", _mm512_dpwssd_epi32);
+wide!(vnni, "avx512bw,avx512vnni", _mm512_dpwssd_epi32);
 wide!(avx512, "avx512bw", |sum, x, weights| _mm512_add_epi32(sum, _mm512_madd_epi16(x, weights)));
 
 #[target_feature(enable = "avx2,fma")]
@@ -100,9 +106,11 @@ impl Kernel {
     /// The fastest first.
     pub(in super::super) fn available() -> Vec<Self> {
         let has_avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+        let has_wide = is_x86_feature_detected!("avx512bw");
         let all = [
-            is_x86_feature_detected!("avx512vnni").then_some(Self(vnni::<{ LANES / 2 }>)),
-            is_x86_feature_detected!("avx512bw").then_some(Self(avx512::<{ LANES / 2 }>)),
+            (has_wide && is_x86_feature_detected!("avx512vnni"))
+                .then_some(Self(vnni::<{ LANES / 2 }>)),
+            has_wide.then_some(Self(avx512::<{ LANES / 2 }>)),
             has_avx2.then_some(Self(avx2)),
         ];
         all.into_iter().flatten().collect()
