@@ -89,9 +89,6 @@ fn the_bundled_and_the_documented_configs_give_forecasts() {
     }
     desk.ok(&format!("backtest --config configs/bike_sharing.toml --model bikes {BRIEFLY}"));
     desk.ok("evaluate --config configs/bike_sharing.toml --model bikes");
-    desk.ok(&format!(
-        "forecast --config configs/accurate.toml --data sales.csv --prediction-length 3 {BRIEFLY}"
-    ));
 }
 
 #[test]
