@@ -19,6 +19,8 @@ pub struct Shape {
     pub(crate) reach: usize,
     /// The steps that only build up the state.
     pub(crate) warmup: usize,
+    /// The first of those, which no gradient goes back through.
+    pub(crate) burn_in: usize,
     pub(crate) horizon: usize,
     /// The inputs of a step beside its lags.
     pub(crate) reals: usize,

@@ -80,6 +80,7 @@ fn problem(rows: usize, hidden: usize, layers: usize) -> Problem {
         hidden,
         dropout: 0.25,
         context: 9,
+        burn_in: 0,
         horizon: 11,
         rows,
     }
@@ -104,6 +105,9 @@ fn problems() -> Vec<(Problem, usize)> {
         Problem { context: 2, horizon: 2, ..problem(2, 360, 1) },
         Problem { lags: vec![1], context: 1, horizon: 1, ..problem(17, 1, 2) },
         Problem { lags: vec![3, 90], context: 70, horizon: 130, ..problem(3, 5, 2) },
+        // No gradient goes back through part of the warm-up, or through any of it.
+        Problem { burn_in: 5, embeddings: vec![(4, 3)], ..problem(19, 7, 3) },
+        Problem { burn_in: 8, ..problem(3, 40, 2) },
         // The fast kernels' sizes, full and just begun.
         brief(2, 16, 2),
         brief(2, 17, 2),
@@ -161,7 +165,13 @@ fn a_small_problem_matches_the_reference() {
         rows: 257,
         ..small.clone()
     };
-    let odd = Problem { hidden: 35, rows: 3, likelihood: Likelihood::StudentT, ..small.clone() };
+    let odd = Problem {
+        hidden: 35,
+        rows: 3,
+        burn_in: 1,
+        likelihood: Likelihood::StudentT,
+        ..small.clone()
+    };
     check_gradients(vec![(small.clone(), 1), (many_rows, 1), (odd.clone(), 2)]);
     check_paths(vec![(small, 1), (odd, 2)], &[1, 5, 19]);
     an_update_that_is_not_finite_is_skipped_and_counted();

@@ -18,6 +18,7 @@ pub struct Problem {
     pub hidden: usize,
     pub dropout: f32,
     pub context: usize,
+    pub burn_in: usize,
     pub horizon: usize,
     pub rows: usize,
 }
@@ -39,6 +40,7 @@ impl Problem {
             hidden,
             dropout: 0.1,
             context: 48,
+            burn_in: 0,
             horizon: 48,
             rows,
         }
@@ -94,6 +96,7 @@ impl Problem {
         let shape = Shape {
             reach,
             warmup: self.context - 1,
+            burn_in: self.burn_in,
             horizon: self.horizon,
             reals: self.reals,
             categories: self.embeddings.len(),

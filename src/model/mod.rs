@@ -166,13 +166,19 @@ impl ModelMetadata {
 
     pub(crate) fn windows(&self) -> WindowSpec<'_> {
         let context_length = self.config.context_length.unwrap_or(1);
+        let warmup = self.inputs.most_warmup.unwrap_or(usize::MAX).min(context_length - 1);
+        // Pretrained networks already know how to build up a state, so gradients go back through only a
+        // third of a whole warm-up. A context that the user chose is traced in full.
+        let traced =
+            self.inputs.most_warmup.filter(|_| self.config.start == Some(Start::Pretrained));
         WindowSpec {
             inputs: &self.inputs,
             reals: &self.inputs.reals,
             covariates: &self.schema.covariates,
             lags: self.config.lags(),
             context_length,
-            warmup: self.inputs.most_warmup.unwrap_or(usize::MAX).min(context_length - 1),
+            warmup,
+            burn_in: traced.map_or(0, |most| warmup.saturating_sub(most / 3)),
             horizon: self.config.prediction_length,
             seasons: seasons(self.freq, self.config.seasonality.unwrap_or(1)),
             scaling: self.config.scaling,

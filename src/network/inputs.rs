@@ -231,6 +231,7 @@ pub(super) fn write(
     past: &[f64],
     scale: Scale,
     birth: i64,
+    hides_covariates: bool,
     window: &mut Window,
 ) {
     let (shape, inputs, series) = (spec.shape(), spec.inputs, at.series);
@@ -239,6 +240,7 @@ pub(super) fn write(
     let places = |cycle| series.places(cycle, first);
     for (column, &real) in window.reals.chunks_exact_mut(shape.steps()).zip(spec.reals) {
         match real {
+            _ if hides_covariates && real.input().is_some() => column.fill(0.0),
             Real::Position(cycle) => copy(column, places(cycle).map(|place| cycle.position(place))),
             Real::Wave(cycle, peak) => {
                 copy(column, places(cycle).map(|place| cycle.wave(place, peak)))

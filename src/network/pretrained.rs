@@ -189,6 +189,7 @@ impl Pretrained {
             lags: &self.lags,
             context_length: self.context_length,
             warmup: self.warmup,
+            burn_in: 0,
             horizon,
             seasons: self.seasons,
             scaling: Scaling::Standard,

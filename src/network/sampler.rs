@@ -4,20 +4,15 @@ use rayon::prelude::*;
 
 use super::augment::Simulations;
 use super::{Place, Prepared, WindowSpec, augment};
-use crate::engine::batch::{UNBOUNDED, Window};
+use crate::engine::batch::Window;
 use crate::moments::Moments;
 use crate::panel::{Panel, Series};
 use crate::random::Key;
-use crate::time::{DAY, Freq, WEEK};
-use crate::view::UNKNOWN;
 
 /// Draws that may miss before a window with nothing to teach is accepted.
 const ATTEMPTS: u64 = 8;
 /// Where a model can forecast cold starts, the share of windows that begin with their series.
 const COLD_START_SHARE: f64 = 0.02;
-/// Leaning to recent windows wastes the rest, so it rises by one for so many values, up to a limit.
-const VALUES_PER_RECENCY: f64 = 10_000.0;
-const MOST_RECENCY: f64 = 10.0;
 
 /// A series from its first observation to its last.
 type Span<'a> = (&'a Prepared<'a>, usize, usize);
@@ -30,10 +25,6 @@ pub(crate) struct Sampler<'a> {
     /// For each series, how many steps it will be forecast from. Windows get a whole context before them,
     /// but for as many as there are series with less, which get as little as those have.
     ages: Vec<usize>,
-    /// The steps in all spans.
-    values: usize,
-    /// How many times more often than evenly a series' latest windows are picked.
-    recency: f64,
     simulations: Simulations,
     simulated_share: f64,
 }
@@ -69,16 +60,9 @@ impl<'a> Sampler<'a> {
             spans,
             cumulative,
             ages,
-            values,
-            recency: 1.0,
             simulations,
             simulated_share,
         })
-    }
-
-    /// Leans to each series' latest windows, which are the most like those to be forecast.
-    pub(crate) fn favouring_recent(self) -> Self {
-        Self { recency: (self.values as f64 / VALUES_PER_RECENCY).clamp(1.0, MOST_RECENCY), ..self }
     }
 
     /// Writes the window of `window.key`.
@@ -98,21 +82,14 @@ impl<'a> Sampler<'a> {
             && let Some(like) = Moments::of(&past).filter(|like| like.deviation > 0.0)
         {
             let values = self.simulations.stretch(key.child(0), past.len() + spec.horizon, like);
-            spec.write_with(at, &values[..past.len()], &values[past.len()..], window);
-            // The covariates didn't cause these values, and a network would learn that they cause none.
-            let columns = window.reals.chunks_exact_mut(spec.shape().steps()).zip(spec.reals);
-            columns.filter(|(_, real)| real.input().is_some()).for_each(|(own, _)| own.fill(0.0));
-            let categorical = spec.covariates.iter().filter(|input| input.role.is_categorical());
-            let labels = window.categories.iter_mut().zip(categorical.cycle());
-            labels.filter(|(_, input)| input.role.is_dynamic()).for_each(|(own, _)| *own = UNKNOWN);
-            window.observed.fill(true);
-            window.bounds.fill(UNBOUNDED);
+            spec.write_simulated(at, &values, window);
             return;
         }
         let shift = || augment::shifted_level(key, &past, spec.context_length, low == 0.0);
         let shifted =
             (key.uniform(0) < spec.inputs.augmentation.shifted_share).then(shift).flatten();
-        spec.write_with(at, shifted.as_deref().unwrap_or(&past), &at.future(spec.shape()), window);
+        let past = shifted.as_deref().unwrap_or(&past);
+        spec.write_with(at, [past, &at.future(spec.shape())], false, window);
     }
 
     /// Takes a series at random, and if that is young, a window of another at the same age.
@@ -154,41 +131,7 @@ impl<'a> Sampler<'a> {
         // newest values would be the least often seen.
         let earliest = start + self.spec.context_length.min((end - start) / 2);
         let latest = end.saturating_sub(self.spec.horizon.div_ceil(2)).max(earliest);
-        let (count, uniform) = ((latest - earliest + 1) as f64, key.uniform(2 * attempt + 1));
-        let place = if self.recency > 1.0 {
-            let back = count * (1.0 - uniform.powf(self.recency.recip()));
-            let phase = key.child(2).uniform(attempt);
-            count - within_season(back, phase, count, series.history.view.timeline().freq)
-        } else {
-            count * uniform
-        };
+        let place = (latest - earliest + 1) as f64 * key.uniform(2 * attempt + 1);
         (series, latest.min(earliest + place as usize))
-    }
-}
-
-/// Moves a place that is `back` steps from the last of `count` to `phase`, from 0 to 1, of its year,
-/// or of its week if they hold no year. Or a network would learn summer last, to forecast winter.
-fn within_season(back: f64, phase: f64, count: f64, freq: Freq) -> f64 {
-    let step = freq.seconds().unwrap_or(f64::INFINITY);
-    let lengths = [365.25 * DAY as f64, WEEK as f64].map(|seconds| seconds / step);
-    let season = lengths.into_iter().find(|&steps| steps <= count).unwrap_or(1.0).max(1.0);
-    let moved = ((back / season).floor() + phase) * season;
-    if moved < count { moved } else { moved - season }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_recent_place_is_spread_over_its_whole_season() {
-        let moved = |back, phase, count, freq: &str| {
-            within_season(back, phase, count, freq.parse().unwrap())
-        };
-        assert_eq!(moved(3.0, 0.5, 1000.0, "D"), 182.625);
-        assert_eq!(moved(200.0, 0.25, 700.0, "h"), 210.0);
-        assert_eq!(moved(690.0, 0.5, 700.0, "h"), 588.0);
-        assert_eq!(moved(3.25, 0.5, 40.0, "W"), 3.5);
-        assert_eq!(moved(3.25, 0.5, 40.0, "step"), 3.5);
     }
 }

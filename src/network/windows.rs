@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Inputs, Prepared, Real, Scale, Scaling, inputs};
-use crate::engine::batch::{Shape, Window};
+use crate::engine::batch::{Shape, UNBOUNDED, Window};
 use crate::engine::likelihood::Likelihood;
 use crate::moments::Moments;
 use crate::panel::Role;
@@ -25,6 +25,7 @@ pub(crate) struct WindowSpec<'a> {
     pub(crate) lags: &'a [usize],
     pub(crate) context_length: usize,
     pub(crate) warmup: usize,
+    pub(crate) burn_in: usize,
     pub(crate) horizon: usize,
     pub(crate) seasons: [usize; 2],
     pub(crate) scaling: Scaling,
@@ -72,6 +73,7 @@ impl WindowSpec<'_> {
                 .last()
                 .map_or(1, |&lag| lag.max(self.context_length.saturating_sub(self.warmup))),
             warmup: self.warmup,
+            burn_in: self.burn_in,
             horizon: self.horizon,
             reals: self.reals.len(),
             categories: self.covariates.iter().filter(|input| input.role.is_categorical()).count(),
@@ -90,15 +92,22 @@ impl WindowSpec<'_> {
 
     /// Writes all of `window` but its key.
     pub(crate) fn write(&self, at: Place, window: &mut Window) -> Scale {
-        self.write_with(at, &at.past(self.shape()), &at.future(self.shape()), window)
+        self.write_with(at, [&at.past(self.shape()), &at.future(self.shape())], false, window)
     }
 
-    /// The same with other values than the series' own.
+    /// The same with `values`, which run through the horizon, in place of the series' own.
+    pub(super) fn write_simulated(&self, at: Place, values: &[f64], window: &mut Window) {
+        self.write_with(at, values.split_at(values.len() - self.horizon).into(), true, window);
+        window.observed.fill(true);
+        window.bounds.fill(UNBOUNDED);
+    }
+
+    /// Covariates didn't cause simulated values, and a network that saw both would learn that they cause none.
     pub(super) fn write_with(
         &self,
         at: Place,
-        past: &[f64],
-        future: &[f64],
+        [past, future]: [&[f64]; 2],
+        is_simulated: bool,
         window: &mut Window,
     ) -> Scale {
         let measured = self.measure(at, past);
@@ -109,8 +118,8 @@ impl WindowSpec<'_> {
         self.write_values(at, [past, future], scale, window);
         let birth =
             if measured.is_none() { at.origin as i64 } else { at.series.history.view.birth() };
-        inputs::write(self, at, past, scale, birth, window);
-        self.write_categories(at, measured.is_none(), window);
+        inputs::write(self, at, past, scale, birth, is_simulated, window);
+        self.write_categories(at, measured.is_none(), is_simulated, window);
         scale
     }
 
@@ -198,7 +207,13 @@ impl WindowSpec<'_> {
         }
     }
 
-    fn write_categories(&self, at: Place, is_cold_start: bool, window: &mut Window) {
+    fn write_categories(
+        &self,
+        at: Place,
+        is_cold_start: bool,
+        is_simulated: bool,
+        window: &mut Window,
+    ) {
         let shape = self.shape();
         let inputs =
             self.covariates.iter().enumerate().filter(|(_, input)| input.role.is_categorical());
@@ -207,6 +222,7 @@ impl WindowSpec<'_> {
                 && self.inputs.cold_starts.as_ref().is_some_and(|levels| !levels.is_shared(index));
             let is_hidden = !input.is_trusted()
                 || is_cold_start && is_id
+                || is_simulated && input.role.is_dynamic()
                 || at.training.is_some_and(|key| key.uniform(index as u64) < UNKNOWN_SHARE);
             // A past-only category goes with the latest value, which is a step back.
             let first = at.origin as i64 - shape.warmup as i64 - i64::from(input.role.is_past());
@@ -241,6 +257,7 @@ mod tests {
             inputs: &inputs,
             reals: &inputs.reals,
             warmup: 1,
+            burn_in: 0,
             covariates: &schema.covariates,
             lags: &[1, 2],
             context_length: 2,

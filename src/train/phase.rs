@@ -62,6 +62,7 @@ mod tests {
     use crate::model::ModelConfig;
     use crate::network::{Place, Sampler};
     use crate::random::Key;
+    use crate::view::UNKNOWN;
 
     /// Daily values with blanks, jumps and a past-only covariate, which change from `changed` on.
     fn panel(seed: u64, changed: usize) -> Panel {
@@ -83,11 +84,14 @@ mod tests {
         Panel::new(vec![series.unwrap()]).unwrap()
     }
 
-    /// Of 1,000 windows from 4,000 sales that follow a price: how many are simulated, and how many show it.
-    fn simulated_and_priced(combine: bool) -> [usize; 2] {
+    /// Of 1,000 windows from 4,000 sales that follow a price and its label: how many are simulated, and how
+    /// many show each.
+    fn simulated_priced_and_labelled(combine: bool) -> [usize; 3] {
         let prices = Vec::from_iter((0..4000).map(|t| 1.0 + Key::default().uniform(t)));
         let sales = Vec::from_iter(prices.iter().map(|price| 100.0 / price));
-        let series = crate::testing::series(&sales).with_dynamic_real("price", prices).unwrap();
+        let labels = prices.iter().map(|&price| if price < 1.5 { "low" } else { "high" });
+        let series = crate::testing::series(&sales).with_dynamic_cat("tag", labels);
+        let series = series.with_dynamic_real("price", prices).unwrap();
         let (panel, combine) = (Panel::new(vec![series]).unwrap(), Some(combine));
         let config = ModelConfig { prediction_length: 5, combine, ..ModelConfig::default() };
         let model = ModelMetadata::new(&config, &panel).unwrap();
@@ -104,15 +108,23 @@ mod tests {
             columns.any(|(own, real)| real.input().is_some() && own.iter().any(|&x| x != 0.0))
         };
         let simulated = batch.windows.iter().filter(|window| window.bounds[0] == UNBOUNDED);
-        [simulated.count(), batch.windows.iter().filter(is_priced).count()]
+        let is_labelled = |window: &&Window| window.categories.iter().any(|&own| own != UNKNOWN);
+        assert!(!simulated.clone().any(|window| is_priced(&window) || is_labelled(&window)));
+        let windows = || batch.windows.iter();
+        [
+            simulated.count(),
+            windows().filter(is_priced).count(),
+            windows().filter(is_labelled).count(),
+        ]
     }
 
     #[test]
     fn simulated_windows_show_no_covariate_and_are_fewer_beside_other_members() {
         for (combine, expected) in [(false, 667), (true, 200)] {
-            let [simulated, priced] = simulated_and_priced(combine);
+            let [simulated, priced, labelled] = simulated_priced_and_labelled(combine);
             assert!(simulated.abs_diff(expected) < 50, "{simulated} for {expected}");
             assert_eq!(priced, 1000 - simulated);
+            assert!(labelled > priced * 9 / 10, "{labelled} of {priced}");
         }
     }
 

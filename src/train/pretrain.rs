@@ -86,7 +86,7 @@ impl Teacher {
             Shipped::Start => [7, 13, MOST_WARMUP, MOST_WARMUP][update % 4],
         };
         let (reach, horizon) = (spec.lags[spec.lags.len() - 1], HORIZONS[update % HORIZONS.len()]);
-        Shape { reach, warmup, horizon, reals: spec.reals, categories: 0 }
+        Shape { reach, warmup, burn_in: 0, horizon, reals: spec.reals, categories: 0 }
     }
 
     /// Writes the window of a simulated series, unless that has nothing to teach.

@@ -22,8 +22,8 @@ use crate::random::{Key, Purpose};
 /// Updates run on the device's threads for about this long before the caller hears of them.
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 /// A held-out loss that nobody reads costs a tenth of an epoch, so a long run takes it only about
-/// this often before patience runs out.
-const LOOKS_IN_PATIENCE: usize = 5;
+/// this often before patience runs out, and not once it no longer can.
+const LOOKS_IN_PATIENCE: usize = 3;
 
 /// Members of an ensemble that are updated together, and their batches.
 struct Group {
@@ -145,9 +145,6 @@ impl<'a> Run<'a> {
         warnings
             .into_iter()
             .try_for_each(|warning| self.report(&[Event::Warning(warning)], observe))?;
-        // Only epochs that close a run lean to recent windows, once all the rest have been seen.
-        let is_closing = held_out.is_some() && self.position.validate_until > 0;
-        let sampler = if is_closing { sampler.favouring_recent() } else { sampler };
         while self.position.updates < self.position.schedule.end {
             self.advance(&sampler, None, observe)?;
         }
@@ -254,7 +251,10 @@ impl<'a> Run<'a> {
         self.position.losses.push(loss);
         let (is_asked_for, patience) =
             (config.validation_windows > 0, config.patience_for(progress.epochs));
-        let is_watched = patience > 0 && epoch % (patience / LOOKS_IN_PATIENCE).max(1) == 0;
+        let last_epoch = self.position.validate_until / config.num_batches_per_epoch;
+        let can_stop = self.position.best.is_none_or(|best| best.epoch + patience <= last_epoch);
+        let is_watched =
+            patience > 0 && can_stop && epoch % (patience / LOOKS_IN_PATIENCE).max(1) == 0;
         let validation_loss = match validator {
             Some(validator) if is_asked_for || is_watched => {
                 let mut engines: Vec<_> =

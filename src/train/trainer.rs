@@ -11,10 +11,9 @@ use crate::network::pretrained::Start;
 use crate::panel::Panel;
 use crate::predict::Predictor;
 
-/// By default, this many observed values add this many epochs to the fewest, by a power law. That
+/// By default, observed values in units of this many add epochs to the fewest, by a power law. That
 /// is only the most that training may take.
-const USUAL_VALUES: f64 = 1e5;
-const USUAL_EPOCHS: f64 = 34.0;
+const VALUES_PER_EPOCH: f64 = 650.0;
 const GROWTH: f64 = 0.7;
 const FEWEST_EPOCHS: usize = 8;
 const MOST_EPOCHS: usize = 100;
@@ -126,7 +125,7 @@ impl TrainerConfig {
     /// Longer training learns a small panel by heart, which narrows its intervals.
     pub(super) fn epochs_for(&self, panel: &Panel) -> usize {
         self.epochs.unwrap_or_else(|| {
-            let more = USUAL_EPOCHS * (panel.observed_values() as f64 / USUAL_VALUES).powf(GROWTH);
+            let more = (panel.observed_values() as f64 / VALUES_PER_EPOCH).powf(GROWTH);
             (FEWEST_EPOCHS + more.round() as usize).min(MOST_EPOCHS)
         })
     }

@@ -68,19 +68,22 @@ fn patience_stops_early_and_the_model_still_learns_from_the_newest_points() {
 }
 
 #[test]
-fn the_closing_epochs_of_a_large_panel_lean_to_its_latest_windows() {
-    // Only the last third can be predicted, so the loss shows where the windows came from.
-    let mut noise = noise(4);
+fn a_large_panel_is_forecast_by_how_it_has_behaved_lately() {
+    // Only the last third can be predicted.
+    let (mut noise, usual) = (noise(4), |day: u32| 100.0 + f64::from(10 * (day % 7)));
     let mut value = |day: u32| match day {
         ..200 => 130.0 + 20.0 * noise(),
-        _ => 100.0 + f64::from(10 * (day % 7)) + noise(),
+        _ => usual(day) + noise(),
     };
     let panel = panel_of(400, |_| (0..300).map(&mut value).collect());
-    let trainer = Trainer::builder().epochs(10).build().unwrap();
-    let (_, seen) = events(Estimator::builder(5).trainer(trainer), &panel, usize::MAX);
-    let all = losses(&seen);
-    let (before, last_even, first_closing) = (all[6].0, all[7].0, all[8].0);
-    assert!((before - last_even).abs() < 0.2 && first_closing < last_even - 0.5, "{all:?}");
+    let predictor = Estimator::builder(5).build().unwrap().train(&panel).unwrap();
+    for forecast in forecasts(&predictor, &panel) {
+        for level in [0.1, 0.9] {
+            for (day, quantile) in (300..).zip(forecast.quantile(level).unwrap()) {
+                assert!((quantile - usual(day)).abs() < 5.0, "{quantile} on day {day}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -110,7 +110,7 @@ pub(super) struct Recurrence {
     pub(super) above_depth: i32,
     pub(super) above_states: i32,
     pub(super) first_scored: i32,
-    pub(super) unused: i32,
+    pub(super) burn_in: i32,
 }
 
 #[derive(Clone, Copy)]

@@ -89,6 +89,16 @@ impl<'a> Passes<'a> {
         self.space.layers[layer].gates.span().dense([points, GATES * self.networks.spec.hidden])
     }
 
+    /// The points after the burn-in, of an array with `width` numbers for each point.
+    fn traced(&self, array: Span, width: usize) -> Matrix {
+        let first = self.space.capacity.shape.burn_in * self.batch.rows;
+        array.skip(first * width).dense([self.points()[0] - first, width])
+    }
+
+    fn d_gates(&self, layer: usize) -> Matrix {
+        self.traced(self.space.layers[layer].gates.span(), GATES * self.networks.spec.hidden)
+    }
+
     fn recurrence(&self, layer: usize, steps: usize, dropout: bool) -> Recurrence {
         let (Networks { spec, weights, .. }, space) = (self.networks, self.space);
         let (hidden, arrays) = (spec.hidden, &space.layers[layer]);
@@ -113,7 +123,7 @@ impl<'a> Passes<'a> {
             above_depth: above_depth as i32,
             above_states: above_states as i32,
             first_scored: first_scored as i32,
-            unused: 0,
+            burn_in: space.capacity.shape.burn_in as i32,
         }
     }
 
@@ -190,7 +200,7 @@ impl<'a> Passes<'a> {
 
     /// With dropout. Adds some of the gradient to `gradient`, and gives the rest with the loss.
     pub(super) fn gradient(&self, gradient: Span) -> Result<Parts> {
-        let (spec, space, [all, ..]) = (self.networks.spec, self.space, self.points());
+        let (spec, space) = (self.networks.spec, self.space);
         self.forward(true)?;
         for layer in (0..spec.layers).rev() {
             let job = self.recurrence(layer, space.capacity.shape.steps(), true);
@@ -200,8 +210,8 @@ impl<'a> Passes<'a> {
             let learned = if layer == 0 { spec.embedded() } else { spec.hidden };
             if learned > 0 {
                 let weights = self.last_weights(layer, learned).t();
-                let d_inputs = space.d_inputs.span().dense([all, learned]);
-                space.kernels.multiply(self.gates(layer, all), weights, d_inputs)?;
+                let d_inputs = self.traced(space.d_inputs.span(), learned);
+                space.kernels.multiply(self.d_gates(layer), weights, d_inputs)?;
             }
         }
         self.embedding_gradient(gradient)?;
@@ -214,10 +224,10 @@ impl<'a> Passes<'a> {
 
     /// Those of the layers, the head and the linear term.
     fn weight_gradients(&self) -> Vec<WeightGradient> {
-        let (spec, [all, _, horizon]) = (self.networks.spec, self.points());
+        let (spec, [.., horizon]) = (self.networks.spec, self.points());
         let of_layer = |layer: usize| WeightGradient {
-            inputs: self.space.layers[layer].x.span().dense([all, spec.layer_depth(layer)]),
-            d_outputs: self.gates(layer, all),
+            inputs: self.traced(self.space.layers[layer].x.span(), spec.layer_depth(layer)),
+            d_outputs: self.d_gates(layer),
             first_weight: spec.layer_range(layer).start,
         };
         let mut gradients: Vec<_> = (0..spec.layers).map(of_layer).collect();
@@ -245,12 +255,21 @@ impl<'a> Passes<'a> {
         }
         let (Networks { stream, table, .. }, d_embedded) =
             (self.networks, self.space.d_inputs.array());
+        let burn_in = self.space.capacity.shape.burn_in as i32;
         // SAFETY: see the module's comment.
         unsafe {
             stream.launch(
                 "embedding_gradient",
                 Grid::new(most_occurrences, THREADS),
-                &[&self.sizes, &windows, &occurrences, &table, &d_embedded, &gradient.array],
+                &[
+                    &self.sizes,
+                    &windows,
+                    &occurrences,
+                    &table,
+                    &d_embedded,
+                    &gradient.array,
+                    &burn_in,
+                ],
             )
         }
     }

@@ -29,6 +29,7 @@ impl SelfTest {
             hidden: self.0.hidden,
             dropout: 0.25,
             context: 3,
+            burn_in: 1,
             horizon: 3,
             rows: 5,
         }

@@ -122,6 +122,11 @@ impl<'a> Network<'a> {
         let mut states = self.zero_states(batch.windows.len())?;
         let mut total = Tensor::zeros((), DType::F32, device)?;
         for t in 0..shape.steps() {
+            if t == shape.burn_in {
+                for state in &mut states {
+                    *state = LSTMState::new(state.h().detach(), state.c().detach());
+                }
+            }
             let outputs = self.step(batch, t, &mut states, dropout)?;
             let Some(ahead) = t.checked_sub(shape.warmup) else { continue };
             let windows = || batch.windows.iter();

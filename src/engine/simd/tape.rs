@@ -150,7 +150,8 @@ impl Tape {
         let (spec, head) = (&network.spec, network.head());
         let d_head = &mut gradient[spec.head_range().start..spec.linear_range().end];
         let mut d_head_rows = vec![Lanes::ZERO; d_head.len()];
-        zeroed(&mut self.d_states, shape.steps() * spec.hidden);
+        self.d_states.resize(shape.steps() * spec.hidden, Lanes::ZERO);
+        self.d_states[shape.burn_in * spec.hidden..shape.warmup * spec.hidden].fill(Lanes::ZERO);
         for (t, d_outputs) in (shape.warmup..).zip(&self.d_outputs) {
             let d_state = &mut self.d_states[t * spec.hidden..][..spec.hidden];
             head.backward(
@@ -164,7 +165,7 @@ impl Tape {
             *total = rows.0.iter().sum();
         }
         for layer in (0..spec.layers).rev() {
-            self.backward_layer(network, shape.steps(), layer);
+            self.backward_layer(network, shape, layer);
             self.weight_gradient.write(&mut gradient[spec.layer_range(layer)]);
         }
         gradient[spec.linear_range().end..].fill(0.0);
@@ -174,7 +175,8 @@ impl Tape {
     }
 
     /// Sums the layer's weight gradient, and leaves in `d_states` what the layer below gets.
-    fn backward_layer(&mut self, network: &Network, steps: usize, layer: usize) {
+    fn backward_layer(&mut self, network: &Network, shape: Shape, layer: usize) {
+        let steps = shape.steps();
         let (set, hidden, tape) = (network.set, network.spec.hidden, &self.layers[layer]);
         let gates = GATES * hidden;
         self.weight_gradient.reset(set, network.spec.layer_depth(layer), gates);
@@ -183,9 +185,9 @@ impl Tape {
         // The gradient of the previous state, then of the inputs.
         let embedded = network.spec.embedded();
         let mut d_x = vec![Lanes::ZERO; hidden + hidden.max(embedded)];
-        self.d_embedded.resize(steps * embedded, Lanes::ZERO);
+        zeroed(&mut self.d_embedded, steps * embedded);
 
-        for first in (0..steps).step_by(STEPS_PER_PASS).rev() {
+        for first in (shape.burn_in..steps).step_by(STEPS_PER_PASS).rev() {
             let end = steps.min(first + STEPS_PER_PASS);
             for t in (first..end).rev() {
                 let step = tape.step(t);

@@ -120,7 +120,7 @@ template <int UNITS> DEVICE void fast_backward(const Recurrence &job) {
     // A gate is overwritten only after the unit's other threads have read it.
     __syncthreads();
 #pragma unroll 1
-    for (int t = job.steps - 1; t >= 0; t--) {
+    for (int t = job.steps - 1; t >= job.burn_in; t--) {
         const Recorded next = read(t - 1);
         const float squashed = squash(cell, TANH), d_state = fmaf(now.d_above, now.factor, d_recurrent);
         const float d_next = fmaf(d_state, now.output * (1.0f - squashed * squashed), d_cell);

@@ -77,7 +77,7 @@ DEVICE void general_backward(const Recurrence &job, const float *transposed, boo
     with_memory<N>(job, 9 * hidden, transposed, keeps_weights, scratch, [&](Pack<N> *d_cell, const float *matrix) {
         // Each gate's share of the previous state's gradient has a thread of its own.
         Pack<N> *d_gates = d_cell + hidden, *shares = d_gates + width;
-        for (int t = job.steps - 1; t >= 0; t--) {
+        for (int t = job.steps - 1; t >= job.burn_in; t--) {
             for (int index = threadIdx.x; index < rows * hidden; index += blockDim.x) {
                 const int n = index / hidden, unit = index % hidden;
                 const size_t point = size_t(t) * job.rows + first_row + n, place = point * hidden + unit;

@@ -62,10 +62,10 @@ struct Occurrence {
 };
 
 // listed has a count, and then the occurrences. The block of a category's first occurrence sums
-// d_embedded, [T, B, embedded], over that category's rows alone.
+// d_embedded, [T, B, embedded], over that category's rows alone, and the steps after the burn-in.
 KERNEL embedding_gradient(Sizes sizes, Array<const unsigned> batch, Array<const unsigned> listed, const unsigned *table,
-                          Array<const float> d_embedded, Array<float> gradient) {
-    const int left = int(listed.own()[0]) - int(blockIdx.x), steps = sizes.steps();
+                          Array<const float> d_embedded, Array<float> gradient, int burn_in) {
+    const int left = int(listed.own()[0]) - int(blockIdx.x), steps = sizes.steps() - burn_in;
     const Occurrence *own = reinterpret_cast<const Occurrence *>(listed.own() + 1) + blockIdx.x;
     if (left <= 0 || (blockIdx.x > 0 && own[-1].is_like(*own))) return;
     int rows = 1;
@@ -78,7 +78,7 @@ KERNEL embedding_gradient(Sizes sizes, Array<const unsigned> batch, Array<const 
     for (unsigned part = 0; part < input.size; part++) {
         float sum = 0.0f;
         for (int index = threadIdx.x; index < rows * steps; index += THREADS) {
-            const int row = own[index / steps].row, t = index % steps;
+            const int row = own[index / steps].row, t = burn_in + index % steps;
             if (Window(sizes, batch, row).categories[t * sizes.categories + input.column] == own->category) {
                 sum += d_embedded.own()[(size_t(t) * sizes.rows + row) * sizes.embedded + own->first_input + part];
             }

@@ -21,5 +21,7 @@ struct Recurrence {
     Array<const float> mask;
     // [T, B, H]: the gradient of the masked states. Steps before first_scored have none.
     Array<const float> d_above;
-    int rows, hidden, steps, depth, above_depth, above_states, first_scored, unused;
+    int rows, hidden, steps, depth, above_depth, above_states, first_scored;
+    // Backward leaves the steps before this one as they are.
+    int burn_in;
 };
