@@ -158,9 +158,8 @@ pub(super) fn weigh(combination: &mut Combination, outcomes: &[[Outcome; 3]], fo
 
 /// The sum of the `outcomes` of so many members.
 fn pooled<'a>(outcomes: impl Iterator<Item = &'a Outcome> + Clone, count: usize) -> Outcome {
-    // A series counts by the root of the errors that are made on it, so that neither a large one nor those
-    // that hardly move decide for all. Going by the best member's, where they are near the rest's, lets a
-    // member's blunder count in full.
+    // Each series counts in units of the errors that are made on it, so that no large one decides for
+    // all. Those of the best member, where they are near the rest's, let a member's blunder count in full.
     let mut by_series = BTreeMap::<usize, (f64, Vec<f64>)>::new();
     for one in outcomes.clone() {
         let (cases, misses) = by_series.entry(one.series).or_insert((0.0, vec![0.0; count]));
@@ -173,8 +172,7 @@ fn pooled<'a>(outcomes: impl Iterator<Item = &'a Outcome> + Clone, count: usize)
         let (cases, misses) = &by_series[&one.series];
         let [best, worst] =
             [f64::min, f64::max].map(|pick| misses.iter().copied().fold(misses[0], pick));
-        let usual = best.max(worst / STEPS as f64) / cases;
-        let weight = if worst.is_normal() { usual.sqrt().recip() } else { 0.0 };
+        let weight = if worst.is_normal() { cases / best.max(worst / STEPS as f64) } else { 0.0 };
         add_scaled(&mut sum.misses, weight, &one.misses);
         add_scaled(&mut sum.distances, weight, &one.distances);
     }
@@ -230,15 +228,6 @@ mod tests {
         };
         let [quick, drifting, proven] = [weight(0.0, 0.0), weight(0.8, 0.0), weight(0.8, 25.0)];
         assert!(quick == 0.0 && drifting > 0.35 && proven < 0.1, "{quick} {drifting} {proven}");
-    }
-
-    #[test]
-    fn a_series_counts_by_the_root_of_its_errors() {
-        let of_size = |(series, size): (usize, f64)| {
-            Outcome::new((series, 0), &[vec![size; 2], vec![2.0 * size; 2]], &[0.0])
-        };
-        let both = [(0, 1.0), (1, 100.0)].map(of_size);
-        assert_eq!(pooled(both.iter(), 2).misses, [11.0, 22.0]);
     }
 
     #[test]
