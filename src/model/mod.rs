@@ -27,7 +27,7 @@ use crate::engine::likelihood::LossWeights;
 use crate::engine::spec::{Embedding, Spec};
 use crate::error::Result;
 use crate::network::pretrained::{Pretrained, Shipped, Start};
-use crate::network::{ColdStartLevels, Inputs, MOST_WARMUP, WindowSpec, seasons};
+use crate::network::{ColdStartLevels, Inputs, MOST_TRACED, MOST_WARMUP, WindowSpec, seasons};
 use crate::panel::{Conventions, DataConfig, Panel, Role, Series};
 use crate::time::{DAY, Freq};
 use crate::transform::Stages;
@@ -167,10 +167,9 @@ impl ModelMetadata {
     pub(crate) fn windows(&self) -> WindowSpec<'_> {
         let context_length = self.config.context_length.unwrap_or(1);
         let warmup = self.inputs.most_warmup.unwrap_or(usize::MAX).min(context_length - 1);
-        // Pretrained networks already know how to build up a state, so gradients go back through only a
-        // third of a whole warm-up. A context that the user chose is traced in full.
-        let traced =
-            self.inputs.most_warmup.filter(|_| self.config.start == Some(Start::Pretrained));
+        // A context that the user chose is traced in full.
+        let is_truncated =
+            self.inputs.most_warmup.is_some() && self.config.start == Some(Start::Pretrained);
         WindowSpec {
             inputs: &self.inputs,
             reals: &self.inputs.reals,
@@ -178,7 +177,7 @@ impl ModelMetadata {
             lags: self.config.lags(),
             context_length,
             warmup,
-            burn_in: traced.map_or(0, |most| warmup.saturating_sub(most / 3)),
+            burn_in: if is_truncated { warmup.saturating_sub(MOST_TRACED) } else { 0 },
             horizon: self.config.prediction_length,
             seasons: seasons(self.freq, self.config.seasonality.unwrap_or(1)),
             scaling: self.config.scaling,

@@ -231,7 +231,6 @@ pub(super) fn write(
     past: &[f64],
     scale: Scale,
     birth: i64,
-    hides_covariates: bool,
     window: &mut Window,
 ) {
     let (shape, inputs, series) = (spec.shape(), spec.inputs, at.series);
@@ -240,7 +239,7 @@ pub(super) fn write(
     let places = |cycle| series.places(cycle, first);
     for (column, &real) in window.reals.chunks_exact_mut(shape.steps()).zip(spec.reals) {
         match real {
-            _ if hides_covariates && real.input().is_some() => column.fill(0.0),
+            _ if at.is_simulated() && real.input().is_some() => column.fill(0.0),
             Real::Position(cycle) => copy(column, places(cycle).map(|place| cycle.position(place))),
             Real::Wave(cycle, peak) => {
                 copy(column, places(cycle).map(|place| cycle.wave(place, peak)))
@@ -250,7 +249,8 @@ pub(super) fn write(
             Real::Age if first - birth >= shape.reach as i64 => column.fill(series.age(i64::MAX)),
             Real::Age => copy(column, (first - birth..).map(|age| series.age(age))),
             Real::Level => {
-                let blur = at.training.map_or(0.0, |key| LEVEL_NOISE * key.noise(2, 0).normal());
+                let blur =
+                    at.training.map_or(0.0, |own| LEVEL_NOISE * own.key.noise(2, 0).normal());
                 column.fill(
                     bounded((scale.level.ln() - inputs.level_mean) / inputs.level_deviation) + blur,
                 );

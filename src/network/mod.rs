@@ -25,7 +25,7 @@ pub(crate) use sampler::Sampler;
 use scaling::Scale;
 pub use scaling::Scaling;
 use summaries::Summary;
-pub(crate) use windows::{MOST_WARMUP, Place, WindowSpec};
+pub(crate) use windows::{MOST_TRACED, MOST_WARMUP, Place, WindowSpec};
 
 use crate::engine::Ensemble;
 use crate::engine::batch::Batch;

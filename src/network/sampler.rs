@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::augment::Simulations;
+use super::windows::Training;
 use super::{Place, Prepared, WindowSpec, augment};
 use crate::engine::batch::Window;
 use crate::moments::Moments;
@@ -27,6 +28,10 @@ pub(crate) struct Sampler<'a> {
     ages: Vec<usize>,
     simulations: Simulations,
     simulated_share: f64,
+}
+
+fn training_place<'a>(series: &'a Prepared<'a>, origin: usize, key: Key) -> Place<'a> {
+    Place { series, origin, training: Some(Training { key: key.child(0), is_simulated: false }) }
 }
 
 impl<'a> Sampler<'a> {
@@ -89,7 +94,7 @@ impl<'a> Sampler<'a> {
         let shifted =
             (key.uniform(0) < spec.inputs.augmentation.shifted_share).then(shift).flatten();
         let past = shifted.as_deref().unwrap_or(&past);
-        spec.write_with(at, [past, &at.future(spec.shape())], false, window);
+        spec.write_with(at, [past, &at.future(spec.shape())], window);
     }
 
     /// Takes a series at random, and if that is young, a window of another at the same age.
@@ -101,7 +106,7 @@ impl<'a> Sampler<'a> {
         }
         let (series, start, end) = self.span(luck.uniform(1));
         let has_lesson = start + age < end && self.spec.is_informative(series.history, start + age);
-        has_lesson.then_some(Place { series, origin: start + age, training: Some(key.child(0)) })
+        has_lesson.then_some(training_place(series, start + age, key))
     }
 
     fn pick(&self, key: Key) -> Place<'a> {
@@ -116,7 +121,7 @@ impl<'a> Sampler<'a> {
                 attempts.find(|&(series, origin)| self.spec.is_informative(series.history, origin));
             found.unwrap_or_else(|| self.draw(key, ATTEMPTS))
         };
-        Place { series, origin, training: Some(key.child(0)) }
+        training_place(series, origin, key)
     }
 
     fn span(&self, uniform: f64) -> Span<'a> {

@@ -15,6 +15,8 @@ const UNKNOWN_SHARE: f64 = 0.05;
 
 /// By default, the steps that build up a network's state. The lags and the scale see further back.
 pub(crate) const MOST_WARMUP: usize = 24;
+/// Pretrained networks already know how to build one up, so gradients go back through only so many of those.
+pub(crate) const MOST_TRACED: usize = 8;
 
 /// What a network's windows hold.
 #[derive(Clone, Copy)]
@@ -39,11 +41,23 @@ pub(crate) struct Place<'a> {
     /// The position of the horizon's first step. What the history holds from there on is the
     /// window's target; a forecast's history holds nothing.
     pub(crate) origin: usize,
-    /// In training, it keys what is hidden from the network.
-    pub(crate) training: Option<Key>,
+    pub(crate) training: Option<Training>,
+}
+
+/// What a training window hides from the network.
+#[derive(Clone, Copy)]
+pub(crate) struct Training {
+    /// Decides what is hidden at random.
+    pub(super) key: Key,
+    /// Covariates didn't cause simulated values, and a network that saw both would learn that they cause none.
+    pub(super) is_simulated: bool,
 }
 
 impl<'a> Place<'a> {
+    pub(super) fn is_simulated(self) -> bool {
+        self.training.is_some_and(|training| training.is_simulated)
+    }
+
     /// The values that the lags reach, as they were known at the origin.
     pub(super) fn past(self, shape: Shape) -> Cow<'a, [f64]> {
         self.series
@@ -92,22 +106,22 @@ impl WindowSpec<'_> {
 
     /// Writes all of `window` but its key.
     pub(crate) fn write(&self, at: Place, window: &mut Window) -> Scale {
-        self.write_with(at, [&at.past(self.shape()), &at.future(self.shape())], false, window)
+        self.write_with(at, [&at.past(self.shape()), &at.future(self.shape())], window)
     }
 
     /// The same with `values`, which run through the horizon, in place of the series' own.
     pub(super) fn write_simulated(&self, at: Place, values: &[f64], window: &mut Window) {
-        self.write_with(at, values.split_at(values.len() - self.horizon).into(), true, window);
+        let training = at.training.map(|own| Training { is_simulated: true, ..own });
+        let values = values.split_at(values.len() - self.horizon);
+        self.write_with(Place { training, ..at }, values.into(), window);
         window.observed.fill(true);
         window.bounds.fill(UNBOUNDED);
     }
 
-    /// Covariates didn't cause simulated values, and a network that saw both would learn that they cause none.
     pub(super) fn write_with(
         &self,
         at: Place,
         [past, future]: [&[f64]; 2],
-        is_simulated: bool,
         window: &mut Window,
     ) -> Scale {
         let measured = self.measure(at, past);
@@ -118,8 +132,8 @@ impl WindowSpec<'_> {
         self.write_values(at, [past, future], scale, window);
         let birth =
             if measured.is_none() { at.origin as i64 } else { at.series.history.view.birth() };
-        inputs::write(self, at, past, scale, birth, is_simulated, window);
-        self.write_categories(at, measured.is_none(), is_simulated, window);
+        inputs::write(self, at, past, scale, birth, window);
+        self.write_categories(at, measured.is_none(), window);
         scale
     }
 
@@ -149,7 +163,7 @@ impl WindowSpec<'_> {
         // The stored levels have seen a training series, so it gets its own, with their error.
         let level = match at.training {
             None => cold_starts.level(at.series.history.view),
-            Some(key) => {
+            Some(Training { key, .. }) => {
                 let known =
                     at.series.history.recorded(at.origin..at.origin + self.shape().values());
                 let error = cold_starts.error * f64::from(key.noise(0, 0).normal());
@@ -207,13 +221,7 @@ impl WindowSpec<'_> {
         }
     }
 
-    fn write_categories(
-        &self,
-        at: Place,
-        is_cold_start: bool,
-        is_simulated: bool,
-        window: &mut Window,
-    ) {
+    fn write_categories(&self, at: Place, is_cold_start: bool, window: &mut Window) {
         let shape = self.shape();
         let inputs =
             self.covariates.iter().enumerate().filter(|(_, input)| input.role.is_categorical());
@@ -222,8 +230,8 @@ impl WindowSpec<'_> {
                 && self.inputs.cold_starts.as_ref().is_some_and(|levels| !levels.is_shared(index));
             let is_hidden = !input.is_trusted()
                 || is_cold_start && is_id
-                || is_simulated && input.role.is_dynamic()
-                || at.training.is_some_and(|key| key.uniform(index as u64) < UNKNOWN_SHARE);
+                || at.is_simulated() && input.role.is_dynamic()
+                || at.training.is_some_and(|own| own.key.uniform(index as u64) < UNKNOWN_SHARE);
             // A past-only category goes with the latest value, which is a step back.
             let first = at.origin as i64 - shape.warmup as i64 - i64::from(input.role.is_past());
             let known = if input.role.is_past() { shape.warmup + 1 } else { shape.steps() };

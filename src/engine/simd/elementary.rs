@@ -42,6 +42,12 @@ pub(super) fn softplus(x: f32) -> f32 {
     positive_part + ln(2.0 + exp_m1(-x.abs().min(30.0)))
 }
 
+/// The slope of `softplus`.
+#[inline(always)]
+pub(super) fn sigmoid(x: f32) -> f32 {
+    1.0 / (2.0 + exp_m1(-x.clamp(-30.0, 30.0)))
+}
+
 /// `cos(2 pi turns)`, for `turns` from 0 to 1.
 #[inline(always)]
 pub(super) fn cos_turns(turns: f32) -> f32 {

@@ -2,7 +2,7 @@
 
 use statrs::consts::LN_SQRT_2PI;
 
-use super::elementary::{exp_m1, ln, softplus};
+use super::elementary::{exp_m1, ln, sigmoid, softplus};
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes};
 use crate::engine::likelihood::{Likelihood, MAX_OUTPUTS, Target};
@@ -57,11 +57,10 @@ fn plain_gaussian(
             let sigma = softplus(raw) + min_sigma;
             let (z, log) = ((value - means.0[lane]) / sigma, ln(sigma));
             let weight = (1.0 + exp_m1(power * log)) / sigma;
-            let sigmoid = 1.0 / (2.0 + exp_m1(-raw.clamp(-30.0, 30.0)));
             distances.0[lane] = z.abs();
             losses.0[lane] = 0.5 * z * z + LN_SQRT_2PI as f32 + log;
             d_means.0[lane] = -z * weight;
-            d_sigmas.0[lane] = (1.0 - z * z) * weight * sigmoid;
+            d_sigmas.0[lane] = (1.0 - z * z) * weight * sigmoid(raw);
         }
         [distances, losses, d_means, d_sigmas]
     })

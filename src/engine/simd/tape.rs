@@ -150,6 +150,8 @@ impl Tape {
         let (spec, head) = (&network.spec, network.head());
         let d_head = &mut gradient[spec.head_range().start..spec.linear_range().end];
         let mut d_head_rows = vec![Lanes::ZERO; d_head.len()];
+        zeroed(&mut self.d_embedded, shape.steps() * spec.embedded());
+        // The head overwrites the horizon's steps, and the burn-in's are never read.
         self.d_states.resize(shape.steps() * spec.hidden, Lanes::ZERO);
         self.d_states[shape.burn_in * spec.hidden..shape.warmup * spec.hidden].fill(Lanes::ZERO);
         for (t, d_outputs) in (shape.warmup..).zip(&self.d_outputs) {
@@ -185,7 +187,6 @@ impl Tape {
         // The gradient of the previous state, then of the inputs.
         let embedded = network.spec.embedded();
         let mut d_x = vec![Lanes::ZERO; hidden + hidden.max(embedded)];
-        zeroed(&mut self.d_embedded, steps * embedded);
 
         for first in (shape.burn_in..steps).step_by(STEPS_PER_PASS).rev() {
             let end = steps.min(first + STEPS_PER_PASS);
