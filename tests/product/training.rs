@@ -76,11 +76,14 @@ fn a_large_panel_is_forecast_by_how_it_has_behaved_lately() {
         _ => usual(day) + noise(),
     };
     let panel = panel_of(400, |_| (0..300).map(&mut value).collect());
-    let predictor = Estimator::builder(5).build().unwrap().train(&panel).unwrap();
-    for forecast in forecasts(&predictor, &panel) {
-        for level in [0.1, 0.9] {
-            for (day, quantile) in (300..).zip(forecast.quantile(level).unwrap()) {
-                assert!((quantile - usual(day)).abs() < 5.0, "{quantile} on day {day}");
+    // Without the combination, no other member can make up for the networks.
+    for combine in [true, false] {
+        let estimator = Estimator::builder(5).combine(combine).build().unwrap();
+        for forecast in forecasts(&estimator.train(&panel).unwrap(), &panel) {
+            for level in [0.1, 0.9] {
+                for (day, quantile) in (300..).zip(forecast.quantile(level).unwrap()) {
+                    assert!((quantile - usual(day)).abs() < 5.0, "{quantile} on day {day}");
+                }
             }
         }
     }
