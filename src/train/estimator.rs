@@ -288,13 +288,13 @@ mod tests {
                 / 16
         };
         assert_eq!(
-            [300, 2000, 8000].map(|steps| tiles(estimator(Trainer::builder()), steps)),
+            [300, 2000, 10_000].map(|steps| tiles(estimator(Trainer::builder()), steps)),
             [4, 8, 16]
         );
-        assert_eq!(tiles(estimator(Trainer::builder()).start(Start::Random), 8000), 4);
-        assert_eq!(tiles(estimator(Trainer::builder().learning_rate(0.01)), 8000), 4);
-        assert_eq!(tiles(estimator(Trainer::builder().batch_size(16)), 8000), 2);
-        assert_eq!(tiles(estimator(Trainer::builder().epochs(90)), 8000), 2);
+        assert_eq!(tiles(estimator(Trainer::builder()).start(Start::Random), 10_000), 4);
+        assert_eq!(tiles(estimator(Trainer::builder().learning_rate(0.01)), 10_000), 4);
+        assert_eq!(tiles(estimator(Trainer::builder().batch_size(16)), 10_000), 2);
+        assert_eq!(tiles(estimator(Trainer::builder().epochs(90)), 10_000), 2);
     }
 
     #[test]

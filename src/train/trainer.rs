@@ -11,14 +11,11 @@ use crate::network::pretrained::Start;
 use crate::panel::Panel;
 use crate::predict::Predictor;
 
-/// By default, observed values in units of this many add epochs to the fewest, by a power law. That
+/// By default, the root of the observed values, in units of this many, adds epochs to the fewest. That
 /// is only the most that training may take.
-const VALUES_PER_EPOCH: f64 = 650.0;
-const GROWTH: f64 = 0.7;
+const VALUES_PER_EPOCH: f64 = 128.0;
 const FEWEST_EPOCHS: usize = 8;
 const MOST_EPOCHS: usize = 100;
-/// It stops after a quarter of those without a better held-out loss, but no fewer than this.
-const LEAST_PATIENCE: usize = 3;
 /// With two networks, an update of this many usual batches gives 16 threads a tile each.
 pub(super) const MOST_POOLED: usize = 4;
 
@@ -125,7 +122,7 @@ impl TrainerConfig {
     /// Longer training learns a small panel by heart, which narrows its intervals.
     pub(super) fn epochs_for(&self, panel: &Panel) -> usize {
         self.epochs.unwrap_or_else(|| {
-            let more = (panel.observed_values() as f64 / VALUES_PER_EPOCH).powf(GROWTH);
+            let more = (panel.observed_values() as f64 / VALUES_PER_EPOCH).sqrt();
             (FEWEST_EPOCHS + more.round() as usize).min(MOST_EPOCHS)
         })
     }
@@ -149,12 +146,13 @@ impl TrainerConfig {
         }
     }
 
-    /// Where the length of training is left to us, it ends when held-out windows stop improving.
+    /// Where the length of training is left to us, it ends when held-out windows stop improving. Their loss
+    /// wanders until the rate falls, so with less patience, runs that still gain would end by chance.
     pub(super) fn patience_for(&self, epochs: usize) -> usize {
         if self.epochs.is_some() || self.validation_windows > 0 {
             return self.patience;
         }
-        LEAST_PATIENCE.max(epochs / 4)
+        epochs / 2
     }
 
     /// The settings that shaped the weights. A model names no device.
