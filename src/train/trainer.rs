@@ -11,11 +11,14 @@ use crate::network::pretrained::Start;
 use crate::panel::Panel;
 use crate::predict::Predictor;
 
-/// By default, the root of the observed values, in units of this many, adds epochs to the fewest. That
-/// is only the most that training may take.
-const VALUES_PER_EPOCH: f64 = 128.0;
+/// By default, the epochs are the observed values, in units of this many, to a power. That is only the
+/// most that training may take.
+const UNIT_OF_VALUES: f64 = 12.0;
+const GROWTH: f64 = 0.4;
 const FEWEST_EPOCHS: usize = 8;
 const MOST_EPOCHS: usize = 100;
+/// It stops after a quarter of those without a better held-out loss, but no fewer than this.
+const LEAST_PATIENCE: usize = 3;
 /// With two networks, an update of this many usual batches gives 16 threads a tile each.
 pub(super) const MOST_POOLED: usize = 4;
 
@@ -122,8 +125,8 @@ impl TrainerConfig {
     /// Longer training learns a small panel by heart, which narrows its intervals.
     pub(super) fn epochs_for(&self, panel: &Panel) -> usize {
         self.epochs.unwrap_or_else(|| {
-            let more = (panel.observed_values() as f64 / VALUES_PER_EPOCH).sqrt();
-            (FEWEST_EPOCHS + more.round() as usize).min(MOST_EPOCHS)
+            let epochs = (panel.observed_values() as f64 / UNIT_OF_VALUES).powf(GROWTH);
+            (epochs.round() as usize).clamp(FEWEST_EPOCHS, MOST_EPOCHS)
         })
     }
 
@@ -146,13 +149,12 @@ impl TrainerConfig {
         }
     }
 
-    /// Where the length of training is left to us, it ends when held-out windows stop improving. Their loss
-    /// wanders until the rate falls, so with less patience, runs that still gain would end by chance.
+    /// Where the length of training is left to us, it ends when held-out windows stop improving.
     pub(super) fn patience_for(&self, epochs: usize) -> usize {
         if self.epochs.is_some() || self.validation_windows > 0 {
             return self.patience;
         }
-        epochs / 2
+        LEAST_PATIENCE.max(epochs / 4)
     }
 
     /// The settings that shaped the weights. A model names no device.
