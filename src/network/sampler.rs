@@ -94,7 +94,7 @@ impl<'a> Sampler<'a> {
         let shifted =
             (key.uniform(0) < spec.inputs.augmentation.shifted_share).then(shift).flatten();
         let past = shifted.as_deref().unwrap_or(&past);
-        spec.write_with(at, [past, &at.future(spec.shape())], window);
+        spec.write_with(at, past, &at.future(spec.shape()), window);
     }
 
     /// Takes a series at random, and if that is young, a window of another at the same age.

@@ -106,22 +106,22 @@ impl WindowSpec<'_> {
 
     /// Writes all of `window` but its key.
     pub(crate) fn write(&self, at: Place, window: &mut Window) -> Scale {
-        self.write_with(at, [&at.past(self.shape()), &at.future(self.shape())], window)
+        self.write_with(at, &at.past(self.shape()), &at.future(self.shape()), window)
     }
 
     /// The same with `values`, which run through the horizon, in place of the series' own.
     pub(super) fn write_simulated(&self, at: Place, values: &[f64], window: &mut Window) {
         let training = at.training.map(|own| Training { is_simulated: true, ..own });
-        let values = values.split_at(values.len() - self.horizon);
-        self.write_with(Place { training, ..at }, values.into(), window);
-        window.observed.fill(true);
-        window.bounds.fill(UNBOUNDED);
+        let (past, future) = values.split_at(values.len() - self.horizon);
+        self.write_with(Place { training, ..at }, past, future, window);
     }
 
+    /// As `write`, with the values before the origin and from it on at hand.
     pub(super) fn write_with(
         &self,
         at: Place,
-        [past, future]: [&[f64]; 2],
+        past: &[f64],
+        future: &[f64],
         window: &mut Window,
     ) -> Scale {
         let measured = self.measure(at, past);
@@ -201,6 +201,11 @@ impl WindowSpec<'_> {
         copy(after, future);
         after[future.len()..].fill(0.0);
         window.scale = scale.scale as f32;
+        if at.is_simulated() {
+            window.observed.fill(true);
+            window.bounds.fill(UNBOUNDED);
+            return;
+        }
         let horizon = at.origin..at.origin + self.horizon;
         history.write_observed(at.origin, &mut window.observed);
         match history.level_bounds() {
