@@ -231,3 +231,22 @@ impl TrainerBuilder {
         Ok(Trainer { device: Device::select(&self.0.ctx, self.0.threads)?, config: self.0 })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::series;
+
+    #[test]
+    fn a_default_run_grows_with_the_data_within_its_limits() {
+        let config = TrainerConfig::default();
+        let plan = |values: usize| {
+            let epochs = config.epochs_for(&Panel::new(vec![series(&vec![1.0; values])]).unwrap());
+            (epochs, config.pooled_batches(epochs, Some(Start::Pretrained)))
+        };
+        assert_eq!(
+            [10, 5_000, 64_000, 67_000, 400_000, 2_000_000].map(plan),
+            [(8, 1), (11, 1), (31, 3), (32, 4), (64, 4), (100, 4)]
+        );
+    }
+}

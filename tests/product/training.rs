@@ -77,8 +77,10 @@ fn a_large_panel_is_forecast_by_how_it_has_behaved_lately() {
     };
     let panel = panel_of(400, |_| (0..300).map(&mut value).collect());
     // Without the combination, no other member can make up for the networks.
-    for combine in [true, false] {
-        let estimator = Estimator::builder(5).combine(combine).build().unwrap();
+    let ten_epochs = Trainer::builder().epochs(10).build().unwrap();
+    let builder = || Estimator::builder(5);
+    for builder in [builder(), builder().combine(false), builder().trainer(ten_epochs)] {
+        let estimator = builder.build().unwrap();
         for forecast in forecasts(&estimator.train(&panel).unwrap(), &panel) {
             for level in [0.1, 0.9] {
                 for (day, quantile) in (300..).zip(forecast.quantile(level).unwrap()) {
