@@ -78,7 +78,7 @@ def network_work(hidden: int, batch: int, device: str) -> dict[str, Work]:
     return {"update": update, "roll_out": roll_out}
 
 
-def captured(work: Work) -> tuple[torch.cuda.CUDAGraph, torch.cuda.Stream]:
+def captured(work: Work) -> torch.cuda.CUDAGraph:
     """A capture must follow a few ordinary runs, on a stream other than the default one."""
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
@@ -87,35 +87,18 @@ def captured(work: Work) -> tuple[torch.cuda.CUDAGraph, torch.cuda.Stream]:
             work()
     with torch.cuda.graph(graph, stream=stream):
         work()
-    return graph, stream
+    return graph
 
 
-def measure(members: list[Work], device: str) -> dict[str, float | str]:
-    """The seconds for all members' work. Their graphs run in turn or side by side, as is faster."""
-
-    def eagerly() -> None:
-        for work in members:
-            work()
-
-    eager = seconds_each(eagerly, device)
+def measure(work: Work, device: str) -> dict[str, float | str]:
+    eager = seconds_each(work, device)
     if device != "cuda":
         return {"eager": eager}
     try:
-        graphs = [captured(work) for work in members]
+        graph = captured(work)
     except RuntimeError as error:
         return {"eager": eager, "graph_failure": str(error)}
-
-    def in_turn() -> None:
-        for graph, _ in graphs:
-            graph.replay()
-
-    def side_by_side() -> None:
-        for graph, stream in graphs:
-            with torch.cuda.stream(stream):
-                graph.replay()
-
-    graph = min(seconds_each(way, device) for way in (in_turn, side_by_side))
-    return {"eager": eager, "graph": graph}
+    return {"eager": eager, "graph": seconds_each(graph.replay, device)}
 
 
 def main() -> None:
@@ -123,12 +106,9 @@ def main() -> None:
     parser.add_argument("work", choices=["update", "roll_out"])
     parser.add_argument("units", type=int)
     parser.add_argument("batch", type=int)
-    parser.add_argument("members", type=int)
     parser.add_argument("device")
     args = parser.parse_args()
-    members = [
-        network_work(args.units, args.batch, args.device)[args.work] for _ in range(args.members)
-    ]
+    work = network_work(args.units, args.batch, args.device)[args.work]
     # PyTorch keeps its defaults, which let cuDNN use TF32. deepar's arithmetic is all f32.
     setup = {
         "pytorch": torch.__version__,
@@ -136,7 +116,7 @@ def main() -> None:
         "cudnn_tf32": torch.backends.cudnn.allow_tf32,
         "matmul_tf32": torch.backends.cuda.matmul.allow_tf32,
     }
-    print(json.dumps({**setup, "seconds": measure(members, args.device)}))
+    print(json.dumps({**setup, "seconds": measure(work, args.device)}))
 
 
 if __name__ == "__main__":

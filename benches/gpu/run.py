@@ -20,7 +20,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from host import BUNDLE, Failure, Host
+from host import BUNDLE, Failure, Host, Ran
 
 Findings = dict[str, Any]
 # Of a forecast's largest value, between one model's forecasts on the two devices.
@@ -92,6 +92,10 @@ class Stages:
         place = ["--data", self.panels[panel][0], "--model", f"{panel}-gpu", "--ctx", ctx]
         return [BUNDLE / "deepar", "predict", *place, "--output", f"{ctx}.csv", *self.sampling]
 
+    def median(self, *command: object) -> Ran:
+        runs = [self.host.run(*command) for _ in range(1 if self.rehearse else 5)]
+        return sorted(runs, key=lambda ran: ran.seconds)[len(runs) // 2]
+
     def start_up(self) -> Findings:
         """The first run on a host also fills the driver's caches."""
         first, *later = (self.host.deepar("devices", "--json", "--ctx", "gpu") for _ in range(4))
@@ -132,8 +136,8 @@ class Stages:
         for panel in self.panels:
             own = findings[panel] = {}
             for ctx in ("gpu", "cpu"):
-                trained = self.host.run(*self.train_command(panel, ctx, "--json", *self.training))
-                predicted = self.host.run(*self.predict_command(panel, ctx), "--json")
+                trained = self.median(*self.train_command(panel, ctx, "--json", *self.training))
+                predicted = self.median(*self.predict_command(panel, ctx), "--json")
                 own[ctx] = {
                     "train_seconds": trained.seconds,
                     "predict_seconds": predicted.seconds,
@@ -170,19 +174,16 @@ class Stages:
         return {"seconds": ours, "peer": peer, "times_as_fast": ratios}
 
     def peer(self) -> Findings:
-        """Our times include preparing or copying the windows, and copying the paths back."""
-        count = 2 if self.rehearse else 2000
-        trained = self.host.run(*self.train_command("hourly", "gpu", "--json", *updates(count)))
-        round_seconds = trained.json()["seconds"]["updates"] / count
-        findings = {"default_round": self.beside_pytorch(round_seconds, "update", 40, 32, MEMBERS)}
-        sizes = "8x2" if self.rehearse else "40x256,128x256"
+        """Our times include copying the windows to the GPU, and the paths back."""
+        findings: Findings = {}
+        sizes = "8x2" if self.rehearse else "40x32,40x256,128x256"
         rows = self.host.deepar("devices", "--json", "--benchmark", sizes).json()["benchmark"]
         for row in (row for row in rows if row["device"] == "gpu:0"):
             units, batch = row["hidden_size"], row["batch_size"]
             findings[f"{units}x{batch}"] = {
-                "update": self.beside_pytorch(row["update_seconds"], "update", units, batch, 1),
+                "update": self.beside_pytorch(row["update_seconds"], "update", units, batch),
                 "roll_out": self.beside_pytorch(
-                    row["rollout_seconds"], "roll_out", units, row["series"], 1
+                    row["rollout_seconds"], "roll_out", units, row["series"]
                 ),
             }
         return findings
@@ -221,18 +222,16 @@ class Stages:
 # The most useful first, with the seconds that each may take.
 STAGES: dict[str, tuple[Callable[[Stages], Findings], int]] = {
     "start_up": (Stages.start_up, 20),
-    "conformance": (Stages.conformance, 70),
-    "defaults": (Stages.defaults, 130),
-    "large": (Stages.large, 90),
-    "peer": (Stages.peer, 100),
-    "repeat": (Stages.repeat, 20),
-    "binary": (Stages.binary, 60),
-    "profile": (Stages.profile, 40),
-    "memcheck": (Stages.memcheck, 240),
-    "racecheck": (Stages.racecheck, 240),
+    "conformance": (Stages.conformance, 40),
+    "defaults": (Stages.defaults, 100),
+    "large": (Stages.large, 40),
+    "peer": (Stages.peer, 130),
+    "repeat": (Stages.repeat, 15),
+    "binary": (Stages.binary, 30),
+    "profile": (Stages.profile, 60),
+    "memcheck": (Stages.memcheck, 30),
+    "racecheck": (Stages.racecheck, 70),
 }
-# These fit in one call, and the sanitizers in another.
-DEFAULT_STAGES = [name for name in STAGES if not name.endswith("check")]
 
 
 def use_own_kernels(host: Host, architecture: str) -> None:
@@ -258,7 +257,7 @@ def run_stage(stages: Stages, name: str, deadline: float) -> Findings:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for results.json and log.txt")
-    parser.add_argument("--stages", nargs="+", choices=STAGES, default=DEFAULT_STAGES)
+    parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
     parser.add_argument(
         "--compile",
         metavar="ARCH",
