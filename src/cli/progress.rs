@@ -36,8 +36,7 @@ impl TrainingDisplay {
     pub(super) fn show(&mut self, event: &Event) {
         match event {
             Event::Progress(progress) => {
-                self.usage.read();
-                self.usage.waiting_share = progress.waiting_share;
+                self.usage.read(progress);
                 self.bar.set_length(progress.total_updates as u64);
                 self.bar.set_prefix(epoch(progress));
                 self.bar.set_message(self.figures(progress));
@@ -72,7 +71,7 @@ impl TrainingDisplay {
             "{}{speed:.0} windows/s  {minutes}:{:02} left{}",
             self.losses,
             seconds % 60,
-            self.usage.latest
+            self.usage.latest()
         )
     }
 }

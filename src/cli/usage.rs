@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use deepar::Device;
+use deepar::{Device, Progress};
 use serde_json::json;
 
 use super::console::{Console, Summary};
 use super::devices::gigabytes;
 
-/// NVML's own readings change no faster.
+/// How often NVML is asked for the memory in use.
 const READ_EVERY: Duration = Duration::from_millis(200);
 const MOSTLY_IDLE: f64 = 50.0;
 const CLEARLY_SLOWER: f64 = 0.8;
@@ -17,11 +17,11 @@ pub(super) struct Usage {
     device: Device,
     read_at: Option<Instant>,
     /// In percent.
-    utilisations: Vec<f64>,
+    utilisation: Option<f64>,
+    /// As last read.
+    bytes: Option<u64>,
     peak_bytes: Option<u64>,
-    /// The last reading, for the progress line.
-    pub(super) latest: String,
-    pub(super) waiting_share: f64,
+    waiting_share: f64,
     /// Of the GPU over the CPU.
     pub(super) speedup: Option<f64>,
 }
@@ -31,38 +31,36 @@ impl Usage {
         Self {
             device: device.clone(),
             read_at: None,
-            utilisations: Vec::new(),
+            utilisation: None,
+            bytes: None,
             peak_bytes: None,
-            latest: String::new(),
             waiting_share: 0.0,
             speedup: None,
         }
     }
 
-    pub(super) fn read(&mut self) {
-        if self.read_at.is_some_and(|then| then.elapsed() < READ_EVERY) {
-            return;
-        }
-        self.read_at = Some(Instant::now());
-        let gpus = self.device.gpus();
-        // A MIG instance has a reading of memory, but none of utilisation.
-        let shares: Vec<f64> =
-            gpus.iter().filter_map(|gpu| gpu.utilisation).map(f64::from).collect();
-        let (utilisation, bytes) =
-            (mean(&shares), gpus.iter().filter_map(|gpu| gpu.memory_used).max());
-        self.utilisations.extend(utilisation);
-        self.peak_bytes = self.peak_bytes.max(bytes);
-        let readings = [utilisation.map(|share| format!("{share:.0}%")), bytes.map(gigabytes)];
-        let readings: Vec<String> = readings.into_iter().flatten().collect();
-        if !readings.is_empty() {
-            self.latest = format!("  GPU {}", readings.join(" "));
+    pub(super) fn read(&mut self, progress: &Progress) {
+        self.utilisation = progress.busy_share.map(|share| 100.0 * share);
+        self.waiting_share = progress.waiting_share;
+        if self.read_at.is_none_or(|then| then.elapsed() >= READ_EVERY) {
+            self.read_at = Some(Instant::now());
+            self.bytes = self.device.gpus().iter().filter_map(|gpu| gpu.memory_used).max();
+            self.peak_bytes = self.peak_bytes.max(self.bytes);
         }
     }
 
+    /// The end of the progress line.
+    pub(super) fn latest(&self) -> String {
+        let readings =
+            [self.utilisation.map(|share| format!("{share:.0}%")), self.bytes.map(gigabytes)];
+        let readings = Vec::from_iter(readings.into_iter().flatten()).join(" ");
+        if readings.is_empty() { readings } else { format!("  GPU {readings}") }
+    }
+
     pub(super) fn report(&self, console: Console, summary: &mut Summary) {
-        let (mean, host) = (mean(&self.utilisations), peak_host_bytes());
+        let (busy, host) = (self.utilisation, peak_host_bytes());
         let parts = [
-            mean.map(|mean| format!("the GPU was {mean:.0}% busy")),
+            busy.map(|busy| format!("the GPU was {busy:.0}% busy")),
             self.peak_bytes.map(|bytes| format!("device memory peaked at {}", gigabytes(bytes))),
             host.map(|bytes| format!("host memory peaked at {} MB", bytes / 1_000_000)),
             Some(format!(
@@ -73,16 +71,16 @@ impl Usage {
         if !console.quiet {
             summary.lines.push(parts.into_iter().flatten().collect::<Vec<_>>().join("; "));
         }
-        (summary.run.gpu_utilisation, summary.run.waiting_share) = (mean, Some(self.waiting_share));
+        (summary.run.gpu_utilisation, summary.run.waiting_share) = (busy, Some(self.waiting_share));
         summary.add(json!({
-            "gpu_utilisation": mean,
+            "gpu_utilisation": busy,
             "peak_device_memory": self.peak_bytes,
             "peak_host_memory": host,
             "data_wait_share": self.waiting_share,
             "speedup_over_cpu": self.speedup,
         }));
         let idle =
-            mean.filter(|&mean| mean < MOSTLY_IDLE).map(|_| "the GPU was mostly idle".to_owned());
+            busy.filter(|&busy| busy < MOSTLY_IDLE).map(|_| "the GPU was mostly idle".to_owned());
         let slower = self.speedup.filter(|&speedup| speedup < CLEARLY_SLOWER);
         let cure = match slower {
             Some(_) => "set ctx to \"cpu\", or raise trainer.batch_size",
@@ -96,10 +94,6 @@ impl Usage {
             console.note(format!("{}; {cure}", findings.join(", and ")));
         }
     }
-}
-
-fn mean(values: &[f64]) -> Option<f64> {
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
 /// Only Linux says.

@@ -66,6 +66,10 @@ impl Ensemble for Distributed {
         shares.map_or(Ok(()), |shares| self.engine.gradient(&shares))
     }
 
+    fn take_gradient_seconds(&mut self) -> Result<Option<f64>> {
+        self.engine.take_gradient_seconds()
+    }
+
     fn apply(&mut self, step: AdamStep) -> Result<()> {
         let pending = self.pending()?;
         self.engine.set_pending(&pending)?;

@@ -14,6 +14,11 @@ pub(crate) trait Ensemble: Send + Sync {
     /// The batches have one shape and one number of rows.
     fn gradient(&mut self, batches: &[Batch]) -> Result<()>;
 
+    /// How long a GPU worked on the first gradient since the last call. Other engines don't say.
+    fn take_gradient_seconds(&mut self) -> Result<Option<f64>> {
+        Ok(None)
+    }
+
     fn apply(&mut self, step: AdamStep) -> Result<()>;
 
     /// The sum over the members.

@@ -28,6 +28,11 @@ impl Ensemble for Replicated {
         busy.try_for_each(|(replica, own)| replica.gradient(own))
     }
 
+    /// The first replica has the largest share.
+    fn take_gradient_seconds(&mut self) -> Result<Option<f64>> {
+        self.0[0].take_gradient_seconds()
+    }
+
     /// Gradients are small, so they are summed in the host's memory.
     fn apply(&mut self, step: AdamStep) -> Result<()> {
         let pending = self.pending()?;

@@ -91,4 +91,6 @@ pub struct Progress {
     pub time_left: Duration,
     /// The share of the time so far in which the device was given no work, for want of a batch.
     pub waiting_share: f64,
+    /// The share of that time in which a GPU ran deepar's kernels for the updates, by its own clock.
+    pub busy_share: Option<f64>,
 }

@@ -46,6 +46,8 @@ pub(super) struct Run<'a> {
     first_update: usize,
     /// Here `training` still includes the waiting.
     timings: Timings,
+    /// How much of that a GPU was at work for.
+    busy_seconds: Option<f64>,
 }
 
 impl<'a> Run<'a> {
@@ -79,6 +81,7 @@ impl<'a> Run<'a> {
             checkpoints,
             seen,
             timings,
+            busy_seconds: None,
         })
     }
 
@@ -215,6 +218,10 @@ impl<'a> Run<'a> {
         };
         let started = Instant::now();
         device.run(|| self.groups.par_iter_mut().try_for_each(train))?;
+        // Every update is the same work, so one that is timed stands for its burst.
+        if let Some(seconds) = self.groups[0].engine.take_gradient_seconds()? {
+            *self.busy_seconds.get_or_insert(0.0) += seconds * (end - first) as f64;
+        }
         self.timings.training += started.elapsed();
         self.position.updates = end;
         let mut events: Vec<Event> =
@@ -364,9 +371,11 @@ impl<'a> Run<'a> {
         let (config, TrainingProgress { updates, schedule, .. }) =
             (&self.trainer.config, &self.position);
         let seconds_left = self.seconds_per_update() * (schedule.end - updates) as f64;
+        let share = |seconds: f64| (seconds / self.timings.training.as_secs_f64()).min(1.0);
         Progress {
             elapsed: self.timings.training,
             waiting_share: self.waited().div_duration_f64(self.timings.training),
+            busy_share: self.busy_seconds.map(share),
             epoch: updates.div_ceil(config.num_batches_per_epoch),
             epochs: schedule.end / config.num_batches_per_epoch,
             updates: *updates,

@@ -299,12 +299,23 @@ fn ping_fails_once_the_gpu_has() {
 
 #[test]
 #[ignore = "needs the stand-in driver"]
-fn a_mig_instance_has_a_reading_of_memory_though_none_of_utilisation() {
+fn a_mig_instance_has_readings_of_memory_and_of_its_own_work() {
     let (desk, mig) = (Desk::with_sales(), [("STAND_IN_MIG", "1")]);
     let gpus = run(&desk, &mig, "devices --json").json()["gpus"].take();
     assert!(gpus[0]["uuid"].as_str().unwrap().starts_with("MIG-") && gpus[1].is_null(), "{gpus}");
     let trained = run(&desk, &mig, &format!("train {SMALL} {BRIEFLY} --json")).json();
-    assert!(trained["peak_device_memory"].is_u64() && trained["gpu_utilisation"].is_null());
+    assert!(trained["peak_device_memory"].is_u64() && trained["gpu_utilisation"].is_f64());
+}
+
+#[test]
+#[ignore = "needs the stand-in driver"]
+fn utilisation_is_the_share_of_the_time_that_the_gpus_own_clock_counted() {
+    let settings = "--set model.ensemble_size=1 --json";
+    let trained = Desk::with_sales().ok(&format!("train {SMALL} {SHORT} {settings}")).json();
+    let figure = |key: &str| trained[key].as_f64().unwrap();
+    // A gradient of 12 windows is 11 launches, and by the stand-in's clock each takes a microsecond.
+    let expected = 100.0 * 11e-6 * figure("windows_per_second") / 12.0;
+    assert!((figure("gpu_utilisation") / expected - 1.0).abs() < 1e-4, "{trained}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod loader;
 mod parameters;
 mod passes;
 mod staging;
+mod stopwatch;
 mod stream;
 mod workspace;
 
@@ -25,6 +26,7 @@ use kernel_set::Capacity;
 pub(crate) use loader::search_packages;
 use parameters::Parameters;
 use passes::{Networks, Passes};
+use stopwatch::Stopwatch;
 pub(crate) use stream::candle_device;
 use stream::{Buffer, Stream};
 pub(crate) use workspace::Kernels;
@@ -42,6 +44,8 @@ pub(crate) struct CudaEngine {
     parameters: Parameters,
     table: Buffer<u32>,
     room: Mutex<Room>,
+    /// Of the first gradient since the time was last taken.
+    stopwatch: Option<Stopwatch>,
     stream: Arc<Stream>,
 }
 
@@ -66,7 +70,15 @@ impl CudaEngine {
         let mut table = stream.allocate_shared(entries.len())?;
         stream.write(&entries, &mut table)?;
         let parameters = Parameters::new(stream.clone(), spec.num_weights(), states)?;
-        Ok(Self { spec, kernels, parameters, table, room: Mutex::default(), stream })
+        Ok(Self {
+            spec,
+            kernels,
+            parameters,
+            table,
+            room: Mutex::default(),
+            stopwatch: None,
+            stream,
+        })
     }
 
     /// The last workspace if it serves, and otherwise as much of `wanted` as memory allows.
@@ -121,11 +133,23 @@ impl CudaEngine {
 
 impl Ensemble for CudaEngine {
     fn gradient(&mut self, batches: &[Batch]) -> Result<()> {
-        self.in_pieces(batches, 0, |passes, _| {
+        let mut stopwatch = None;
+        self.in_pieces(batches, 0, |passes, rows| {
+            if rows.start == 0 && self.stopwatch.is_none() {
+                stopwatch = Some(Stopwatch::start(&self.stream)?);
+            }
             let parts = passes.gradient(self.parameters.gradient.span())?;
             // SAFETY: the parts lie in the workspace, which was sized for them.
             unsafe { self.parameters.collect(parts) }
-        })
+        })?;
+        if let Some(stopwatch) = stopwatch {
+            self.stopwatch = Some(stopwatch.stop(&self.stream)?);
+        }
+        Ok(())
+    }
+
+    fn take_gradient_seconds(&mut self) -> Result<Option<f64>> {
+        self.stopwatch.take().map(|stopwatch| stopwatch.seconds(&self.stream)).transpose()
     }
 
     fn apply(&mut self, step: AdamStep) -> Result<()> {

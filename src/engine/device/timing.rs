@@ -17,6 +17,9 @@ const STEP: AdamStep = AdamStep { learning_rate: 1e-4, clip: 1.0, weight_decay: 
 const PATHS: usize = 100;
 /// A roll-out is timed on no more series than this.
 const MOST_SERIES: usize = 256;
+/// A GPU is compared with the fastest of so many rounds on the CPU. In the first few, threads are still
+/// touching their memory for the first time, which can take many times as long.
+const CPU_ROUNDS: usize = 8;
 
 /// What [`Device::benchmark`] measured.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -31,13 +34,13 @@ pub struct Timing {
 }
 
 /// The seconds that `work` takes each time. It is told how often to run, and returns when that is done.
-fn seconds_each(at_least: Duration, mut work: impl FnMut(u32) -> Result<()>) -> Result<f64> {
+fn seconds_each(mut work: impl FnMut(u32) -> Result<()>) -> Result<f64> {
     work(1)?;
     let mut times = 1;
     loop {
         let started = Instant::now();
         work(times)?;
-        if started.elapsed() >= at_least {
+        if started.elapsed() >= Duration::from_millis(200) {
             return Ok(started.elapsed().as_secs_f64() / f64::from(times));
         }
         times *= 3;
@@ -56,8 +59,7 @@ impl Device {
     pub fn benchmark(&self, hidden_size: usize, batch_size: usize) -> Result<Timing> {
         let fits = (1..=512).contains(&hidden_size) && (1..=16_384).contains(&batch_size);
         ensure!(fits, Config, "a benchmark takes 1 to 512 units, and a batch of 1 to 16384");
-        let (problem, at_least) =
-            (Problem::hourly(hidden_size, batch_size), Duration::from_millis(200));
+        let problem = Problem::hourly(hidden_size, batch_size);
         // A GPU that can't take this size is an error here, and is not replaced by the CPU.
         let model = Architecture { hidden: hidden_size, ..Architecture::default() };
         let device = Self { ctx: Ctx::Gpu, ..self.clone() }.tested_for(model)?;
@@ -75,10 +77,9 @@ impl Device {
         self.run(|| {
             let roll_out =
                 |times| (0..times).try_for_each(|_| engine.sample(&windows, PATHS, &mut draws));
-            let rollout_seconds = seconds_each(at_least, roll_out)?;
+            let rollout_seconds = seconds_each(roll_out)?;
             let batches = problem.training_batches(0, 1);
-            let update_seconds =
-                seconds_each(at_least, |times| update(&mut *engine, &batches, times))?;
+            let update_seconds = seconds_each(|times| update(&mut *engine, &batches, times))?;
             Ok(Timing { update_seconds, rollout_seconds, series })
         })
     }
@@ -94,10 +95,14 @@ impl Device {
             (self.cpu_engine(spec, vec![state.clone()]), [part])
         };
         let mut members: Vec<_> = batches.iter().map(member).collect();
-        let rounds = |times| {
-            members.par_iter_mut().try_for_each(|(engine, part)| update(&mut **engine, part, times))
-        };
-        let seconds = self.run(|| seconds_each(Duration::from_millis(10), rounds))?;
+        let mut seconds = f64::INFINITY;
+        for _ in 0..CPU_ROUNDS {
+            let started = Instant::now();
+            self.run(|| {
+                members.par_iter_mut().try_for_each(|(engine, part)| update(&mut **engine, part, 1))
+            })?;
+            seconds = seconds.min(started.elapsed().as_secs_f64());
+        }
         Ok(seconds * all_rows as f64 / rows as f64)
     }
 }

@@ -242,6 +242,12 @@ int cuEventSynchronize(const Event *event) {
     return event->wait(), sticky;
 }
 
+// By this clock, each launch or copy takes a microsecond.
+int cuEventElapsedTime(float *milliseconds, const Event *start, const Event *end) {
+    const std::lock_guard lock(turn);
+    return *milliseconds = 1e-3f * (end->place - start->place), sticky;
+}
+
 int cuStreamWaitEvent(Stream *stream, const Event *event) {
     const std::lock_guard lock(turn);
     stream->follow(*event);
