@@ -107,8 +107,8 @@ impl Packed {
 /// Memory that is fetched `stride` bytes at a time.
 #[derive(Clone, Copy)]
 pub(super) struct Upcoming {
-    next: *const i8,
-    stride: usize,
+    pub(super) next: *const i8,
+    pub(super) stride: usize,
 }
 
 impl Upcoming {

@@ -4,6 +4,7 @@
 //! two narrow ones, and any bits are valid in all of them.
 #![allow(unsafe_code)]
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
@@ -68,6 +69,65 @@ macro_rules! wide {
 wide!(vnni, "avx512bw,avx512vnni", _mm512_dpwssd_epi32);
 wide!(avx512, "avx512bw", |sum, x, weights| _mm512_add_epi32(sum, _mm512_madd_epi16(x, weights)));
 
+/// The products of `x` with one `block` of a panel's weights, as `[outputs, halves]`.
+///
+/// The loop is written out. The compiler follows each product with its addition, and on Zen 3 the speed of
+/// that order changes by a tenth with where the linker happens to put it.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn narrow_sums(
+    (weights, block): (&[Pairs], usize),
+    x: &[Pairs],
+    upcoming: &mut Upcoming,
+) -> [[__m256i; 2]; NARROW_BLOCK] {
+    const BLOCKS: usize = LANES / NARROW_BLOCK;
+    assert!(!x.is_empty() && block < BLOCKS);
+    let ends = [x, &weights[..x.len()]].map(|pairs| pairs.as_ptr_range().end.cast::<u32>());
+    let mut sums = [[_mm256_setzero_si256(); 2]; NARROW_BLOCK];
+    macro_rules! add_products {
+        ($output:literal, $low:literal, $high:literal) => {
+            concat!(
+                concat!("vpbroadcastd {two}, [{weights} + {at} + 4 * ", $output, "]\n"),
+                "vpmaddwd {product}, {low}, {two}\n",
+                "vpmaddwd {two}, {high}, {two}\n",
+                concat!("vpaddd {", $low, "}, {", $low, "}, {product}\n"),
+                concat!("vpaddd {", $high, "}, {", $high, "}, {two}"),
+            )
+        };
+    }
+    // SAFETY: `at` counts up to zero from the length of `x` before both ends, so it reads all of `x` and as
+    // many rows of the weights. A prefetch neither reads nor faults.
+    unsafe {
+        asm!(
+            ".p2align 6",
+            "2:",
+            "vmovdqa {low}, [{x} + {at}]",
+            "vmovdqa {high}, [{x} + {at} + 32]",
+            add_products!(0, 0, 1),
+            add_products!(1, 2, 3),
+            add_products!(2, 4, 5),
+            add_products!(3, 6, 7),
+            "prefetcht1 [{next}]",
+            "add {next}, {stride}",
+            "add {at}, 64",
+            "jnz 2b",
+            inout(ymm_reg) sums[0][0], inout(ymm_reg) sums[0][1],
+            inout(ymm_reg) sums[1][0], inout(ymm_reg) sums[1][1],
+            inout(ymm_reg) sums[2][0], inout(ymm_reg) sums[2][1],
+            inout(ymm_reg) sums[3][0], inout(ymm_reg) sums[3][1],
+            x = in(reg) ends[0],
+            weights = in(reg) ends[1].wrapping_add(block * NARROW_BLOCK),
+            at = inout(reg) size_of_val(x).wrapping_neg() => _,
+            next = inout(reg) upcoming.next,
+            stride = in(reg) upcoming.stride.div_ceil(BLOCKS),
+            low = out(ymm_reg) _, high = out(ymm_reg) _,
+            two = out(ymm_reg) _, product = out(ymm_reg) _,
+            options(nostack, readonly),
+        );
+    }
+    sums
+}
+
 #[target_feature(enable = "avx2,fma")]
 fn avx2(
     [weights, _]: [&Rounded; 2],
@@ -79,19 +139,7 @@ fn avx2(
     let units = unsafe { transmute::<Lanes, [__m256; 2]>(x.units) };
     let blocks = out.chunks_mut(NARROW_BLOCK).zip(weights.units.0.as_chunks::<NARROW_BLOCK>().0);
     for (block, (out, own_units)) in (0..LANES / NARROW_BLOCK).zip(blocks) {
-        let mut sums = [[_mm256_setzero_si256(); 2]; NARROW_BLOCK];
-        for (words, &pair) in weights.pairs.iter().zip(&x.pairs) {
-            if block == 0 {
-                upcoming.fetch();
-            }
-            let halves = unsafe { transmute::<Pairs, [__m256i; 2]>(pair) };
-            for (sums, word) in sums.iter_mut().zip(&words.0.as_chunks::<NARROW_BLOCK>().0[block]) {
-                let word = _mm256_set1_epi32(word.cast_signed());
-                for (sum, half) in sums.iter_mut().zip(halves) {
-                    *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(half, word));
-                }
-            }
-        }
+        let sums = narrow_sums((&weights.pairs, block), &x.pairs, upcoming);
         for ((out, &unit), sums) in out.iter_mut().zip(own_units).zip(sums) {
             let halves = unsafe { transmute::<&mut Lanes, &mut [__m256; 2]>(out) };
             for ((half, sum), units) in halves.iter_mut().zip(sums).zip(units) {
