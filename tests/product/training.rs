@@ -76,9 +76,9 @@ fn a_large_panel_is_forecast_by_how_it_has_behaved_lately() {
         _ => usual(day) + noise(),
     };
     let panel = panel_of(400, |_| (0..300).map(&mut value).collect());
-    // Without the combination, no other member can make up for the networks.
     let ten_epochs = Trainer::builder().epochs(10).build().unwrap();
     let builder = || Estimator::builder(5);
+    // Without the combination, no other member can make up for the networks.
     for builder in [builder(), builder().combine(false), builder().trainer(ten_epochs)] {
         let estimator = builder.build().unwrap();
         for forecast in forecasts(&estimator.train(&panel).unwrap(), &panel) {

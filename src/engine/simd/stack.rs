@@ -58,7 +58,7 @@ impl<'a> Stack<'a> {
     }
 
     /// Takes a step with the first so many `inputs`. `multiply` is shown each layer's number and all that it
-    /// reads, and writes its gates, in integers only if `set` has them.
+    /// reads, and writes its gates. They are activated as exactly as `set` multiplies.
     pub(super) fn advance(
         &mut self,
         set: InstructionSet,

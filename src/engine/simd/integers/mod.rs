@@ -197,6 +197,15 @@ mod tests {
                 let expected = Vec::from_iter((0..LANES).map(|lane| sum(lane) / unit(lane)));
                 assert_close("sums", &actual, &expected, tolerance);
                 assert_eq!(sums[2], 0.0, "the lane of zeros");
+                // Rounding moves each vector by at most `moved` of its length, whatever the other lanes hold.
+                let moved = (depth as f32 / 2.0).sqrt() / LENGTH;
+                let length = |at: &dyn Fn(usize) -> f32| {
+                    (0..depth).map(|k| at(k).powi(2)).sum::<f32>().sqrt()
+                };
+                for (lane, own) in sums.iter().enumerate() {
+                    let most = 2.0 * length(&|k| weight(k, m)) * length(&|k| value(k, lane));
+                    assert!((own - sum(lane)).abs() <= 2.0 * moved * most, "{m} in lane {lane}");
+                }
             }
         }
     }
