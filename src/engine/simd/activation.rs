@@ -10,25 +10,22 @@ pub(super) const SIGMOID: f32 = -1.0;
 pub(super) const TANH: f32 = -2.0;
 /// Adding 1.5 * 2^23 rounds to an integer in the low bits; 127 is the exponent's bias.
 pub(super) const ROUNDER: f32 = 12_582_912.0 + 127.0;
-/// Fits of 2^f on [-0.5, 0.5], from the highest power down. This one is good to a relative 1e-6.
-pub(super) const FINE: [f32; 6] =
+/// A least-squares fit of 2^f on [-0.5, 0.5], from the highest power down.
+const POWER_OF_TWO: [f32; 6] =
     [0.001_321_867_2, 0.009_671_698, 0.055_508_93, 0.240_222_38, 0.693_146_9, 1.0];
-/// Good to 1e-4, which is as much as a gate's sum is off by where it was multiplied in integers.
-pub(super) const COARSE: [f32; 4] = [0.055_008_933, 0.242_210_98, 0.693_282_9, 1.0];
 
-/// `1 + exp(rate * x)`, as close as the `fit` is where the result matters. NaN stays NaN.
+/// `1 + exp(rate * x)`, to a relative 1e-6 where the result matters. NaN stays NaN.
 ///
 /// It takes several vectors, because each is a long chain of dependent steps, and interleaved
 /// chains don't wait for each other.
 #[inline(always)]
-pub(super) fn one_plus_exp<S: Simd, const N: usize, const TERMS: usize>(
+pub(super) fn one_plus_exp<S: Simd, const N: usize>(
     simd: S,
-    fit: [f32; TERMS],
     x: [S::Vector; N],
     rates: [f32; N],
 ) -> [S::Vector; N] {
     let rounder = simd.splat(ROUNDER);
-    let [mut fractions, mut wholes, mut powers] = [[simd.splat(fit[0]); N]; 3];
+    let [mut fractions, mut wholes, mut powers] = [[simd.splat(POWER_OF_TWO[0]); N]; 3];
     for n in 0..N {
         // The clamp keeps products of gates clear of denormals.
         let limit = 20.0 / rates[n].abs();
@@ -37,7 +34,7 @@ pub(super) fn one_plus_exp<S: Simd, const N: usize, const TERMS: usize>(
         wholes[n] = x.mul_add(rate, rounder);
         fractions[n] = x.mul_add(rate, rounder - wholes[n]);
     }
-    for &coefficient in &fit[1..] {
+    for &coefficient in &POWER_OF_TWO[1..] {
         for n in 0..N {
             powers[n] = powers[n].mul_add(fractions[n], simd.splat(coefficient));
         }
@@ -54,12 +51,13 @@ mod tests {
     use super::super::lanes::Lanes;
     use super::*;
 
-    fn check<const TERMS: usize>(fit: [f32; TERMS], [of_sigmoid, of_tanh]: [f32; 2]) {
+    #[test]
+    fn activations_are_accurate_everywhere_and_keep_nan() {
         for set in InstructionSet::available() {
             let both = |x: f32| {
                 let mut sums = [Lanes::ZERO; 2];
                 dispatch!(set, simd => {
-                    let [sigmoid, tanh] = one_plus_exp(simd, fit, [simd.splat(x); 2], [SIGMOID, TANH]);
+                    let [sigmoid, tanh] = one_plus_exp(simd, [simd.splat(x); 2], [SIGMOID, TANH]);
                     sums[0].store(sigmoid);
                     sums[1].store(tanh);
                 });
@@ -68,19 +66,13 @@ mod tests {
             for x in (-3000..3000).map(|i| i as f32 / 100.0).chain([f32::MIN, f32::INFINITY]) {
                 let (sigmoid, tanh) = both(x);
                 assert!(
-                    (sigmoid - 1.0 / (1.0 + (-x).exp())).abs() < of_sigmoid,
+                    (sigmoid - 1.0 / (1.0 + (-x).exp())).abs() < 3e-7,
                     "{} sigmoid({x})",
                     set.name
                 );
-                assert!((tanh - x.tanh()).abs() < of_tanh, "{} tanh({x})", set.name);
+                assert!((tanh - x.tanh()).abs() < 5e-7, "{} tanh({x})", set.name);
             }
             assert!(both(f32::NAN).0.is_nan() && both(f32::NAN).1.is_nan());
         }
-    }
-
-    #[test]
-    fn activations_are_accurate_everywhere_and_keep_nan() {
-        check(FINE, [3e-7, 5e-7]);
-        check(COARSE, [3e-5, 6e-5]);
     }
 }

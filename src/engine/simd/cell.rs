@@ -1,6 +1,6 @@
 //! The elementwise parts of an LSTM step. Gates are `[GATES, hidden]`; all else is `[hidden]`.
 
-use super::activation::{COARSE, FINE, SIGMOID, TANH, one_plus_exp};
+use super::activation::{SIGMOID, TANH, one_plus_exp};
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, Vector};
 use crate::engine::spec::{GATES, Spec};
@@ -11,16 +11,6 @@ const GATE_RATES: [f32; GATES] = [SIGMOID, SIGMOID, TANH, SIGMOID];
 const INTERLEAVED: usize = 4;
 /// Smaller gradients would soon decay into denormals, which some processors take 100 times as long over.
 const LEAST_GRADIENT: f32 = 1e-18;
-
-/// As `dispatch!`, with an exponential that is as exact as the products of `$set`.
-macro_rules! with_fit {
-    ($set:expr, $simd:ident, $fit:ident => $body:expr) => {
-        match $set.integers {
-            Some(_) => dispatch!($set, $simd => { let $fit = COARSE; $body }),
-            None => dispatch!($set, $simd => { let $fit = FINE; $body }),
-        }
-    };
-}
 
 /// The input, forget, candidate and output gates.
 #[inline(always)]
@@ -33,25 +23,20 @@ fn split_gates(gates: &mut [Lanes], hidden: usize) -> [&mut [Lanes]; GATES] {
 
 /// Shows `visit` each unit, and `1 + exp(TANH * cell)` for it.
 #[inline(always)]
-fn visit_exp<S: Simd, const TERMS: usize>(
-    simd: S,
-    fit: [f32; TERMS],
-    cell: &[Lanes],
-    mut visit: impl FnMut(usize, S::Vector),
-) {
+fn visit_exp<S: Simd>(simd: S, cell: &[Lanes], mut visit: impl FnMut(usize, S::Vector)) {
     let (whole, rest) = cell.as_chunks::<INTERLEAVED>();
     for (group, cells) in whole.iter().enumerate() {
         let mut sums = [simd.splat(0.0); INTERLEAVED];
         for n in 0..INTERLEAVED {
             sums[n] = cells[n].load(simd);
         }
-        sums = one_plus_exp(simd, fit, sums, [TANH; INTERLEAVED]);
+        sums = one_plus_exp(simd, sums, [TANH; INTERLEAVED]);
         for (n, sum) in sums.into_iter().enumerate() {
             visit(group * INTERLEAVED + n, sum);
         }
     }
     for (unit, cell) in (whole.len() * INTERLEAVED..).zip(rest) {
-        visit(unit, one_plus_exp(simd, fit, [cell.load(simd)], [TANH])[0]);
+        visit(unit, one_plus_exp(simd, [cell.load(simd)], [TANH])[0]);
     }
 }
 
@@ -63,7 +48,7 @@ pub(super) fn forward(
     squashed: &mut [Lanes],
     state: &mut [Lanes],
 ) {
-    with_fit!(set, simd, fit => {
+    dispatch!(set, simd => {
         let (hidden, one, two) = (previous_cell.len(), simd.splat(1.0), simd.splat(2.0));
         let (gates, cell) = (split_gates(gates, hidden), &mut cell[..hidden]);
         let (squashed, state) = (&mut squashed[..hidden], &mut state[..hidden]);
@@ -72,7 +57,7 @@ pub(super) fn forward(
             for gate in 0..GATES {
                 values[gate] = gates[gate][unit].load(simd);
             }
-            let [input, forget, candidate, output] = one_plus_exp(simd, fit, values, GATE_RATES);
+            let [input, forget, candidate, output] = one_plus_exp(simd, values, GATE_RATES);
             // One division inverts two gates.
             let (first, second) = (one / (input * forget), one / (candidate * output));
             let values =
@@ -82,7 +67,7 @@ pub(super) fn forward(
             }
             cell[unit].store(values[1].mul_add(previous_cell[unit].load(simd), values[0] * values[2]));
         }
-        visit_exp(simd, fit, cell, #[inline(always)] |unit, sum| {
+        visit_exp(simd, cell, #[inline(always)] |unit, sum| {
             let tanh = two / sum - one;
             squashed[unit].store(tanh);
             state[unit].store(tanh * gates[3][unit].load(simd));
@@ -98,7 +83,7 @@ pub(super) fn advance(
     cell: &mut [Lanes],
     state: &mut [Lanes],
 ) {
-    with_fit!(set, simd, fit => {
+    dispatch!(set, simd => {
         let (gates, two) = (split_gates(gates, cell.len()), simd.splat(2.0));
         for (unit, cell) in cell.iter_mut().enumerate() {
             let mut values = [two; GATES];
@@ -106,12 +91,12 @@ pub(super) fn advance(
                 values[gate] = gates[gate][unit].load(simd);
             }
             // From here a gate is 1 / its value, and a tanh is (2 - its value) / its value.
-            let [input, forget, candidate, output] = one_plus_exp(simd, fit, values, GATE_RATES);
+            let [input, forget, candidate, output] = one_plus_exp(simd, values, GATE_RATES);
             let below = candidate * input;
             cell.store(cell.load(simd).mul_add(below, (two - candidate) * forget) / (below * forget));
             gates[3][unit].store(output);
         }
-        visit_exp(simd, fit, cell, #[inline(always)] |unit, sum| {
+        visit_exp(simd, cell, #[inline(always)] |unit, sum| {
             state[unit].store((two - sum) / (sum * gates[3][unit].load(simd)));
         });
     });

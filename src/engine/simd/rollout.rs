@@ -82,10 +82,10 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     let spec = &network.spec;
     let mut inputs = TileInputs::default();
     inputs.load(network, shape, windows);
-    let (mut stack, set) = (Stack::new(network), network.set.in_floats());
+    let mut stack = Stack::new(network);
     for t in 0..=shape.warmup {
         inputs.gather(spec, shape, t, stack.inputs());
-        stack.advance(set, spec.layer_depth(0) - spec.hidden - 1, |layer, x, gates| {
+        stack.advance(spec.layer_depth(0) - spec.hidden - 1, |layer, x, gates| {
             network.in_floats(layer).multiply(x, gates, &[])
         });
     }
@@ -123,7 +123,6 @@ fn roll_out(
     if !is_wanted.contains(&true) {
         return;
     }
-    let set = if floats { set.in_floats() } else { set };
     if horizon > 1 {
         stack.set_states(|first, states| encoded.states.add_to(set, &owners, first, states));
     }
@@ -143,7 +142,7 @@ fn roll_out(
             for (input, lag) in stack.inputs().iter_mut().zip(own_lags) {
                 *input = drawn[ahead - lag];
             }
-            stack.advance(set, own_lags.len(), |layer, x, gates| {
+            stack.advance(own_lags.len(), |layer, x, gates| {
                 if floats {
                     network.in_floats(layer).multiply(x, gates, &[]);
                 } else {

@@ -1,7 +1,6 @@
 //! All layers of one tile, stepped forward where no gradient follows.
 
 use super::cell;
-use super::instruction_set::InstructionSet;
 use super::lanes::Lanes;
 use super::network::Network;
 use crate::engine::likelihood::MAX_OUTPUTS;
@@ -58,10 +57,9 @@ impl<'a> Stack<'a> {
     }
 
     /// Takes a step with the first so many `inputs`. `multiply` is shown each layer's number and all that it
-    /// reads, and writes its gates. They are activated as exactly as `set` multiplies.
+    /// reads, and writes its gates.
     pub(super) fn advance(
         &mut self,
-        set: InstructionSet,
         inputs: usize,
         mut multiply: impl FnMut(usize, &[Lanes], &mut [Lanes]),
     ) {
@@ -75,7 +73,7 @@ impl<'a> Stack<'a> {
             }
             let given = &x[..if index == 0 { hidden + 1 + inputs } else { x.len() }];
             multiply(index, given, gates);
-            cell::advance(set, gates, cell, x);
+            cell::advance(network.set, gates, cell, x);
         }
     }
 
