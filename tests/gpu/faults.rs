@@ -303,6 +303,7 @@ fn a_mig_instance_has_readings_of_memory_and_of_its_own_work() {
     let (desk, mig) = (Desk::with_sales(), [("STAND_IN_MIG", "1")]);
     let gpus = run(&desk, &mig, "devices --json").json()["gpus"].take();
     assert!(gpus[0]["uuid"].as_str().unwrap().starts_with("MIG-") && gpus[1].is_null(), "{gpus}");
+    assert!(gpus[0]["memory_used"].is_u64() && gpus[0]["utilisation"].is_null(), "{gpus}");
     let trained = run(&desk, &mig, &format!("train {SMALL} {BRIEFLY} --json")).json();
     assert!(trained["peak_device_memory"].is_u64() && trained["gpu_utilisation"].is_f64());
 }

@@ -35,12 +35,14 @@ pub struct Timing {
 
 /// The seconds that `work` takes each time. It is told how often to run, and returns when that is done.
 fn seconds_each(mut work: impl FnMut(u32) -> Result<()>) -> Result<f64> {
+    /// A shorter run would be mostly the clock's and the scheduler's noise.
+    const LEAST_TIME: Duration = Duration::from_millis(200);
     work(1)?;
     let mut times = 1;
     loop {
         let started = Instant::now();
         work(times)?;
-        if started.elapsed() >= Duration::from_millis(200) {
+        if started.elapsed() >= LEAST_TIME {
             return Ok(started.elapsed().as_secs_f64() / f64::from(times));
         }
         times *= 3;
