@@ -46,20 +46,21 @@ impl Key {
     }
 
     #[inline(always)]
-    pub(crate) fn bits(self, mut counter: [u32; 4]) -> [u32; 4] {
-        let mut key = self.0;
+    pub(crate) fn bits(self, counter: [u32; 4]) -> [u32; 4] {
+        // Only each word's low half counts. Kept at a product's width, the words vectorise without shuffles.
+        let (mut key, mut words) = (self.0.map(u64::from), counter.map(u64::from));
         for _ in 0..10 {
-            let first = u64::from(counter[0]) * 0xD251_1F53;
-            let second = u64::from(counter[2]) * 0xCD9E_8D57;
-            counter = [
-                (second >> 32) as u32 ^ counter[1] ^ key[0],
-                second as u32,
-                (first >> 32) as u32 ^ counter[3] ^ key[1],
-                first as u32,
+            let first = u64::from(words[0] as u32) * 0xD251_1F53;
+            let second = u64::from(words[2] as u32) * 0xCD9E_8D57;
+            words = [
+                (second >> 32) ^ words[1] ^ key[0],
+                second,
+                (first >> 32) ^ words[3] ^ key[1],
+                first,
             ];
-            key = [key[0].wrapping_add(0x9E37_79B9), key[1].wrapping_add(0xBB67_AE85)];
+            key = [key[0] + 0x9E37_79B9, key[1] + 0xBB67_AE85];
         }
-        counter
+        words.map(|word| word as u32)
     }
 
     /// Uniform on `[0, 1)`.
