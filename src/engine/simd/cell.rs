@@ -1,6 +1,8 @@
 //! The elementwise parts of an LSTM step. Gates are `[GATES, hidden]`; all else is `[hidden]`.
 
-use super::activation::{SIGMOID, TANH, one_plus_exp};
+use std::f32::consts::LOG2_E;
+
+use super::activation::{SIGMOID, TANH, one_plus_exp, one_plus_exp2};
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, Vector};
 use crate::engine::spec::{GATES, Spec};
@@ -75,8 +77,13 @@ pub(super) fn forward(
     });
 }
 
+/// What `advance` expects one of the `GATES` to have been multiplied by.
+pub(super) fn exponent_rate(gate: usize) -> f32 {
+    GATE_RATES[gate] * LOG2_E
+}
+
 /// `forward` for where no gradient follows. The gates stay fractions, so that two divisions do the
-/// work of five. It spoils `gates`.
+/// work of five. It spoils `gates`, and keeps `cell` multiplied by the candidate's `exponent_rate`.
 pub(super) fn advance(
     set: InstructionSet,
     gates: &mut [Lanes],
@@ -84,21 +91,24 @@ pub(super) fn advance(
     state: &mut [Lanes],
 ) {
     dispatch!(set, simd => {
-        let (gates, two) = (split_gates(gates, cell.len()), simd.splat(2.0));
-        for (unit, cell) in cell.iter_mut().enumerate() {
-            let mut values = [two; GATES];
-            for gate in 0..GATES {
-                values[gate] = gates[gate][unit].load(simd);
-            }
-            // From here a gate is 1 / its value, and a tanh is (2 - its value) / its value.
-            let [input, forget, candidate, output] = one_plus_exp(simd, values, GATE_RATES);
-            let below = candidate * input;
-            cell.store(cell.load(simd).mul_add(below, (two - candidate) * forget) / (below * forget));
-            gates[3][unit].store(output);
+        // The processor overlaps the turns of short loops, and a division with an exponential beside it.
+        let (hidden, two) = (cell.len(), simd.splat(2.0));
+        for gate in &mut gates[..(GATES - 1) * hidden] {
+            gate.store(one_plus_exp2(simd, gate.load(simd)));
         }
-        visit_exp(simd, cell, #[inline(always)] |unit, sum| {
-            state[unit].store((two - sum) / (sum * gates[3][unit].load(simd)));
-        });
+        // From here a gate is 1 / its value, and a tanh is (2 - its value) / its value.
+        let [inputs, forgets, candidates, outputs] = split_gates(gates, hidden);
+        let (up, down) = (simd.splat(2.0 * TANH * LOG2_E), simd.splat(-TANH * LOG2_E));
+        for (unit, cell) in cell.iter_mut().enumerate() {
+            outputs[unit].store(one_plus_exp2(simd, outputs[unit].load(simd)));
+            let (forget, candidate) = (forgets[unit].load(simd), candidates[unit].load(simd));
+            let (above, below) = (candidate.mul_add(down, up), candidate * inputs[unit].load(simd));
+            cell.store(cell.load(simd).mul_add(below, above * forget) / (below * forget));
+        }
+        for ((state, cell), output) in state.iter_mut().zip(&*cell).zip(&*outputs) {
+            let sum = one_plus_exp2(simd, cell.load(simd));
+            state.store((two - sum) / (sum * output.load(simd)));
+        }
     });
 }
 

@@ -14,17 +14,33 @@ pub(super) struct Head<'a> {
 }
 
 impl Head<'_> {
-    /// `state` ends with a one. A short `lagged` counts as ending in zeros.
+    /// Of `state` it reads the first `hidden`. A short `lagged` counts as ending in zeros.
     pub(super) fn forward(&self, state: &[Lanes], lagged: &[Lanes]) -> [Lanes; MAX_OUTPUTS] {
-        let mut outputs = [Lanes::ZERO; MAX_OUTPUTS];
+        if self.outputs == MAX_OUTPUTS {
+            self.forward_of::<MAX_OUTPUTS>(state, lagged)
+        } else {
+            self.forward_of::<2>(state, lagged)
+        }
+    }
+
+    fn forward_of<const OUTPUTS: usize>(
+        &self,
+        state: &[Lanes],
+        lagged: &[Lanes],
+    ) -> [Lanes; MAX_OUTPUTS] {
+        assert_eq!(self.outputs, OUTPUTS);
+        let (rows, mut outputs) =
+            (self.weights.as_chunks::<OUTPUTS>().0, [Lanes::ZERO; MAX_OUTPUTS]);
+        let (weights, bias) = (&rows[..rows.len() - 1], rows[rows.len() - 1]);
         dispatch!(self.set, simd => {
-            let mut sums = [simd.splat(0.0); MAX_OUTPUTS];
-            for (weights, unit) in self.weights.chunks_exact(self.outputs).zip(state) {
-                for (output, sum) in sums.iter_mut().enumerate() {
-                    if let Some(&weight) = weights.get(output) {
-                        *sum = unit.load(simd).mul_add(simd.splat(weight), *sum);
-                    }
+            let mut sums = [simd.splat(0.0); OUTPUTS];
+            for (weights, unit) in weights.iter().zip(state) {
+                for (sum, &weight) in sums.iter_mut().zip(weights) {
+                    *sum = unit.load(simd).mul_add(simd.splat(weight), *sum);
                 }
+            }
+            for (sum, bias) in sums.iter_mut().zip(bias) {
+                *sum = *sum + simd.splat(bias);
             }
             sums[0] = sums[0] + self.linear_sum(simd, lagged);
             for (output, sum) in outputs.iter_mut().zip(sums) {

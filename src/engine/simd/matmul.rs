@@ -104,6 +104,30 @@ impl Packed {
     }
 }
 
+/// What is added to each output of a product.
+#[derive(Clone, Copy)]
+pub(super) enum Offsets<'a> {
+    Shared(&'a [f32]),
+    ByLane(&'a [Lanes]),
+}
+
+impl Offsets<'_> {
+    pub(super) fn add_to(self, set: InstructionSet, out: &mut [Lanes]) {
+        dispatch!(set, simd => match self {
+            Self::Shared(offsets) => {
+                for (out, &offset) in out.iter_mut().zip(offsets) {
+                    out.store(out.load(simd) + simd.splat(offset));
+                }
+            }
+            Self::ByLane(offsets) => {
+                for (out, offset) in out.iter_mut().zip(offsets) {
+                    out.store(out.load(simd) + offset.load(simd));
+                }
+            }
+        });
+    }
+}
+
 /// Memory that is fetched `stride` bytes at a time.
 #[derive(Clone, Copy)]
 pub(super) struct Upcoming {

@@ -14,6 +14,7 @@ mod integers;
 mod lanes;
 mod losses;
 mod matmul;
+mod matrix;
 mod network;
 mod portable;
 mod rollout;

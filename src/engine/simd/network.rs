@@ -6,75 +6,10 @@ use rayon::prelude::*;
 
 use super::head::Head;
 use super::instruction_set::{InstructionSet, dispatch};
-use super::integers::{Kernel, Rounded, RoundedMatrix};
 use super::lanes::{LANES, Lanes, Simd, zeroed};
-use super::matmul::Packed;
+use super::matrix::{Frozen, Matrix};
 use crate::engine::batch::{Shape, Window};
 use crate::engine::spec::{GATES, Spec};
-
-/// Weights in the form that an instruction set multiplies the fastest.
-pub(super) enum Matrix {
-    Floats(Packed),
-    Integers(RoundedMatrix, Kernel, InstructionSet),
-}
-
-impl Matrix {
-    fn new(set: InstructionSet, depth: usize, outputs: usize) -> Self {
-        match set.integers {
-            Some(kernel) => Self::Integers(RoundedMatrix::default(), kernel, set),
-            None => Self::Floats(Packed::new(set, depth, outputs)),
-        }
-    }
-
-    /// Takes a `[depth, outputs]` matrix.
-    fn pack(&mut self, matrix: &[f32], outputs: usize) {
-        let rows = matrix.chunks_exact(outputs);
-        match self {
-            Self::Floats(own) => own.pack(matrix),
-            Self::Integers(own, _, set) => {
-                own.round(*set, (rows.len(), outputs), |first, panel| {
-                    for (lanes, row) in panel.iter_mut().zip(rows.clone()) {
-                        match row[first..].first_chunk() {
-                            Some(whole) => lanes.0 = *whole,
-                            None => lanes.0[..outputs - first].copy_from_slice(&row[first..]),
-                        }
-                    }
-                })
-            }
-        }
-    }
-
-    /// Takes each output's `depth` weights in turn.
-    fn pack_transposed<'a>(
-        &mut self,
-        mut rows: impl Iterator<Item = &'a [f32]>,
-        (depth, outputs): (usize, usize),
-    ) {
-        match self {
-            Self::Floats(own) => own.pack_transposed(rows),
-            Self::Integers(own, _, set) => own.round(*set, (depth, outputs), |_, panel| {
-                for (lane, row) in (0..LANES).zip(&mut rows) {
-                    panel.iter_mut().zip(row).for_each(|(lanes, &weight)| lanes.0[lane] = weight);
-                }
-            }),
-        }
-    }
-
-    /// As `Packed::multiply`. Where the weights are integers, `x` is rounded into `spare`.
-    pub(super) fn multiply(
-        &self,
-        (x, spare): (&[Lanes], &mut Rounded),
-        out: &mut [Lanes],
-        upcoming: &[Lanes],
-    ) {
-        match self {
-            Self::Floats(own) => own.multiply(x, out, upcoming),
-            Self::Integers(own, kernel, set) => {
-                own.multiply(*kernel, spare.round(*set, x), out, upcoming)
-            }
-        }
-    }
-}
 
 pub(super) struct Layer {
     /// From the previous state, a one and the inputs to the gates.
@@ -82,8 +17,8 @@ pub(super) struct Layer {
     /// From the gates to the previous state and the inputs that are learned: the layer below, or
     /// the embeddings.
     pub(super) backward: Matrix,
-    /// `forward` in floats, once that is needed beside its integers.
-    unrounded: OnceLock<Packed>,
+    /// Made once paths are drawn.
+    frozen: OnceLock<Frozen>,
 }
 
 pub(super) struct Network {
@@ -101,11 +36,7 @@ impl Network {
         let layer = |layer| {
             let learned = spec.hidden + if layer == 0 { spec.embedded() } else { spec.hidden };
             let forward = Matrix::new(set, spec.layer_depth(layer), gates);
-            Layer {
-                forward,
-                backward: Matrix::new(set, gates, learned),
-                unrounded: OnceLock::new(),
-            }
+            Layer { forward, backward: Matrix::new(set, gates, learned), frozen: OnceLock::new() }
         };
         let layers = (0..spec.layers).map(layer).collect();
         let mut network = Self { set, spec, weights: weights.to_vec(), layers };
@@ -119,7 +50,7 @@ impl Network {
             let given = 1 + if index == 0 { spec.lags.len() + spec.reals } else { 0 };
             let (matrix, gates) = (&weights[spec.layer_range(index)], GATES * spec.hidden);
             layer.forward.pack(matrix, gates);
-            layer.unrounded.take();
+            layer.frozen.take();
             let rows = matrix.chunks_exact(gates);
             let learned =
                 rows.clone().take(spec.hidden).chain(rows.clone().skip(spec.hidden + given));
@@ -127,18 +58,11 @@ impl Network {
         });
     }
 
-    /// A layer's forward matrix, with nothing rounded.
-    pub(super) fn in_floats(&self, layer: usize) -> &Packed {
+    pub(super) fn frozen(&self, layer: usize) -> &Frozen {
         let Self { set, spec, weights, layers } = self;
-        let pack = || {
-            let mut packed = Packed::new(*set, spec.layer_depth(layer), GATES * spec.hidden);
-            packed.pack(&weights[spec.layer_range(layer)]);
-            packed
-        };
-        match &layers[layer].forward {
-            Matrix::Floats(own) => own,
-            Matrix::Integers(..) => layers[layer].unrounded.get_or_init(pack),
-        }
+        layers[layer]
+            .frozen
+            .get_or_init(|| Frozen::new(*set, &weights[spec.layer_range(layer)], spec.hidden))
     }
 
     pub(super) fn head(&self) -> Head<'_> {

@@ -7,11 +7,11 @@ use rayon::prelude::*;
 
 use super::draws::Paths;
 use super::instruction_set::{InstructionSet, dispatch};
-use super::integers::Rounded;
-use super::lanes::{LANES, Lanes, Simd, Vector};
+use super::lanes::{LANES, Lanes, Simd, Vector, zeroed};
+use super::matmul::Offsets;
 use super::network::{Network, TileInputs};
 use super::stack::Stack;
-use crate::engine::batch::{Batch, Shape, Window};
+use crate::engine::batch::{Batch, Shape, UNBOUNDED, Window};
 use crate::engine::likelihood::MAX_OUTPUTS;
 use crate::engine::spec::GATES;
 
@@ -37,6 +37,10 @@ impl BySeries {
         Self { values, len }
     }
 
+    fn of(&self, series: usize) -> &[f32] {
+        &self.values[series * self.len..][..self.len]
+    }
+
     /// Adds to each lane of `paths` the values, from `first` on, of its series. `owners` ascends.
     fn add_to(
         &self,
@@ -50,7 +54,7 @@ impl BySeries {
                 // A mask, and not a product with zero, so that one series' NaN stays its own.
                 let mask = owners.map(|other| f32::from_bits(if other == owner { u32::MAX } else { 0 }));
                 let mask = Lanes(mask).load(simd);
-                for (path, &shared) in paths.iter_mut().zip(&self.values[owner * self.len + first..]) {
+                for (path, &shared) in paths.iter_mut().zip(&self.of(owner)[first..]) {
                     path.store(path.load(simd) + simd.splat(shared).and(mask));
                 }
             }
@@ -60,62 +64,75 @@ impl BySeries {
 
 /// What all paths of a series have in common.
 struct Encoded {
-    /// `[layers, 2, hidden]`: the state and the cell after the horizon's first step.
-    states: BySeries,
+    /// The stack's memory after the horizon's first step.
+    memory: [BySeries; 2],
     /// `[MAX_OUTPUTS]`: that step's distribution.
     first_outputs: BySeries,
-    /// `[horizon - 1, GATES * hidden]`: what known inputs add to the first layer's gates.
+    /// `[horizon - 1, GATES * hidden]`: what the bias and the known inputs add to the first layer's gates.
     gates: BySeries,
-    /// `[horizon - 1]`: what known lags add to the mean.
-    means: BySeries,
+    /// `[horizon, 3]`: what known lags add to a later step's mean, and the bounds within which a draw is fed back.
+    steps: BySeries,
 }
 
 impl Encoded {
     fn is_narrow(&self, series: usize) -> bool {
         // The softplus of so low an output is its exponential.
-        self.first_outputs.values[series * MAX_OUTPUTS + 1].exp() < LEAST_ROUNDED_SIGMA
+        self.first_outputs.of(series)[1].exp() < LEAST_ROUNDED_SIGMA
     }
 }
 
 /// In floats, since all paths would share a rounding error.
 fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
-    let spec = &network.spec;
+    let (spec, bias) = (&network.spec, &network.frozen(0).bias);
     let mut inputs = TileInputs::default();
     inputs.load(network, shape, windows);
     let mut stack = Stack::new(network);
     for t in 0..=shape.warmup {
         inputs.gather(spec, shape, t, stack.inputs());
-        stack.advance(spec.layer_depth(0) - spec.hidden - 1, |layer, x, gates| {
-            network.in_floats(layer).multiply(x, gates, &[])
-        });
+        stack.advance((spec.layer_inputs(0), Offsets::Shared(bias)), true);
     }
     let first_outputs = stack.outputs(spec.lags.len());
 
     // The lags that reach into the horizon are zero here.
-    let (mut known, width) = (stack.inputs().to_vec(), GATES * spec.hidden);
-    let mut gates = vec![Lanes::ZERO; (shape.horizon - 1) * width];
-    let mut means = Vec::with_capacity(shape.horizon);
-    for (t, gates) in (shape.warmup + 1..).zip(gates.chunks_exact_mut(width)) {
-        inputs.gather(spec, shape, t, &mut known);
-        network.in_floats(0).multiply_from(spec.hidden + 1, &known, gates, &[]);
-        means.push(network.head().linear_term(&known));
+    let (mut gates, mut steps) =
+        (vec![Lanes::ZERO; bias.len()], vec![[Lanes::ZERO; 3]; shape.horizon]);
+    let len = (shape.horizon - 1) * bias.len();
+    let mut by_series = BySeries { values: vec![0.0; windows.len() * len], len };
+    for (later, [mean, ..]) in steps[1..].iter_mut().enumerate() {
+        inputs.gather(spec, shape, shape.warmup + 1 + later, stack.inputs());
+        network.frozen(0).floats.multiply_from(spec.hidden, stack.inputs(), &mut gates, &[]);
+        *mean = network.head().linear_term(stack.inputs());
+        for (lane, own) in (0..LANES).zip(by_series.values.chunks_exact_mut(len)) {
+            for ((own, gate), bias) in own[later * bias.len()..].iter_mut().zip(&gates).zip(bias) {
+                *own = gate.0[lane] + bias;
+            }
+        }
     }
-    let [states, first_outputs, gates, means] =
-        [&stack.states()[..], &first_outputs, &gates, &means]
-            .map(|own| BySeries::new(own, windows.len()));
-    Encoded { states, first_outputs, gates, means }
+    for (lane, window) in windows.iter().enumerate() {
+        for (ahead, [_, low, high]) in steps.iter_mut().enumerate() {
+            [low.0[lane], high.0[lane]] =
+                UNBOUNDED.map(|end| window.as_input(ahead, end, spec.guards.input_limit));
+        }
+    }
+    let by_lane = |lanes: &[Lanes]| BySeries::new(lanes, windows.len());
+    Encoded {
+        memory: stack.memory().map(|own| by_lane(own)),
+        first_outputs: by_lane(&first_outputs),
+        gates: by_series,
+        steps: by_lane(steps.as_flattened()),
+    }
 }
 
 /// Draws the paths from number `first` on, counted across `windows`, into `out`: `[lanes, horizon]`.
 /// It draws either those that need `floats` or the rest, so no series depends on another.
 fn roll_out(
-    (network, stack, spare): (&Network, &mut Stack, &mut Rounded),
+    (network, stack): (&Network, &mut Stack),
     (encoded, floats): (&Encoded, bool),
     windows: &[Window],
     (first, paths): (usize, usize),
     out: &mut [f32],
 ) {
-    let (spec, set, horizon) = (&network.spec, network.set, encoded.means.len + 1);
+    let (spec, set, horizon) = (&network.spec, network.set, encoded.steps.len / 3);
     let owners: [usize; LANES] =
         std::array::from_fn(|lane| ((first + lane) / paths).min(windows.len() - 1));
     let is_wanted =
@@ -123,8 +140,9 @@ fn roll_out(
     if !is_wanted.contains(&true) {
         return;
     }
-    if horizon > 1 {
-        stack.set_states(|first, states| encoded.states.add_to(set, &owners, first, states));
+    for (own, shared) in stack.memory().into_iter().zip(&encoded.memory) {
+        own.fill(Lanes::ZERO);
+        shared.add_to(set, &owners, 0, own);
     }
     let owned = owners.map(|owner| &windows[owner]);
     let paths = Paths {
@@ -133,37 +151,37 @@ fn roll_out(
         scales: Lanes(owned.map(|window| window.scale)),
     };
 
-    let mut drawn = vec![Lanes::ZERO; horizon];
-    let mut outputs = [Lanes::ZERO; MAX_OUTPUTS];
+    let (mut steps, mut outputs) = (vec![[Lanes::ZERO; 3]; horizon], [Lanes::ZERO; MAX_OUTPUTS]);
+    encoded.steps.add_to(set, &owners, 0, steps.as_flattened_mut());
     encoded.first_outputs.add_to(set, &owners, 0, &mut outputs);
+    let (mut drawn, mut by_lane, width) =
+        (vec![Lanes::ZERO; horizon], Vec::new(), GATES * spec.hidden);
     for ahead in 0..horizon {
         if let Some(later) = ahead.checked_sub(1) {
             let own_lags = &spec.lags[..spec.lags.partition_point(|&lag| lag <= ahead)];
-            for (input, lag) in stack.inputs().iter_mut().zip(own_lags) {
-                *input = drawn[ahead - lag];
-            }
-            stack.advance(own_lags.len(), |layer, x, gates| {
-                if floats {
-                    network.in_floats(layer).multiply(x, gates, &[]);
-                } else {
-                    network.layers[layer].forward.multiply((x, spare), gates, &[]);
-                }
-                if layer == 0 {
-                    encoded.gates.add_to(set, &owners, later * gates.len(), gates);
+            dispatch!(set, simd => {
+                for (input, lag) in stack.inputs().iter_mut().zip(own_lags) {
+                    let [_, low, high] = &steps[ahead - lag];
+                    input.store(drawn[ahead - lag].load(simd).clamp(low.load(simd), high.load(simd)));
                 }
             });
+            let offsets = if owners[0] == owners[LANES - 1] {
+                Offsets::Shared(&encoded.gates.of(owners[0])[later * width..])
+            } else {
+                zeroed(&mut by_lane, width);
+                encoded.gates.add_to(set, &owners, later * width, &mut by_lane);
+                Offsets::ByLane(&by_lane)
+            };
+            stack.advance((own_lags.len(), offsets), floats);
             outputs = stack.outputs(own_lags.len());
-            encoded.means.add_to(set, &owners, later, &mut outputs[..1]);
+            dispatch!(set, simd => outputs[0].store(outputs[0].load(simd) + steps[ahead][0].load(simd)));
         }
-        let values = paths.draw(set, spec.likelihood, spec.guards, &outputs, ahead).0;
-        for (lane, path) in out.chunks_exact_mut(horizon).enumerate() {
-            if is_wanted[lane] {
-                path[ahead] = values[lane];
-            }
-        }
-        for ((input, value), window) in drawn[ahead].0.iter_mut().zip(values).zip(owned) {
-            *input = window.as_input(ahead, value, spec.guards.input_limit);
-        }
+        drawn[ahead] = paths.draw(set, spec.likelihood, spec.guards, &outputs, ahead);
+    }
+    for (lane, path) in
+        (0..LANES).zip(out.chunks_exact_mut(horizon)).filter(|(lane, _)| is_wanted[*lane])
+    {
+        path.iter_mut().zip(&drawn).for_each(|(value, drawn)| *value = drawn.0[lane]);
     }
 }
 
@@ -173,12 +191,12 @@ pub(super) fn sample(network: &Network, batch: &Batch, paths: usize, out: &mut [
     let groups = batch.windows.par_chunks(LANES).zip(out.par_chunks_mut(tile * paths));
     groups.for_each(|(windows, out)| {
         let encoded = encode(network, batch.shape, windows);
-        out.par_chunks_mut(tile).enumerate().for_each_init(
-            || (Stack::new(network), Rounded::default()),
-            |(stack, spare), (index, out)| {
+        out.par_chunks_mut(tile).enumerate().with_max_len(4).for_each_init(
+            || Stack::new(network),
+            |stack, (index, out)| {
                 for floats in [false, true] {
                     let place = (index * LANES, paths);
-                    roll_out((network, stack, spare), (&encoded, floats), windows, place, out);
+                    roll_out((network, stack), (&encoded, floats), windows, place, out);
                 }
             },
         );

@@ -1,85 +1,66 @@
 //! All layers of one tile, stepped forward where no gradient follows.
 
 use super::cell;
+use super::integers::Rounded;
 use super::lanes::Lanes;
+use super::matmul::Offsets;
 use super::network::Network;
 use crate::engine::likelihood::MAX_OUTPUTS;
 use crate::engine::spec::GATES;
 
-struct LayerState {
-    /// `[depth]`: the state, a one, and the inputs.
-    x: Vec<Lanes>,
-    cell: Vec<Lanes>,
-}
-
 pub(super) struct Stack<'a> {
     network: &'a Network,
-    layers: Vec<LayerState>,
+    /// `[layers, hidden]` states from the top down, and then the inputs. So each layer's state is followed by
+    /// what it reads, and nothing is copied.
+    values: Vec<Lanes>,
+    /// `[layers, hidden]`, from the top down.
+    cells: Vec<Lanes>,
     gates: Vec<Lanes>,
+    rounded: Rounded,
 }
 
 impl<'a> Stack<'a> {
     pub(super) fn new(network: &'a Network) -> Self {
-        let spec = &network.spec;
-        let layer = |layer| {
-            let mut x = vec![Lanes::ZERO; spec.layer_depth(layer)];
-            x[spec.hidden] = Lanes::ONE;
-            LayerState { x, cell: vec![Lanes::ZERO; spec.hidden] }
-        };
+        let (spec, zeros) = (&network.spec, |len| vec![Lanes::ZERO; len]);
         Self {
             network,
-            layers: (0..spec.layers).map(layer).collect(),
-            gates: vec![Lanes::ZERO; GATES * spec.hidden],
+            values: zeros(spec.layers * spec.hidden + spec.layer_inputs(0)),
+            cells: zeros(spec.layers * spec.hidden),
+            gates: zeros(GATES * spec.hidden),
+            rounded: Rounded::default(),
         }
     }
 
     /// The first layer's, for the next step.
     pub(super) fn inputs(&mut self) -> &mut [Lanes] {
-        &mut self.layers[0].x[self.network.spec.hidden + 1..]
+        &mut self.values[self.cells.len()..]
     }
 
-    /// `[layers, 2, hidden]`: each state and cell.
-    pub(super) fn states(&self) -> Vec<Lanes> {
-        let parts =
-            self.layers.iter().flat_map(|layer| [&layer.x[..layer.cell.len()], &layer.cell]);
-        parts.flatten().copied().collect()
+    /// All states, and all cells.
+    pub(super) fn memory(&mut self) -> [&mut [Lanes]; 2] {
+        [&mut self.values[..self.cells.len()], &mut self.cells]
     }
 
-    /// Clears each part of the `states`, and shows it to `add` with its place among them.
-    pub(super) fn set_states(&mut self, add: impl Fn(usize, &mut [Lanes])) {
-        let hidden = self.network.spec.hidden;
-        for (index, layer) in self.layers.iter_mut().enumerate() {
-            for (place, part) in (2 * index..).zip([&mut layer.x[..hidden], &mut layer.cell]) {
-                part.fill(Lanes::ZERO);
-                add(place * hidden, part);
-            }
-        }
-    }
-
-    /// Takes a step with the first so many `inputs`. `multiply` is shown each layer's number and all that it
-    /// reads, and writes its gates.
-    pub(super) fn advance(
-        &mut self,
-        inputs: usize,
-        mut multiply: impl FnMut(usize, &[Lanes], &mut [Lanes]),
-    ) {
-        let Self { network, layers, gates } = self;
+    /// Takes a step with the first so many `inputs`, in `floats` or as fast as it can. `offsets` stand for the first
+    /// layer's bias and its other inputs.
+    pub(super) fn advance(&mut self, (inputs, offsets): (usize, Offsets), floats: bool) {
+        let Self { network, values, cells, gates, rounded } = self;
         let hidden = network.spec.hidden;
-        for index in 0..layers.len() {
-            let (below, rest) = layers.split_at_mut(index);
-            let LayerState { x, cell } = &mut rest[0];
-            if let Some(below) = below.last() {
-                x[hidden + 1..].copy_from_slice(&below.x[..hidden]);
-            }
-            let given = &x[..if index == 0 { hidden + 1 + inputs } else { x.len() }];
-            multiply(index, given, gates);
+        for (layer, (place, cell)) in cells.chunks_exact_mut(hidden).enumerate().rev().enumerate() {
+            let weights = network.frozen(layer);
+            let (inputs, offsets) = if layer == 0 {
+                (inputs, offsets)
+            } else {
+                (hidden, Offsets::Shared(&weights.bias))
+            };
+            let x = &mut values[place * hidden..][..hidden + inputs];
+            weights.multiply((x, (!floats).then_some(rounded)), offsets, gates);
             cell::advance(network.set, gates, cell, x);
         }
     }
 
     /// The distribution after the last step, in which so many `lags` were given.
     pub(super) fn outputs(&self, lags: usize) -> [Lanes; MAX_OUTPUTS] {
-        let lagged = &self.layers[0].x[self.network.spec.hidden + 1..][..lags];
-        self.network.head().forward(&self.layers[self.layers.len() - 1].x, lagged)
+        self.network.head().forward(&self.values, &self.values[self.cells.len()..][..lags])
     }
 }

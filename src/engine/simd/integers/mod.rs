@@ -4,7 +4,12 @@
 //! sum can overflow. Sums are exact, and so the same on every instruction set.
 
 #[cfg(target_arch = "x86_64")]
+mod crossed;
+#[cfg(target_arch = "x86_64")]
 mod x86;
+
+#[cfg(target_arch = "x86_64")]
+pub(super) use crossed::CrossedMatrix;
 
 use super::instruction_set::{InstructionSet, dispatch};
 use super::lanes::{LANES, Lanes, Simd, Vector};

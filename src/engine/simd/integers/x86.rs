@@ -10,7 +10,7 @@ use std::mem::transmute;
 
 use super::{Kernel, LANES, Lanes, Pairs, Rounded, Upcoming};
 
-const NARROW_BLOCK: usize = 4;
+pub(super) const NARROW_BLOCK: usize = 4;
 
 /// Defines a kernel for AVX-512. As with floats, one load brings two outputs' weights, and two sums hold
 /// both outputs: the first for the even rows, the second for the odd.
@@ -72,7 +72,7 @@ wide!(avx512, "avx512bw", |sum, x, weights| _mm512_add_epi32(sum, _mm512_madd_ep
 /// The products of `x` with one `block` of a panel's weights, as `[outputs, halves]`.
 ///
 /// The loop is written out. The compiler follows each product with its addition, and on Zen 3 the speed of
-/// that order changes by a tenth with where the linker happens to put it.
+/// that order changes by about 5% with where the linker happens to put it.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn narrow_sums(
