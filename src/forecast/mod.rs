@@ -2,6 +2,7 @@
 
 mod anomalies;
 mod reduction;
+mod sorting;
 mod written;
 
 use std::sync::OnceLock;
@@ -10,6 +11,7 @@ pub use anomalies::{CheckedSeries, CheckedStep};
 pub use reduction::Reduce;
 pub(crate) use reduction::{ForecastRows, Reduction};
 use serde::{Deserialize, Serialize};
+use sorting::sorted_by_step;
 use written::Written;
 
 use crate::error::{Result, ensure};
@@ -158,19 +160,6 @@ impl Forecast {
     pub(crate) fn steps(&self) -> impl Iterator<Item = &[f64]> {
         self.sorted().chunks_exact(self.samples().len().max(1))
     }
-}
-
-/// From `[paths, horizon]` to `[horizon, paths]`.
-fn sorted_by_step(samples: &[f64], horizon: usize) -> Vec<f64> {
-    // Finite floats order as these integers do, and integers sort several times as fast.
-    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-    let mut keys = Vec::with_capacity(samples.len());
-    for step in 0..horizon {
-        let (start, draws) = (keys.len(), samples[step..].iter().step_by(horizon));
-        keys.extend(draws.map(|draw| flip(draw.to_bits().cast_signed())));
-        keys[start..].sort_unstable();
-    }
-    keys.into_iter().map(|key| f64::from_bits(flip(key).cast_unsigned())).collect()
 }
 
 /// What one covariate, holiday or event does to one forecast.
