@@ -65,13 +65,23 @@ impl<'a, 'b> Sorter<'a, 'b> {
 
     #[inline]
     fn add_values(&mut self, key: usize, (time, row): (Time, Row), values: &[f64]) {
-        for (place, &value) in values.iter().enumerate() {
-            let (track, time) = match &self.plan.times {
-                Times::Headers(times) => (key, times[place]),
-                Times::Grid(.., months) => (key, time.plus_months(months[place])),
-                Times::Columns(..) | Times::RowNumbers => (key * values.len() + place, time),
-            };
-            self.tracks[track].push(Point { time, value, row });
+        // With one loop for all layouts, a grid's calendar arithmetic would be hoisted and done for every row.
+        match &self.plan.times {
+            Times::Headers(times) => {
+                for (&time, &value) in times.iter().zip(values) {
+                    self.tracks[key].push(Point { time, value, row });
+                }
+            }
+            Times::Grid(.., months) => {
+                for (&months, &value) in months.iter().zip(values) {
+                    self.tracks[key].push(Point { time: time.plus_months(months), value, row });
+                }
+            }
+            Times::Columns(..) | Times::RowNumbers => {
+                for (track, &value) in self.tracks[key * values.len()..].iter_mut().zip(values) {
+                    track.push(Point { time, value, row });
+                }
+            }
         }
     }
 

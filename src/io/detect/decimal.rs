@@ -89,7 +89,9 @@ pub(super) fn detect(
         Some('.') => return Ok(Decimal::Point),
         Some(',') => return Ok(Decimal::Comma),
         Some(other) => return Err(error!(Config, "data.decimal is {other:?}; use \".\" or \",\"")),
-        None if columns.is_empty() => return Ok(Decimal::Point),
+        None if columns.iter().all(|&column| dataset.holds_numbers(column)) => {
+            return Ok(Decimal::Point);
+        }
         None => {}
     }
     // Files with different separators may come from different countries.

@@ -230,6 +230,11 @@ impl Table for ColumnarTable {
         })))
     }
 
+    fn holds_numbers(&self, column: usize) -> bool {
+        use ArrowDataType::{Float32, Float64, Int16, Int32, Int64};
+        matches!(self.kind(column), Some(Float32 | Float64 | Int16 | Int32 | Int64))
+    }
+
     fn zone(&self, column: usize) -> Option<String> {
         match self.kind(column)? {
             ArrowDataType::Timestamp(_, zone) => zone.as_ref().map(ToString::to_string),

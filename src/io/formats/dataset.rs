@@ -110,6 +110,13 @@ impl Dataset {
         self.parts.iter().map(|part| part.table.separator()).collect()
     }
 
+    /// Whether every file's own type for a column says that it holds numbers.
+    pub(in crate::io) fn holds_numbers(&self, column: usize) -> bool {
+        self.parts.iter().all(|Part { table, .. }| {
+            table.names().position(&self.names[column]).is_some_and(|own| table.holds_numbers(own))
+        })
+    }
+
     pub(in crate::io) fn zone(&self, column: usize) -> Option<String> {
         self.parts[0].table.zone(column)
     }

@@ -28,6 +28,10 @@ impl Table for FrameTable {
         })))
     }
 
+    fn holds_numbers(&self, column: usize) -> bool {
+        self.frame[column].dtype().is_primitive_numeric()
+    }
+
     fn zone(&self, column: usize) -> Option<String> {
         match self.frame.columns().get(column)?.dtype() {
             DataType::Datetime(_, zone) => zone.as_ref().map(ToString::to_string),

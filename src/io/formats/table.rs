@@ -67,6 +67,11 @@ pub(super) trait Table: Send + Sync {
         None
     }
 
+    /// Whether a column's own type says that it holds numbers.
+    fn holds_numbers(&self, _column: usize) -> bool {
+        false
+    }
+
     /// The time zone that a typed column carries.
     fn zone(&self, _column: usize) -> Option<String> {
         None
