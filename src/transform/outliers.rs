@@ -61,7 +61,9 @@ struct Observations {
 impl Observations {
     fn of(history: &History) -> Self {
         let steps = history.past().zip(history.recorded(history.past()).iter().copied());
-        let (positions, values): (_, Vec<f64>) = steps.filter(|(_, value)| !value.is_nan()).unzip();
+        let mut observed = (Vec::with_capacity(steps.len()), Vec::with_capacity(steps.len()));
+        observed.extend(steps.filter(|(_, value)| !value.is_nan()));
+        let (positions, values): (_, Vec<f64>) = observed;
         let moves = [0.0].into_iter().chain(values.windows(2).map(|pair| pair[1] - pair[0]));
         let reach = history.view.schema().history_length;
         Self { positions, moves: moves.collect(), values, reach }
@@ -98,11 +100,11 @@ impl OutlierFilter {
     fn ordinary_from(&self, all: &Observations, index: usize, jump: f64, latest: usize) -> usize {
         let (oldest, near) = (index.saturating_sub(all.reach), jump.abs() / self.factor);
         let allowed = |moves: usize| self.fewest_near.max(moves / self.near_one_in);
-        let mut near_moves = 0;
+        let (mut near_moves, most) = (0, allowed(latest - oldest));
         // Nearly every jump is soon shown to be ordinary by the moves just before it.
         for chunk in all.moves[oldest..=latest].rchunks(32) {
             near_moves += chunk.iter().filter(|step| step.abs() >= near).count();
-            if near_moves > allowed(latest - oldest) {
+            if near_moves > most {
                 return latest;
             }
         }
@@ -175,7 +177,8 @@ impl OutlierFilter {
             (all.values[index], all.values[index - 1], *all.values.get(back)?);
         let jump = Some(value - value.clamp(before.min(after), before.max(after)))
             .filter(|&jump| jump != 0.0)?;
-        let ordinary = self.ordinary_from(all, index, jump, back);
+        let ordinary =
+            Some(self.ordinary_from(all, index, jump, back)).filter(|&from| from > back)?;
         let origins = all.positions[back] + 1..self.last_origin(all, index, jump, ordinary);
         // A blank among them has been filled with their like, so it goes too.
         let run = all.positions[index]..if origins.is_empty() { 0 } else { all.positions[back] };
@@ -196,9 +199,14 @@ impl OutlierFilter {
             });
             let is_shared =
                 || self.shared_peaks.contains(&history.view.timeline().units_at(position as i64));
-            if !follows_one && !is_shared() {
-                found.extend(self.judge(&all, index));
-                found.extend(self.judge_run(&all, index).into_iter().flatten());
+            if follows_one {
+                continue;
+            }
+            if let Some(outlier) = self.judge(&all, index).filter(|_| !is_shared()) {
+                found.push(outlier);
+            }
+            if let Some(run) = self.judge_run(&all, index).filter(|_| !is_shared()) {
+                found.extend(run);
             }
         }
         found
