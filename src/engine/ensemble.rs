@@ -72,12 +72,14 @@ impl<E: Engine> Ensemble for SideBySide<E> {
         for (member, engine) in self.0.iter().enumerate().take(paths) {
             let own_paths = share(paths, self.0.len(), member);
             keyed.windows.iter_mut().for_each(|window| window.key = window.key.child(0));
+            if own_paths == paths {
+                return engine.sample(&keyed, paths, out);
+            }
             draws.resize(batch.windows.len() * own_paths * horizon, 0.0);
             engine.sample(&keyed, own_paths, &mut draws)?;
-            let rows = out.chunks_exact_mut(paths * horizon);
-            for (row, own) in rows.zip(draws.chunks_exact(own_paths * horizon)) {
-                row[first * horizon..][..own.len()].copy_from_slice(own);
-            }
+            (out.par_chunks_exact_mut(paths * horizon)
+                .zip(draws.par_chunks_exact(own_paths * horizon)))
+            .for_each(|(row, own)| row[first * horizon..][..own.len()].copy_from_slice(own));
             first += own_paths;
         }
         Ok(())

@@ -215,12 +215,16 @@ impl Forecaster<'_> {
                 continue;
             }
             let shares = if has_values(&run[0]) { combination.shares(paths) } else { vec![paths] };
-            let mut rows = vec![Vec::new(); run.len()];
+            let mut rows = Vec::<Vec<f64>>::new();
             for (member, share) in
                 combination.members.iter().zip(shares).filter(|(_, share)| *share > 0)
             {
                 let drawn = Self { name: Some(member.name), ..self }.draw(run, share, seed)?;
-                rows.iter_mut().zip(drawn).for_each(|(row, drawn)| row.extend(drawn));
+                if rows.is_empty() {
+                    rows = drawn;
+                } else {
+                    rows.par_iter_mut().zip(drawn).for_each(|(row, drawn)| row.extend(drawn));
+                }
             }
             all.extend(rows);
         }

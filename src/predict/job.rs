@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
         Box::new(chunks.flatten())
     }
 
-    fn rows_per_chunk(&self) -> usize {
+    pub(super) fn rows_per_chunk(&self) -> usize {
         let (size, device) = (self.model.windows().shape().size(), self.device);
         let per_row = self.paths * self.horizon + size + self.model.schema.history_length;
         let rows = (device.values_per_chunk() / per_row).max(1);

@@ -224,7 +224,10 @@ impl Predictor {
         let mut failed =
             if skips && is_grouped { self.failures(panel, options)? } else { Vec::new() };
         let (all, mut is_empty) = (items.shown().series(), true);
-        for (index, outcome) in self.outcomes(&items, items.at_ends(), options)?.enumerate() {
+        let outcomes = self.outcomes(&items, items.at_ends(), options)?.enumerate();
+        // One group may take many chunks, and a caller who stops must wait for the batch.
+        let batch = if is_grouped { 1 } else { self.job(panel, options)?.rows_per_chunk() };
+        self.device.take_meanwhile((outcomes, batch), |(index, outcome)| {
             match outcome {
                 Ok(Outcome { forecast, .. }) => is_empty = take(&forecast).map(|()| false)?,
                 Err(_)
@@ -237,7 +240,8 @@ impl Predictor {
                 Err(_) if !is_grouped && !self.can_forecast(&all[index]) => {}
                 Err(error) => return Err(error.into()),
             }
-        }
+            Ok::<(), E>(())
+        })?;
         match failed.first() {
             _ if !is_empty => Ok(failed),
             Some(first) => Err(error!(Data, "no series can be forecast: {}", first.message).into()),
@@ -255,7 +259,7 @@ impl Predictor {
         items: &Items<'a>,
         windows: Vec<Window>,
         options: &PredictOptions,
-    ) -> Result<impl Iterator<Item = Result<Outcome>> + use<'a>> {
+    ) -> Result<impl Iterator<Item = Result<Outcome>> + Send + use<'a>> {
         RunFingerprint::agree(&self.device, || {
             let PredictOptions {
                 num_samples, prediction_length, seed, group_by, hierarchy, ..

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use deepar::jiff::civil::{Date, DateTime, date};
 use deepar::jiff::{Timestamp, ZonedDateTime};
 use deepar::{
-    Config, EvaluateOptions, Evaluation, Forecast, Panel, PredictOptions, Series, Settings, Time,
-    WarningKind,
+    Config, Estimator, EvaluateOptions, Evaluation, Forecast, Panel, PredictOptions, Series,
+    Settings, Time, Trainer, WarningKind,
 };
 use serde_json::json;
 
@@ -84,4 +84,33 @@ fn the_library_names_settings_and_the_command_line_its_flags() {
         );
     }
     Desk::new().refuses("train --data sales.csv", &["--prediction-length N"]);
+}
+
+#[test]
+fn forecasts_are_handed_over_in_order_across_chunks_until_the_caller_stops() {
+    let series = |index: u32| {
+        let values = (0..30).map(|t| f64::from(10 * index + t % 7)).collect();
+        let series = Series::new("D".parse().unwrap(), time("2024-01-01"), values).unwrap();
+        series.with_item_id(&index.to_string())
+    };
+    let panel = Panel::new((0..11).map(series).collect()).unwrap();
+    let trainer = Trainer::builder().epochs(0).threads(1).build().unwrap();
+    let predictor = Estimator::builder(4).trainer(trainer).build().unwrap().train(&panel).unwrap();
+    // So many paths leave room for three series in a chunk.
+    let options = PredictOptions::default().with_num_samples(30_000);
+    let expected = predictor.predict(&panel, &options).unwrap().map(|one| one.unwrap().mean());
+    let expected = Vec::from_iter(expected);
+    for most in [4, 11, 12] {
+        let mut means = Vec::new();
+        let outcome = predictor.predict_with(&panel, &options, |forecast| {
+            means.push(forecast.mean());
+            if means.len() == most {
+                Err(Box::<dyn std::error::Error>::from("enough"))
+            } else {
+                Ok(())
+            }
+        });
+        assert_eq!(means, expected[..most.min(11)]);
+        assert_eq!(outcome.is_ok(), most > 11);
+    }
 }

@@ -254,6 +254,25 @@ impl Device {
         self.pool.install(work)
     }
 
+    /// Shows `take` each of `items` on the calling thread, while the device's threads make the next `batch` of them.
+    pub(crate) fn take_meanwhile<T: Send, E>(
+        &self,
+        (mut items, batch): (impl Iterator<Item = T> + Send, usize),
+        mut take: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut next = Vec::new();
+        loop {
+            let ready = std::mem::take(&mut next);
+            self.pool.in_place_scope(|scope| {
+                scope.spawn(|_| next.extend(items.by_ref().take(batch)));
+                ready.into_iter().try_for_each(&mut take)
+            })?;
+            if next.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
     /// How many of an ensemble's members one engine should train. A GPU takes them in the same
     /// launches, and peers in the same exchange. Alone on the CPU, none need wait for another.
     pub(crate) fn members_per_engine(&self, members: usize) -> usize {
