@@ -5,7 +5,7 @@ const STEPS: usize = 8;
 /// With more paths, those steps outgrow the nearest cache, and a sorting network makes too many comparisons.
 const MOST_SIDE_BY_SIDE: usize = 512;
 
-/// From `[paths, horizon]` to `[horizon, paths]`, ascending within a step.
+/// From `[paths, horizon]` to `[horizon, paths]`, ascending within a step. A step's draws are all finite, or all NaN.
 pub(super) fn sorted_by_step(samples: &[f64], horizon: usize) -> Vec<f64> {
     if samples.len() <= MOST_SIDE_BY_SIDE * horizon {
         return side_by_side(samples, horizon);

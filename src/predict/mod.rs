@@ -212,6 +212,8 @@ impl Predictor {
     /// Hands `take` each forecast of [`predict`](Self::predict), and gives the series that were
     /// skipped under [`OnError::Skip`]. Those with no history, and groups whose series have all ended, are always left out;
     /// [`check`](Self::check) warns of both.
+    ///
+    /// `take` runs on the calling thread, while the device's threads may draw the next forecasts.
     pub fn predict_with<E: From<Error>>(
         &self,
         panel: &Panel,
@@ -224,10 +226,8 @@ impl Predictor {
         let mut failed =
             if skips && is_grouped { self.failures(panel, options)? } else { Vec::new() };
         let (all, mut is_empty) = (items.shown().series(), true);
-        let outcomes = self.outcomes(&items, items.at_ends(), options)?.enumerate();
-        // One group may take many chunks, and a caller who stops must wait for the batch.
-        let batch = if is_grouped { 1 } else { self.job(panel, options)?.rows_per_chunk() };
-        self.device.take_meanwhile((outcomes, batch), |(index, outcome)| {
+        let mut outcomes = self.outcomes(&items, items.at_ends(), options)?.enumerate();
+        let mut handle = |(index, outcome): (usize, Result<Outcome>)| {
             match outcome {
                 Ok(Outcome { forecast, .. }) => is_empty = take(&forecast).map(|()| false)?,
                 Err(_)
@@ -241,7 +241,15 @@ impl Predictor {
                 Err(error) => return Err(error.into()),
             }
             Ok::<(), E>(())
-        })?;
+        };
+        // A caller who stops must wait for what is drawn ahead, and one group may take many chunks.
+        // Peers must not be called from two threads.
+        if is_grouped || self.device.peers.is_some() {
+            outcomes.try_for_each(&mut handle)?;
+        } else {
+            let batch = self.job(panel, options)?.rows_per_chunk();
+            self.device.take_meanwhile((outcomes, batch), handle)?;
+        }
         match failed.first() {
             _ if !is_empty => Ok(failed),
             Some(first) => Err(error!(Data, "no series can be forecast: {}", first.message).into()),

@@ -13,7 +13,7 @@ pub(super) const ROUNDER: f32 = 12_582_912.0 + 127.0;
 /// A least-squares fit of 2^f on [-0.5, 0.5], from the highest power down.
 const POWER_OF_TWO: [f32; 6] =
     [0.001_321_867_2, 0.009_671_698, 0.055_508_93, 0.240_222_38, 0.693_146_9, 1.0];
-/// The same with a power less. With two less, quantiles would move by more than integers may move them.
+/// The same, one degree lower. A cubic would double how far a roll-out in integers moves quantiles.
 const QUICK_POWER_OF_TWO: [f32; 5] = [0.009_582_854, 0.055_906_426, 0.240_240_99, 0.693_124_2, 1.0];
 /// The most that `rate * x` counts for, which keeps products of gates clear of denormals.
 const LIMIT: f32 = 20.0;
@@ -48,7 +48,7 @@ pub(super) fn one_plus_exp<S: Simd, const N: usize>(
     powers
 }
 
-/// `1 + 2^x`, to a relative 3e-6, for where no gradient follows. NaN stays NaN.
+/// `1 + 2^x`, to a relative 3.2e-6, for where no gradient follows. NaN stays NaN.
 #[inline(always)]
 pub(super) fn one_plus_exp2<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     let x = x.clamp(simd.splat(-LIMIT * LOG2_E), simd.splat(LIMIT * LOG2_E));

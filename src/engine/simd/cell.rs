@@ -91,18 +91,19 @@ pub(super) fn advance(
     state: &mut [Lanes],
 ) {
     dispatch!(set, simd => {
-        // The processor overlaps the turns of short loops, and a division with an exponential beside it.
+        // Short loops keep more turns in flight. The output gate waits, to fill the time of the first division.
         let (hidden, two) = (cell.len(), simd.splat(2.0));
         for gate in &mut gates[..(GATES - 1) * hidden] {
             gate.store(one_plus_exp2(simd, gate.load(simd)));
         }
         // From here a gate is 1 / its value, and a tanh is (2 - its value) / its value.
         let [inputs, forgets, candidates, outputs] = split_gates(gates, hidden);
-        let (up, down) = (simd.splat(2.0 * TANH * LOG2_E), simd.splat(-TANH * LOG2_E));
+        let rate = simd.splat(TANH * LOG2_E);
+        let (twice_rate, minus_rate) = (rate + rate, simd.splat(0.0) - rate);
         for (unit, cell) in cell.iter_mut().enumerate() {
             outputs[unit].store(one_plus_exp2(simd, outputs[unit].load(simd)));
             let (forget, candidate) = (forgets[unit].load(simd), candidates[unit].load(simd));
-            let (above, below) = (candidate.mul_add(down, up), candidate * inputs[unit].load(simd));
+            let (above, below) = (candidate.mul_add(minus_rate, twice_rate), candidate * inputs[unit].load(simd));
             cell.store(cell.load(simd).mul_add(below, above * forget) / (below * forget));
         }
         for ((state, cell), output) in state.iter_mut().zip(&*cell).zip(&*outputs) {

@@ -15,9 +15,14 @@ use crate::engine::batch::{Batch, Shape, UNBOUNDED, Window};
 use crate::engine::likelihood::MAX_OUTPUTS;
 use crate::engine::spec::GATES;
 
-/// Integers move a draw by up to 1e-4 of its window's scale. That would show in a forecast whose sigma is
+/// Integers move a draw by a few 1e-4 of its window's scale. That would show in a forecast whose sigma is
 /// less than this share of it, so such a one is drawn in floats.
 const LEAST_ROUNDED_SIGMA: f32 = 0.015;
+
+/// A thread takes no more tiles at once, so that none is left alone with many at a batch's end.
+const MOST_TILES_PER_TASK: usize = 4;
+/// What known lags add to a step's mean, and the lowest and highest value as which its draw is fed back.
+const STEP_PARTS: usize = 3;
 
 /// Values of several series, each series' together. A tile of paths needs only one or two of them.
 struct BySeries {
@@ -70,7 +75,7 @@ struct Encoded {
     first_outputs: BySeries,
     /// `[horizon - 1, GATES * hidden]`: what the bias and the known inputs add to the first layer's gates.
     gates: BySeries,
-    /// `[horizon, 3]`: what known lags add to a later step's mean, and the bounds within which a draw is fed back.
+    /// `[horizon, STEP_PARTS]`. The first step's mean is whole without its part.
     steps: BySeries,
 }
 
@@ -95,7 +100,7 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
 
     // The lags that reach into the horizon are zero here.
     let (mut gates, mut steps) =
-        (vec![Lanes::ZERO; bias.len()], vec![[Lanes::ZERO; 3]; shape.horizon]);
+        (vec![Lanes::ZERO; bias.len()], vec![[Lanes::ZERO; STEP_PARTS]; shape.horizon]);
     let len = (shape.horizon - 1) * bias.len();
     let mut by_series = BySeries { values: vec![0.0; windows.len() * len], len };
     for (later, [mean, ..]) in steps[1..].iter_mut().enumerate() {
@@ -114,12 +119,12 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
                 UNBOUNDED.map(|end| window.as_input(ahead, end, spec.guards.input_limit));
         }
     }
-    let by_lane = |lanes: &[Lanes]| BySeries::new(lanes, windows.len());
+    let apart = |lanes: &[Lanes]| BySeries::new(lanes, windows.len());
     Encoded {
-        memory: stack.memory().map(|own| by_lane(own)),
-        first_outputs: by_lane(&first_outputs),
+        memory: stack.memory().map(|own| apart(own)),
+        first_outputs: apart(&first_outputs),
         gates: by_series,
-        steps: by_lane(steps.as_flattened()),
+        steps: apart(steps.as_flattened()),
     }
 }
 
@@ -132,7 +137,7 @@ fn roll_out(
     (first, paths): (usize, usize),
     out: &mut [f32],
 ) {
-    let (spec, set, horizon) = (&network.spec, network.set, encoded.steps.len / 3);
+    let (spec, set, horizon) = (&network.spec, network.set, encoded.steps.len / STEP_PARTS);
     let owners: [usize; LANES] =
         std::array::from_fn(|lane| ((first + lane) / paths).min(windows.len() - 1));
     let is_wanted =
@@ -151,7 +156,8 @@ fn roll_out(
         scales: Lanes(owned.map(|window| window.scale)),
     };
 
-    let (mut steps, mut outputs) = (vec![[Lanes::ZERO; 3]; horizon], [Lanes::ZERO; MAX_OUTPUTS]);
+    let (mut steps, mut outputs) =
+        (vec![[Lanes::ZERO; STEP_PARTS]; horizon], [Lanes::ZERO; MAX_OUTPUTS]);
     encoded.steps.add_to(set, &owners, 0, steps.as_flattened_mut());
     encoded.first_outputs.add_to(set, &owners, 0, &mut outputs);
     let (mut drawn, mut by_lane, width) =
@@ -174,7 +180,8 @@ fn roll_out(
             };
             stack.advance((own_lags.len(), offsets), floats);
             outputs = stack.outputs(own_lags.len());
-            dispatch!(set, simd => outputs[0].store(outputs[0].load(simd) + steps[ahead][0].load(simd)));
+            let [known, ..] = &steps[ahead];
+            dispatch!(set, simd => outputs[0].store(outputs[0].load(simd) + known.load(simd)));
         }
         drawn[ahead] = paths.draw(set, spec.likelihood, spec.guards, &outputs, ahead);
     }
@@ -191,7 +198,7 @@ pub(super) fn sample(network: &Network, batch: &Batch, paths: usize, out: &mut [
     let groups = batch.windows.par_chunks(LANES).zip(out.par_chunks_mut(tile * paths));
     groups.for_each(|(windows, out)| {
         let encoded = encode(network, batch.shape, windows);
-        out.par_chunks_mut(tile).enumerate().with_max_len(4).for_each_init(
+        out.par_chunks_mut(tile).enumerate().with_max_len(MOST_TILES_PER_TASK).for_each_init(
             || Stack::new(network),
             |stack, (index, out)| {
                 for floats in [false, true] {

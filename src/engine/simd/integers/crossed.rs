@@ -2,7 +2,7 @@
 //!
 //! `a * c + b * d` is `(a + d) * (b + c)`, less `a * b` and `c * d`, each of which comes from one vector alone. So half
 //! of the products become additions, for which there are more ports. Sums wrap around on the way, and are exact in the end.
-//! Values must fit in 15 bits, which training's gradients can't spare.
+//! Values must fit in 15 bits, so training keeps the plain product.
 //!
 //! SAFETY, for every cast here: `Lanes` has the size and alignment of two registers, and any bits are valid in both.
 #![allow(unsafe_code)]
@@ -105,10 +105,12 @@ impl CrossedMatrix {
                 *sum = _mm256_sub_epi32(*sum, _mm256_madd_epi16(words(a)[half], words(b)[half]));
             }
         }
-        let blocks = self.pairs.chunks_exact(self.pairs.len() / self.units.len());
-        let ends = self.surplus[fours.len() * self.units.len()..].iter().zip(&self.units);
+        let (blocks, depth) = (self.units.len(), self.pairs.len() / self.units.len());
+        assert!(x.pairs.len() <= depth && offsets.len().min(out.len()) >= blocks * BLOCK);
+        let corrections = self.surplus[fours.len() * blocks..].iter().zip(&self.units);
         let outputs = offsets.as_chunks::<BLOCK>().0.iter().zip(out.as_chunks_mut::<BLOCK>().0);
-        for ((weights, (surplus, units)), (offsets, out)) in blocks.zip(ends).zip(outputs) {
+        let columns = self.pairs.chunks_exact(depth).zip(corrections);
+        for ((weights, (surplus, units)), (offsets, out)) in columns.zip(outputs) {
             let mut sums = [own_surplus; BLOCK];
             each(&mut sums, |m, _| _mm256_set1_epi32(surplus[m]));
             if let [a] = odd {
@@ -158,7 +160,7 @@ fn each(sums: &mut [[__m256i; 2]; BLOCK], term: impl Fn(usize, usize) -> __m256i
     }
 }
 
-/// `Rounded::round`, with no value past `MOST_VALUE`.
+/// Scales each lane as far as neither its length passes `LENGTH` nor any pair's `MOST_VALUE`, and rounds it.
 #[inline]
 #[target_feature(enable = "avx2,fma")]
 fn round(values: &[Lanes], x: &mut Rounded) {
@@ -176,10 +178,12 @@ fn round(values: &[Lanes], x: &mut Rounded) {
     last.iter().for_each(&mut measure);
     let (mut units, mut factors) = (sums, sums);
     for half in 0..2 {
-        // No value is longer than its pair. A NaN is passed on if it is the second operand.
-        let least = _mm256_mul_ps(most[half], splat((LENGTH / MOST_VALUE).powi(2)));
-        units[half] =
-            _mm256_mul_ps(_mm256_sqrt_ps(_mm256_max_ps(least, sums[half])), splat(LENGTH.recip()));
+        // A NaN is passed on if it is the second operand.
+        let of_pair = _mm256_mul_ps(most[half], splat((LENGTH / MOST_VALUE).powi(2)));
+        units[half] = _mm256_mul_ps(
+            _mm256_sqrt_ps(_mm256_max_ps(of_pair, sums[half])),
+            splat(LENGTH.recip()),
+        );
         factors[half] = _mm256_div_ps(splat(1.0), units[half]);
     }
     x.units = unsafe { transmute::<[__m256; 2], Lanes>(units) };

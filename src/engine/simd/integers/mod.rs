@@ -1,7 +1,7 @@
 //! Matrix products in 16-bit integers, which x86 multiplies two at a time.
 //!
 //! Both vectors of a dot product are scaled to a known length before they are rounded, so no value and no
-//! sum can overflow. Sums are exact, and so the same on every instruction set.
+//! result can overflow. Sums are exact, and so the same in every `Kernel`. `crossed` rounds in its own way.
 
 #[cfg(target_arch = "x86_64")]
 mod crossed;
