@@ -99,19 +99,14 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     let first_outputs = stack.outputs(spec.lags.len());
 
     // The lags that reach into the horizon are zero here.
-    let (mut gates, mut steps) =
-        (vec![Lanes::ZERO; bias.len()], vec![[Lanes::ZERO; STEP_PARTS]; shape.horizon]);
-    let len = (shape.horizon - 1) * bias.len();
-    let mut by_series = BySeries { values: vec![0.0; windows.len() * len], len };
-    for (later, [mean, ..]) in steps[1..].iter_mut().enumerate() {
-        inputs.gather(spec, shape, shape.warmup + 1 + later, stack.inputs());
-        network.frozen(0).floats.multiply_from(spec.hidden, stack.inputs(), &mut gates, &[]);
+    let mut gates = vec![Lanes::ZERO; (shape.horizon - 1) * bias.len()];
+    let mut steps = vec![[Lanes::ZERO; STEP_PARTS]; shape.horizon];
+    let later = gates.chunks_exact_mut(bias.len()).zip(&mut steps[1..]);
+    for (t, (gates, [mean, ..])) in (shape.warmup + 1..).zip(later) {
+        inputs.gather(spec, shape, t, stack.inputs());
+        network.frozen(0).floats.multiply_from(spec.hidden, stack.inputs(), gates, &[]);
+        Offsets::Shared(bias).add_to(network.set, gates);
         *mean = network.head().linear_term(stack.inputs());
-        for (lane, own) in (0..LANES).zip(by_series.values.chunks_exact_mut(len)) {
-            for ((own, gate), bias) in own[later * bias.len()..].iter_mut().zip(&gates).zip(bias) {
-                *own = gate.0[lane] + bias;
-            }
-        }
     }
     for (lane, window) in windows.iter().enumerate() {
         for (ahead, [_, low, high]) in steps.iter_mut().enumerate() {
@@ -123,7 +118,7 @@ fn encode(network: &Network, shape: Shape, windows: &[Window]) -> Encoded {
     Encoded {
         memory: stack.memory().map(|own| apart(own)),
         first_outputs: apart(&first_outputs),
-        gates: by_series,
+        gates: apart(&gates),
         steps: apart(steps.as_flattened()),
     }
 }
